@@ -1,0 +1,1 @@
+//! SQLite file formats.
