@@ -6,6 +6,7 @@ use core::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 const DEFAULT: &str = "default";
+const RESERVED: [&str; 7] = [DEFAULT, "main", "hermes", "root", "sudo", "test", "tmp"];
 const LONGEST: usize = 64;
 
 /// A name that is safe as one path component and as one part of a routing key.
@@ -46,6 +47,13 @@ impl ProfileName {
     /// Whether this names the root.
     pub fn is_default(&self) -> bool {
         self.0 == DEFAULT
+    }
+
+    /// Whether a profile may be given this name.
+    ///
+    /// Hermes refuses all of these but `main`, whose routes it confuses with the default profile's.
+    pub fn is_available(&self) -> bool {
+        !RESERVED.contains(&self.as_str())
     }
 
     /// The name as text.
