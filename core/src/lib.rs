@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+pub mod health;
 mod machine;
 pub mod profile;
 

@@ -1,1 +1,6 @@
-//! Models.
+//! A simulated disk, and worlds that run the shipped machines on it.
+//!
+//! The properties, the exhaustive searches and the loom models are this crate's tests. Each has a
+//! twin with one protection removed, in which the same checker must find the bug.
+
+pub mod disk;

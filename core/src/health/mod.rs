@@ -1,0 +1,7 @@
+//! Store health: from evidence to a verdict, and from a verdict to a repair.
+
+mod signal;
+mod verdict;
+
+pub use signal::{Obstacle, Platform, Signal};
+pub use verdict::{Damage, DamageSet, Emptiness, Evidence, FileState, Verdict};

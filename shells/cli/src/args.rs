@@ -1,0 +1,53 @@
+//! The words of the command line. Each command's own arguments are beside its code.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser};
+use statekeep::ProfileName;
+
+use crate::commands::Command;
+
+const EXIT_STATUS: &str = "\
+Exit status: 0 done, or healthy; 1 failed or refused; 2 usage;
+3 damage or loss that was not made good; 75 busy, try again.";
+
+/// Keeps the history in a Hermes Agent home safe, also while Hermes runs.
+#[derive(Debug, Parser)]
+#[command(name = "statekeep", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The Hermes root [default: as Hermes finds it, from HERMES_HOME or ~/.hermes]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// The profile to act on [default: the active one]
+    #[arg(short, long, global = true, value_name = "PROFILE")]
+    pub profile: Option<ProfileName>,
+    /// Print one JSON object, also on failure
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Print only warnings and errors
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+    /// Vouch that Hermes is stopped where that cannot be seen, as on a network mount
+    #[arg(long, global = true)]
+    pub assume_stopped: bool,
+}
+
+/// What every command that changes something takes.
+#[derive(Clone, Copy, Debug, Args)]
+pub struct Change {
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Do not ask before something would be lost
+    #[arg(short, long)]
+    pub yes: bool,
+}

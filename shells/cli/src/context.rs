@@ -1,0 +1,75 @@
+//! What every command needs: the root, the chosen profile, and the person at the terminal.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use statekeep::{Error, ErrorKind, Home, Progress, Result, Root};
+
+use crate::args::{Change, Global};
+use crate::report::Report;
+use crate::terminal::{self, Meter};
+
+pub struct Context {
+    pub global: Global,
+    meter: Meter,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Self {
+        Self { meter: Meter::new(!global.quiet), global }
+    }
+
+    pub fn progress(&self) -> &Progress {
+        self.meter.progress()
+    }
+
+    pub fn root(&self) -> Result<Root> {
+        let root = self.global.home.as_ref().map_or_else(Root::discover, Root::open)?;
+        Ok(self.configure(root))
+    }
+
+    pub fn configure(&self, root: Root) -> Root {
+        root.with_progress(self.progress().clone()).assume_stopped(self.global.assume_stopped)
+    }
+
+    /// The profile that `-p` names, or the active one.
+    pub fn home(&self, root: &Root) -> Result<Home> {
+        self.global.profile.as_ref().map_or_else(|| root.active_home(), |name| root.home(name))
+    }
+
+    /// The profile that `-p` names, or all of them.
+    pub fn homes(&self, root: &Root) -> Result<Vec<Home>> {
+        self.global.profile.as_ref().map_or_else(|| root.homes(), |name| Ok(vec![root.home(name)?]))
+    }
+
+    /// Warns at once, on stderr.
+    pub fn warn(&self, message: impl std::fmt::Display) {
+        self.meter.clear();
+        terminal::warn(&message.to_string());
+    }
+
+    /// Shows what would be lost, and goes on only with `--yes` or once `answer` is typed.
+    pub fn confirm(&self, change: Change, loss: &str, answer: &str) -> Result<()> {
+        if change.yes {
+            return Ok(());
+        }
+        let refuse = |why| Error::new(ErrorKind::Refused, format!("{why}; nothing was changed"));
+        self.meter.clear();
+        terminal::tell(loss);
+        if !io::stdin().is_terminal() {
+            return Err(refuse("this would lose data, and there is no terminal to ask at")
+                .with_hint("pass --yes to go ahead, or --dry-run to look first"));
+        }
+        match self.meter.ask(&format!("Type {answer} to go ahead: ")).eq_ignore_ascii_case(answer) {
+            true => Ok(()),
+            false => {
+                Err(refuse("not confirmed").with_hint(format!("type {answer}, or pass --yes")))
+            }
+        }
+    }
+
+    pub fn finish(&self, report: Report) -> ExitCode {
+        self.meter.clear();
+        report.print(self.global.json, self.global.quiet)
+    }
+}

@@ -1,0 +1,116 @@
+//! The terminal: colour, progress, questions and Ctrl-C. All that we print passes through here.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use statekeep::{Progress, ProgressEvent};
+
+use crate::text::escape;
+
+/// What a colour means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// Escapes `text` and colours it. The output streams drop colour where it is not wanted.
+pub fn paint(tone: Tone, text: &str) -> String {
+    let style = match tone {
+        Tone::Plain => Style::new(),
+        Tone::Heading => Style::new().bold(),
+        Tone::Good => AnsiColor::Green.on_default(),
+        Tone::Warning => AnsiColor::Yellow.on_default(),
+        Tone::Bad => AnsiColor::Red.on_default().bold(),
+    };
+    format!("{style}{}{style:#}", escape(text))
+}
+
+/// Writes text that was already escaped to stdout.
+pub fn print(painted: &str) -> io::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    stdout.write_all(painted.as_bytes()).and_then(|()| stdout.flush())
+}
+
+/// Writes a line to stderr. There is nowhere to report a failure to.
+pub fn tell(message: &str) {
+    let _ = writeln!(anstream::stderr(), "{}", escape(message));
+}
+
+pub fn labelled(tone: Tone, label: &str, message: &str) {
+    let _ = writeln!(anstream::stderr(), "{} {}", paint(tone, label), escape(message));
+}
+
+pub fn warn(message: &str) {
+    labelled(Tone::Warning, "warning:", message);
+}
+
+/// A progress bar on stderr, if that is a terminal, whose work Ctrl-C cancels.
+pub struct Meter {
+    bar: ProgressBar,
+    progress: Progress,
+    /// Whether Ctrl-C ends the process at once: at a question, or when pressed again.
+    abrupt: Arc<AtomicBool>,
+}
+
+impl Meter {
+    pub fn new(visible: bool) -> Self {
+        let target =
+            if visible { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+        let bar = ProgressBar::with_draw_target(None, target);
+        let drawn = bar.clone();
+        let progress = if bar.is_hidden() {
+            Progress::default()
+        } else {
+            Progress::new(move |event| draw(&drawn, event))
+        };
+        let abrupt = Arc::new(AtomicBool::new(false));
+        let (work, at_once) = (progress.clone(), Arc::clone(&abrupt));
+        // Without the handler Ctrl-C is a kill, which every operation also survives.
+        let _ = ctrlc::set_handler(move || {
+            work.cancel();
+            if at_once.swap(true, Ordering::Relaxed) {
+                std::process::exit(130);
+            }
+        });
+        Self { bar, progress, abrupt }
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+
+    /// Asks for one line. The end of input is an empty answer.
+    pub fn ask(&self, question: &str) -> String {
+        let _ = write!(io::stderr(), "{}", escape(question));
+        let mut answer = String::new();
+        self.abrupt.store(true, Ordering::Relaxed);
+        let _ = io::stdin().read_line(&mut answer);
+        self.abrupt.store(false, Ordering::Relaxed);
+        answer.trim().to_owned()
+    }
+}
+
+fn draw(bar: &ProgressBar, event: ProgressEvent<'_>) {
+    if bar.is_finished() || bar.message() != event.task {
+        let template =
+            if event.total == 0 { "{msg}..." } else { "{msg} {bar:30} {percent:>3}%, {eta} left" };
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            bar.set_style(style);
+        }
+        bar.reset();
+        bar.set_message(event.task.to_owned());
+    }
+    bar.set_length(event.total);
+    bar.set_position(event.done);
+}

@@ -1,0 +1,5 @@
+//! The command, run as a process on sample homes.
+
+#![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
+
+mod support;

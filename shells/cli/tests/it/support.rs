@@ -1,0 +1,97 @@
+//! A scratch user with a sample home, and the binary run as that user.
+
+#![allow(dead_code)]
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use statekeep_sample::{Layout, write_home};
+use tempfile::TempDir;
+
+pub struct User {
+    _scratch: TempDir,
+    /// The user's `HOME`.
+    pub dir: PathBuf,
+    /// The Hermes root.
+    pub root: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl User {
+    pub fn new(layout: Layout) -> Self {
+        Self::named("user", layout)
+    }
+
+    /// A user whose home folder has this name.
+    pub fn named(name: &str, layout: Layout) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let dir = dunce::canonicalize(scratch.path()).unwrap().join(name);
+        let root = dir.join(".hermes");
+        write_home(&root, layout).unwrap();
+        Self { _scratch: scratch, dir, root }
+    }
+
+    /// The default profile's store.
+    pub fn store(&self) -> PathBuf {
+        self.root.join("state.db")
+    }
+
+    pub fn profile(&self, name: &str) -> PathBuf {
+        self.root.join("profiles").join(name)
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_statekeep"));
+        command.args(args).current_dir(&self.dir).stdin(Stdio::null());
+        command.env("HOME", &self.dir).env("USERPROFILE", &self.dir).env("HERMES_HOME", &self.root);
+        command.env_remove("XDG_CONFIG_HOME").env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        Ran::of(&mut self.command(args))
+    }
+
+    /// Runs with `--json`, and insists on the exit status.
+    #[track_caller]
+    pub fn json(&self, args: &[&str], code: i32) -> Value {
+        let ran = self.run(&[&["--json"], args].concat());
+        assert_eq!(ran.code, code, "{args:?}\n{}{}", ran.stdout, ran.stderr);
+        serde_json::from_str(&ran.stdout).unwrap()
+    }
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+/// The bytes of every file below `dir`, less the empty files and `-shm` that any reader leaves.
+pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            files.extend(contents(&path));
+        } else if !path.to_string_lossy().ends_with("-shm") {
+            files.extend(
+                fs::read(&path).ok().filter(|bytes| !bytes.is_empty()).map(|bytes| (path, bytes)),
+            );
+        }
+    }
+    files
+}

@@ -1,0 +1,146 @@
+//! Ways of opening SQLite files that harm neither them nor their other users.
+
+mod raw;
+mod schema;
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags, Row};
+
+pub(crate) use raw::RawFile;
+pub(crate) use schema::{SchemaObject, columns, has_table, quote, schema};
+
+use crate::error::At;
+use crate::sys::fs;
+use crate::{Error, ErrorKind, Result};
+
+/// What SQLite adds to a store's name for the files that belong with it.
+pub(crate) const SIDECARS: [&str; 3] = ["-wal", "-journal", "-shm"];
+
+const READ_PATIENCE: Duration = Duration::from_secs(2);
+const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The path beside which SQLite keeps the sidecars: that of the file itself, not of a link to it.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    let through_link = || Some(fs::parent(path).join(path.read_link().ok()?));
+    let in_real_folder = || Some(fs::resolve(fs::parent(path)).ok()?.join(path.file_name()?));
+    fs::resolve(path).ok().or_else(through_link).or_else(in_real_folder).unwrap_or(path.into())
+}
+
+/// Opens a store that may be in use, so that no byte of it or its WAL changes.
+pub(crate) fn open_read_only(path: &Path) -> Result<Connection> {
+    refuse_zero_length(path)?;
+    let db = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY, "")?;
+    db.busy_timeout(READ_PATIENCE).at(path)?;
+    // A reader of a WAL store must make sidecars, which it cannot on a read-only mount. With none
+    // there, nobody is writing and the file alone is the whole store.
+    let first_read = db.query_row("PRAGMA schema_version", [], |_| Ok(()));
+    let unwritable = [rusqlite::ErrorCode::ReadOnly, rusqlite::ErrorCode::CannotOpen];
+    match first_read.as_ref().err().and_then(|error| error.sqlite_error_code()) {
+        Some(code) if unwritable.contains(&code) && !has_log(path)? => open_immutable(path),
+        Some(rusqlite::ErrorCode::DatabaseBusy) => first_read.map(|()| db).at(path),
+        _ => Ok(db),
+    }
+}
+
+/// Opens a file that nobody writes, such as a snapshot's. It ignores any WAL, and makes none.
+pub(crate) fn open_immutable(path: &Path) -> Result<Connection> {
+    connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY, "?immutable=1")
+}
+
+/// Opens a file that we did not make: as immutable if it stands alone, so as to leave no sidecars.
+pub(crate) fn open_source(path: &Path) -> Result<Connection> {
+    refuse_zero_length(path)?;
+    if has_log(path)? { open_read_only(path) } else { open_immutable(path) }
+}
+
+/// Opens an existing store for writing. Foreign keys are off: we move rows, and must not cascade.
+pub(crate) fn open_read_write(path: &Path) -> Result<Connection> {
+    refuse_zero_length(path)?;
+    let shared = has_log(path)?;
+    let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
+    db.busy_timeout(WRITE_PATIENCE).at(path)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).at(path)?;
+    // A holder that has lost its locks would make us think ourselves last, and delete its WAL.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, shared).at(path)?;
+    Ok(db)
+}
+
+/// Opens a file that only we know of. Closing it folds any WAL back in.
+pub(crate) fn open_private(path: &Path) -> Result<Connection> {
+    let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).at(path)?;
+    Ok(db)
+}
+
+/// Makes a new database that is private and owned like its folder.
+pub(crate) fn create(path: &Path) -> Result<Connection> {
+    drop(fs::create_file(path)?);
+    open_private(path)
+}
+
+/// Whether a WAL or a rollback journal lies beside the store.
+pub(crate) fn has_log(path: &Path) -> Result<bool> {
+    let path = real_path(path);
+    Ok(fs::exists(&fs::suffixed(&path, "-wal"))? || fs::exists(&fs::suffixed(&path, "-journal"))?)
+}
+
+/// Beside a file of no bytes even a read-only open deletes the WAL, which may be all that is left.
+fn refuse_zero_length(path: &Path) -> Result<()> {
+    let found = path.metadata().at(path)?;
+    if !found.is_file() {
+        return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(path));
+    }
+    if found.len() == 0 {
+        return Err(Error::new(ErrorKind::Corrupt, "the file is 0 bytes long").at(path));
+    }
+    Ok(())
+}
+
+/// Connects without reading a page.
+pub(crate) fn connect(path: &Path, flags: OpenFlags, query: &str) -> Result<Connection> {
+    let flags = flags | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    Connection::open_with_flags(uri(path)? + query, flags).map_err(|error| {
+        // SQLite says only "cannot open". If that is true of us too, the system says why; if the
+        // system lets us in, the descriptor must stay open, or our other connections lose their locks.
+        match std::fs::File::open(path) {
+            Err(cause) => Error::from(cause).at(path),
+            Ok(file) => {
+                if cfg!(unix) {
+                    std::mem::forget(file);
+                }
+                Error::from(error).at(path)
+            }
+        }
+    })
+}
+
+/// A `file:` URI in which no character of the path has a meaning of its own.
+pub(crate) fn uri(path: &Path) -> Result<String> {
+    let absolute = std::path::absolute(path).at(path)?;
+    let mut uri = String::from("file:");
+    for &byte in absolute.as_os_str().as_encoded_bytes() {
+        if byte.is_ascii_alphanumeric() || b"._-".contains(&byte) {
+            uri.push(byte.into());
+        } else {
+            let _ = write!(uri, "%{byte:02X}");
+        }
+    }
+    Ok(uri)
+}
+
+/// A column as text, whatever bytes it holds; `None` for NULL.
+pub(crate) fn lossy_text(row: &Row<'_>, index: usize) -> rusqlite::Result<Option<String>> {
+    Ok(match row.get_ref(index)? {
+        ValueRef::Null => None,
+        ValueRef::Integer(number) => Some(number.to_string()),
+        ValueRef::Real(number) => Some(number.to_string()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            Some(String::from_utf8_lossy(bytes).into())
+        }
+    })
+}

@@ -1,0 +1,61 @@
+//! Probing a store's shape. A schema's version number does not tell it.
+
+use rusqlite::Connection;
+
+use super::lossy_text;
+use crate::Result;
+
+/// One row of `sqlite_master`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SchemaObject {
+    /// `table`, `index`, `view` or `trigger`.
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) table: String,
+    /// 0 for what has no pages: views, triggers and virtual tables.
+    pub(crate) root_page: u32,
+    /// Empty for an automatic index.
+    pub(crate) sql: String,
+}
+
+impl SchemaObject {
+    /// Whether it is a table with pages of its own.
+    pub(crate) fn is_stored_table(&self) -> bool {
+        self.kind == "table" && self.root_page != 0
+    }
+}
+
+/// Every object, in the order in which they were made.
+pub(crate) fn schema(db: &Connection) -> Result<Vec<SchemaObject>> {
+    let mut query =
+        db.prepare("SELECT type, name, tbl_name, rootpage, sql FROM main.sqlite_master")?;
+    let objects = query.query_map([], |row| {
+        let text = |index| lossy_text(row, index).map(Option::unwrap_or_default);
+        let root_page = row.get(3).unwrap_or(0);
+        Ok(SchemaObject {
+            kind: text(0)?,
+            name: text(1)?,
+            table: text(2)?,
+            root_page,
+            sql: text(4)?,
+        })
+    })?;
+    Ok(objects.collect::<rusqlite::Result<_>>()?)
+}
+
+pub(crate) fn has_table(db: &Connection, name: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM main.sqlite_master WHERE type = 'table' AND name = ?";
+    Ok(db.prepare(sql)?.exists([name])?)
+}
+
+/// A table's columns in stored order; none if there is no such table.
+pub(crate) fn columns(db: &Connection, table: &str) -> Result<Vec<String>> {
+    let mut query = db.prepare("SELECT name FROM pragma_table_info(?, 'main')")?;
+    let names = query.query_map([table], |row| Ok(lossy_text(row, 0)?.unwrap_or_default()))?;
+    Ok(names.collect::<rusqlite::Result<_>>()?)
+}
+
+/// Any name, as an SQL identifier.
+pub(crate) fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

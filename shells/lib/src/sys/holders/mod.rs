@@ -1,0 +1,100 @@
+//! Who has a file open. Locks cannot tell: a process can lose its locks and go on writing.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+mod platform;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use statekeep_core::Holders;
+
+use super::{fs, mount};
+use crate::sqlite;
+
+/// A process that has a file open.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Holder {
+    /// Its process id.
+    pub pid: u32,
+    /// Its command line, shortened.
+    pub command: String,
+}
+
+impl Holder {
+    fn new(pid: u32, command: &str) -> Self {
+        let words = command.split(['\0', ' ', '\n']).filter(|word| !word.is_empty());
+        Self { pid, command: words.collect::<Vec<_>>().join(" ").chars().take(120).collect() }
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pid {} ({})", self.pid, self.command)
+    }
+}
+
+/// The result of looking for holders. This process counts, so close your own connections first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sighting {
+    pub(crate) seen: Vec<Holder>,
+    /// There may be holders that we cannot see.
+    pub(crate) blind: bool,
+}
+
+impl Sighting {
+    /// What a machine is told. `assume_stopped` answers only for what cannot be seen.
+    pub(crate) fn holders(&self, assume_stopped: bool) -> Holders {
+        match (self.seen.is_empty(), self.blind && !assume_stopped) {
+            (false, _) => Holders::Some,
+            (true, true) => Holders::Unknown,
+            (true, false) => Holders::None,
+        }
+    }
+
+    /// The error for work that needs `path` to itself.
+    pub(crate) fn in_use(&self, path: &Path) -> crate::Error {
+        let error = |message| crate::Error::new(crate::ErrorKind::Busy, message).at(path);
+        if self.seen.is_empty() && self.blind {
+            return error("there is no way to see here whether a process has it open".into())
+                .with_hint(
+                    "stop Hermes on every machine that uses it, then pass --assume-stopped",
+                );
+        }
+        error(format!("it is in use by {self}"))
+            .with_hint("stop that process, then run this command again")
+    }
+}
+
+impl fmt::Display for Sighting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.seen.iter().map(Holder::to_string).collect();
+        f.write_str(&if names.is_empty() { "another process".into() } else { names.join(", ") })
+    }
+}
+
+/// Who holds a store or any of its sidecars, even one that has since been deleted.
+pub(crate) fn of_store(path: &Path) -> Sighting {
+    let path = sqlite::real_path(path);
+    let sidecars = sqlite::SIDECARS.map(|suffix| fs::suffixed(&path, suffix));
+    look(&[[path].as_slice(), &sidecars].concat())
+}
+
+/// Who holds one ordinary file.
+pub(crate) fn of_file(path: &Path) -> Sighting {
+    look(&[path.into()])
+}
+
+fn look(paths: &[PathBuf]) -> Sighting {
+    let shared = paths.iter().take(1).any(|path| mount::shared_kind(fs::parent(path)).is_some());
+    let mut seen = platform::scan(paths);
+    if seen.as_ref().is_some_and(|seen| !seen.is_empty()) {
+        // A child between fork and exec, or a one-shot reader, is gone on a second look.
+        std::thread::sleep(Duration::from_millis(10));
+        seen = platform::scan(paths);
+    }
+    Sighting { blind: shared || seen.is_none(), seen: seen.unwrap_or_default() }
+}
