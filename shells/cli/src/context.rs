@@ -23,7 +23,23 @@ impl Context {
         self.meter.progress()
     }
 
+    /// The root, after a warning about any profile operation that is unfinished in it.
     pub fn root(&self) -> Result<Root> {
+        let root = self.root_without_reminder()?;
+        self.remind(&root, None);
+        Ok(root)
+    }
+
+    /// Warns of each unfinished profile operation, but for one that was just reported.
+    pub fn remind(&self, root: &Root, reported: Option<&str>) {
+        match root.unfinished_commands() {
+            Ok(commands) => (commands.iter().filter(|command| Some(command.as_str()) != reported))
+                .for_each(|command| self.warn(format!("`{command}` is unfinished; run it again"))),
+            Err(error) => self.warn(error),
+        }
+    }
+
+    pub fn root_without_reminder(&self) -> Result<Root> {
         let root = self.global.home.as_ref().map_or_else(Root::discover, Root::open)?;
         Ok(self.configure(root))
     }

@@ -115,8 +115,7 @@ impl Root {
         if self.is_live(name) {
             return Ok(self.place_of(name));
         }
-        Err(Error::new(ErrorKind::NotFound, format!("there is no profile named {name}"))
-            .with_hint("`statekeep profile list` shows the profiles"))
+        Err(self.no_such_profile(name))
     }
 
     /// The home that Hermes would act on when given no `-p`.
@@ -149,7 +148,7 @@ impl Root {
     }
 
     /// A folder that cannot be read counts as live, so that it is reported and not passed over.
-    fn is_live(&self, name: &ProfileName) -> bool {
+    pub(crate) fn is_live(&self, name: &ProfileName) -> bool {
         let dir = self.place_of(name).dir;
         let has = |file: &&str| fs::exists(&dir.join(file)).unwrap_or(true);
         name.is_default()

@@ -1,0 +1,197 @@
+//! `statekeep profile`.
+
+use clap::{Subcommand, ValueEnum};
+use serde_json::json;
+use statekeep::{Lifecycle, Prefer, ProfileName, ProfileOptions, Result, Root};
+
+use super::profile_report::{self, Verb};
+use crate::args::Change;
+use crate::context::Context;
+use crate::report::Report;
+use crate::table::{Cell, Table};
+use crate::terminal::Tone;
+use crate::text::{count, one_line};
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List the profiles, and the names that were renamed or deleted
+    List,
+    /// Show one profile
+    Show { name: String },
+    /// Make a profile
+    Create {
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Choose the profile that commands act on
+    Use {
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Rename a profile and all that refers to it; `default` gets only a display name
+    Rename {
+        old: String,
+        new: String,
+        /// Refuse if any row's new key is taken
+        #[arg(long)]
+        strict: bool,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Give a profile the rows that still carry its old name
+    MigrateIdentity {
+        old: String,
+        new: String,
+        /// Which row stays where both names have one; the other is kept in a receipt
+        #[arg(long)]
+        prefer: Option<Side>,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Destroy a profile, with the history in its own store
+    Delete {
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Drop the routes of a profile that is gone, and keep its history
+    PurgeIdentity {
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Side {
+    /// The row that comes from the old name
+    Renamed,
+    /// The row that is already under the new name
+    Existing,
+}
+
+pub fn run(command: Command, context: &Context) -> Result<Report> {
+    let is_look = matches!(command, Command::List | Command::Show { .. } | Command::Use { .. });
+    let root = if is_look { context.root() } else { context.root_without_reminder() }?;
+    let options = |change: Change| ProfileOptions { dry_run: change.dry_run, ..Default::default() };
+    let (verb, done) = match command {
+        Command::List => return list(&root),
+        Command::Show { name } => return show(&root, &name.parse()?),
+        Command::Use { name, change } => return choose(&root, &name.parse()?, change),
+        Command::Create { name, change } => {
+            (Verb::Create, root.create_profile(&name.parse()?, options(change))?)
+        }
+        Command::Rename { old, new, strict, change } => {
+            let old: ProfileName = old.parse()?;
+            if old.is_default() {
+                return show_as(&root, &old, &new, change);
+            }
+            let (new, options) = (new.parse()?, ProfileOptions { strict, ..options(change) });
+            if !strict && !change.dry_run {
+                warn_of_collisions(context, &root, &old, &new);
+            }
+            (Verb::Rename, root.rename_profile(&old, &new, options)?)
+        }
+        Command::MigrateIdentity { old, new, prefer, change } => {
+            let prefer = prefer.map(|side| match side {
+                Side::Renamed => Prefer::Renamed,
+                Side::Existing => Prefer::Existing,
+            });
+            let options = ProfileOptions { prefer, ..options(change) };
+            (Verb::Migrate, root.migrate_identity(&old.parse()?, &new.parse()?, options)?)
+        }
+        Command::Delete { name, change } => {
+            let name = name.parse()?;
+            if !change.dry_run && !change.yes {
+                let plan = root.delete_profile(&name, DRY_RUN)?;
+                context.confirm(change, &profile_report::loss(&plan), name.as_str())?;
+            }
+            (Verb::Delete, root.delete_profile(&name, options(change))?)
+        }
+        Command::PurgeIdentity { name, change } => {
+            (Verb::Purge, root.purge_identity(&name.parse()?, options(change))?)
+        }
+    };
+    context.remind(&root, done.retry.as_deref());
+    Ok(profile_report::of(verb, &done, &root))
+}
+
+const DRY_RUN: ProfileOptions = ProfileOptions { dry_run: true, strict: false, prefer: None };
+
+/// A refusal is left for the real run to report, since that also tidies the journal.
+fn warn_of_collisions(context: &Context, root: &Root, old: &ProfileName, new: &ProfileName) {
+    let collisions = root.rename_profile(old, new, DRY_RUN).map(|plan| plan.collisions);
+    if let Ok([first, rest @ ..]) = collisions.as_deref() {
+        let keys = count(rest.len() as u64 + 1, "key");
+        context.warn(format!("{new} already has {keys} of {old}'s, such as {}", first.key));
+    }
+}
+
+fn list(root: &Root) -> Result<Report> {
+    let profiles = root.profiles()?;
+    let mut table = Table::new(&["", "PROFILE", "STATE", "DISPLAY NAME"]);
+    for profile in &profiles {
+        table.row([
+            Cell::new(if profile.active { "*" } else { "" }),
+            Cell::new(&profile.name),
+            match &profile.state {
+                Lifecycle::Live => Cell::toned(Tone::Good, "live"),
+                Lifecycle::Renamed { renamed_to } => Cell::new(format!("renamed to {renamed_to}")),
+                Lifecycle::Tombstoned | Lifecycle::Absent => Cell::new("deleted"),
+            },
+            Cell::new(profile.display_name.as_deref().unwrap_or_default()),
+        ]);
+    }
+    let mut report = Report::new(&json!({ "profiles": profiles }));
+    report.table(&table);
+    Ok(report)
+}
+
+fn show(root: &Root, name: &ProfileName) -> Result<Report> {
+    let profile = root.profile(name)?;
+    let previous: Vec<_> = profile.previous_names.iter().map(ProfileName::as_str).collect();
+    let aliases: Vec<_> = profile.aliases.iter().map(|path| path.to_string_lossy()).collect();
+    let mut table = Table::default();
+    for (label, value) in [
+        ("Profile", format!("{name}{}", if profile.summary.active { " (active)" } else { "" })),
+        ("Display name", profile.summary.display_name.clone().unwrap_or_default()),
+        ("Description", profile.description.clone().unwrap_or_default()),
+        ("Previous names", previous.join(", ")),
+        ("Folder", profile.path.display().to_string()),
+        ("Holds", profile_report::contents(&profile.contents)),
+        ("Aliases", aliases.join(", ")),
+        ("Own gateway", if profile.gateway_running { "running" } else { "not running" }.into()),
+    ] {
+        if !value.is_empty() {
+            table.row([Cell::toned(Tone::Heading, label), Cell::new(value)]);
+        }
+    }
+    let mut report = Report::new(&profile);
+    report.table(&table);
+    Ok(report)
+}
+
+fn choose(root: &Root, name: &ProfileName, change: Change) -> Result<Report> {
+    root.home(name)?;
+    if !change.dry_run {
+        root.use_profile(name)?;
+    }
+    let mut report = Report::new(&json!({ "name": name, "dry_run": change.dry_run }));
+    report.line(format!(
+        "The active profile {} {name}.",
+        if change.dry_run { "would be" } else { "is" }
+    ));
+    Ok(report)
+}
+
+fn show_as(root: &Root, name: &ProfileName, text: &str, change: Change) -> Result<Report> {
+    let shown = root.set_display_name(name, text, change.dry_run)?;
+    let mut report =
+        Report::new(&json!({ "name": name, "display_name": shown, "dry_run": change.dry_run }));
+    let (is, shown) = (if change.dry_run { "would be" } else { "is now" }, shown.as_deref());
+    let shown = one_line(shown.unwrap_or(name.as_str()));
+    report.line(format!("The default profile {is} shown as {shown}. Its name stays default."));
+    Ok(report)
+}

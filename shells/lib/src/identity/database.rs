@@ -1,0 +1,145 @@
+//! Rewriting one database, in one transaction.
+
+use std::path::Path;
+
+use rusqlite::functions::FunctionFlags;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::collide::{self, Clash};
+use super::places::{Database, Purge};
+use super::scan::{AMONG, Found, scan};
+use super::{Collision, Prefer, Reference, Rewrite, Tally};
+use crate::Result;
+use crate::sqlite::{self, quote};
+
+/// Enough for the pages of an index whose entries change in no particular order.
+const CACHE_KIB: i64 = 64 << 10;
+
+pub(super) fn apply(
+    job: &Rewrite,
+    path: &Path,
+    database: &Database,
+    tally: &mut Tally,
+) -> Result<()> {
+    // Most stores have nothing to change, and are never opened for writing. A hot journal is the
+    // exception: only a writer can roll it back.
+    let needs_recovery = !job.dry_run && crate::sys::fs::suffixed(path, "-journal").exists();
+    let mut writer = needs_recovery.then(|| sqlite::open_read_write(path)).transpose()?;
+    if let Some(writer) = &writer {
+        data_version(writer)?;
+    }
+    let was_shared = !job.staged && sqlite::has_log(path)?;
+    let mut reader =
+        if job.staged { sqlite::open_private(path) } else { sqlite::open_read_only(path) }?;
+    job.progress.watch(&mut reader)?;
+    let version = data_version(&reader)?;
+    let mut found = scan(&reader, path, job, database)?;
+    if job.dry_run {
+        clashes(&reader, job, path, &found, tally)?;
+        tally.references.extend(references(path, &found));
+        return Ok(());
+    }
+    if found.is_empty() {
+        return Ok(());
+    }
+
+    let mut writer = writer.take().map_or_else(|| sqlite::open_read_write(path), Ok)?;
+    job.progress.watch(&mut writer)?;
+    writer.pragma_update(None, "cache_size", -CACHE_KIB)?;
+    if !was_shared {
+        // The WAL that is there now is only our reader's, so we may fold it in when we close.
+        writer
+            .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    }
+    let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if data_version(&reader)? != version {
+        found = scan(&reader, path, job, database)?;
+    }
+    drop(reader);
+    let collisions = tally.collisions.len();
+    let clashes = clashes(&transaction, job, path, &found, tally)?;
+    if !clashes.is_empty() {
+        let prefer = job.settle(&tally.collisions[collisions..])?;
+        let mut displaced = Vec::new();
+        for Clash { table, renamed, existing, .. } in clashes {
+            let loser = if prefer == Prefer::Renamed { existing } else { renamed };
+            displaced.extend(collide::displace(&transaction, table, loser)?);
+        }
+        tally.receipts.push(job.keep_receipt(path, displaced)?);
+    }
+    for found in &found {
+        if job.purging { purge(&transaction, found)? } else { rekey(&transaction, job, found)? }
+    }
+    transaction.commit()?;
+    tally.references.extend(references(path, &found));
+    Ok(())
+}
+
+fn data_version(db: &Connection) -> Result<i64> {
+    Ok(db.pragma_query_value(None, "data_version", |row| row.get(0))?)
+}
+
+fn clashes(
+    db: &Connection,
+    job: &Rewrite,
+    path: &Path,
+    found: &[Found],
+    tally: &mut Tally,
+) -> Result<Vec<Clash>> {
+    let mut clashes = Vec::new();
+    for found in found.iter().filter(|_| !job.purging) {
+        clashes.extend(collide::clashes(db, &job.rule, found)?);
+    }
+    tally.collisions.extend(clashes.iter().map(|clash| Collision {
+        path: path.into(),
+        place: clash.table.into(),
+        key: clash.key.clone(),
+    }));
+    Ok(clashes)
+}
+
+fn references(path: &Path, found: &[Found]) -> impl Iterator<Item = Reference> {
+    found.iter().flat_map(move |found| {
+        found.columns.iter().filter(|(.., count)| *count > 0).map(move |&(column, _, count)| {
+            Reference { path: path.into(), place: format!("{}.{column}", found.table.name), count }
+        })
+    })
+}
+
+/// One `UPDATE` for the table, of only the columns and rows that change.
+fn rekey(db: &Connection, job: &Rewrite, found: &Found) -> Result<()> {
+    let mut assignments = Vec::new();
+    for &(column, fields, _) in found.columns.iter().filter(|(.., count)| *count > 0) {
+        let (function, rule) = (format!("follow_{}", assignments.len()), job.rule.clone());
+        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DIRECTONLY;
+        db.create_scalar_function(function.as_str(), 1, flags, move |call| {
+            match call.get_raw(0) {
+                ValueRef::Text(bytes) => Ok(rule.column(fields, bytes)),
+                _ => Ok(None),
+            }
+        })?;
+        let column = quote(column);
+        assignments.push(format!("{column} = coalesce({function}({column}), {column})"));
+    }
+    let (table, assignments) = (quote(found.table.name), assignments.join(", "));
+    // A failure rolls back the whole transaction, so SQLite need not journal the statement too.
+    db.execute(
+        &format!("UPDATE OR ROLLBACK {table} SET {assignments} WHERE {AMONG}"),
+        [found.row_list()],
+    )?;
+    Ok(())
+}
+
+fn purge(db: &Connection, found: &Found) -> Result<()> {
+    let table = quote(found.table.name);
+    let change = match found.table.purge {
+        Purge::Keep => return Ok(()),
+        Purge::Delete => format!("DELETE FROM {table}"),
+        Purge::Abandon => {
+            format!("UPDATE {table} SET state = 'abandoned', updated_at = unixepoch('subsec')")
+        }
+    };
+    db.execute(&format!("{change} WHERE {AMONG}"), [found.row_list()])?;
+    Ok(())
+}

@@ -1,0 +1,254 @@
+//! Making what carries a profile's name follow a rename, or go with a delete.
+//!
+//! [`places`] says where the name is kept. Each database is changed in one transaction and each
+//! file in one step, and doing any of it again changes nothing.
+
+mod collide;
+mod database;
+mod json;
+mod names;
+mod places;
+mod rule;
+mod scan;
+mod text_file;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+pub(crate) use names::{owners_in, routed_names};
+use rule::Rule;
+
+use crate::sys::fs;
+use crate::{Error, ErrorKind, ProfileName, Progress, Result, Root, versioned};
+
+/// Which row stays when the old name's and the new name's have the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefer {
+    /// The one that comes from the old name.
+    Renamed,
+    /// The one that is already under the new name.
+    Existing,
+}
+
+/// How many values in one place carry the name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reference {
+    /// The database or file.
+    pub path: PathBuf,
+    /// Where in it, such as `sessions.session_key`; empty for a text file.
+    pub place: String,
+    /// How many.
+    pub count: u64,
+}
+
+/// A row whose new key is already taken.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Collision {
+    /// The database or file.
+    pub path: PathBuf,
+    /// The table; empty for a text file.
+    pub place: String,
+    /// The key.
+    pub key: String,
+}
+
+/// What a [`Rewrite`] did, or in a dry run would do.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) references: Vec<Reference>,
+    pub(crate) collisions: Vec<Collision>,
+    pub(crate) receipts: Vec<PathBuf>,
+    /// One for each file that was left as it was.
+    pub(crate) errors: Vec<Error>,
+}
+
+/// Which places a [`Rewrite`] covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    All,
+    /// What a live gateway writes back from memory.
+    Routes,
+    /// All but that.
+    Unowned,
+}
+
+/// A rename or a purge of one name, to be applied to homes.
+#[derive(Clone, Debug)]
+pub(crate) struct Rewrite {
+    rule: Rule,
+    purging: bool,
+    progress: Progress,
+    pub(crate) part: Part,
+    pub(crate) dry_run: bool,
+    /// Whether the files are a copy that only we have open, beside which nothing may be left.
+    staged: bool,
+    /// Without one, a file with a collision is left as it is.
+    pub(crate) prefer: Option<Prefer>,
+    /// The root, under which receipts are kept.
+    root: PathBuf,
+}
+
+impl Rewrite {
+    pub(crate) fn rename(root: &Root, old: &ProfileName, new: &ProfileName) -> Self {
+        Self {
+            rule: Rule::new(root, old, new),
+            purging: false,
+            progress: root.progress().clone(),
+            part: Part::All,
+            dry_run: false,
+            staged: false,
+            prefer: None,
+            root: root.dir().into(),
+        }
+    }
+
+    pub(crate) fn purge(root: &Root, name: &ProfileName) -> Self {
+        Self { purging: true, ..Self::rename(root, name, name) }
+    }
+
+    fn for_staged(root: &Root, old: &ProfileName, new: &ProfileName) -> Self {
+        Self { staged: true, prefer: Some(Prefer::Existing), ..Self::rename(root, old, new) }
+    }
+
+    /// Applies it to every database and file in a folder that is laid out like a home.
+    /// A file that fails is noted in the tally, and the others are still done.
+    pub(crate) fn home(&self, dir: &Path, tally: &mut Tally) {
+        let mut store_failed = false;
+        for database in places::DATABASES {
+            let done = each_file(dir, database.file, tally, |path, tally| {
+                database::apply(self, path, database, tally)
+            });
+            store_failed |= !done && database.file == places::STORE.file;
+        }
+        for file in places::TEXT_FILES.iter().filter(|file| self.covers(file.is_routes)) {
+            // A gateway imports the mirror's keys into the store, so the two must move together.
+            if !(file.is_routes && store_failed) {
+                each_file(dir, file.file, tally, |path, tally| {
+                    text_file::apply(self, path, file, tally)
+                });
+            }
+        }
+    }
+
+    /// Applies it to what Hermes keeps in the user's own folder.
+    pub(crate) fn user_files(&self, user_home: &Path, tally: &mut Tally) {
+        if self.covers(false) {
+            each_file(user_home, ".honcho/config.json", tally, |path, tally| {
+                text_file::apply(self, path, &places::HONCHO, tally)
+            });
+        }
+    }
+
+    /// What in `dir` may keep the old name and is not rewritten, each with what to do about it.
+    pub(crate) fn left_alone(&self, dir: &Path) -> impl Iterator<Item = String> {
+        let present = places::LEFT_ALONE.iter().map(|(file, advice)| (dir.join(file), advice));
+        present.filter(|(path, _)| path.exists()).map(|(path, advice)| {
+            let advice = advice.replace("OLD", self.rule.old.as_str());
+            format!("{}: {}", path.display(), advice.replace("NEW", self.rule.new.as_str()))
+        })
+    }
+
+    fn covers(&self, is_routes: bool) -> bool {
+        self.part == Part::All || is_routes == (self.part == Part::Routes)
+    }
+
+    /// Which side of a collision stays, or the error that leaves the file as it is.
+    fn settle(&self, collisions: &[Collision]) -> Result<Prefer> {
+        let (old, new) = (&self.rule.old, &self.rule.new);
+        self.prefer.ok_or_else(|| {
+            let first = collisions.first().map_or("", |collision| &collision.key);
+            let message = format!(
+                "{old} and {new} both have {} of its keys, such as {first}; it is unchanged",
+                collisions.len()
+            );
+            Error::new(ErrorKind::Refused, message).with_hint(format!(
+                "run `statekeep profile migrate-identity {old} {new} --prefer renamed` to keep \
+                 {old}'s rows, or with `--prefer existing` to keep {new}'s"
+            ))
+        })
+    }
+
+    /// Durably keeps what a settled collision displaces, before it goes.
+    fn keep_receipt(&self, from: &Path, rows: Vec<serde_json::Value>) -> Result<PathBuf> {
+        let dir = self.root.join("backups").join("statekeep").join("receipts");
+        fs::create_dirs(&self.root, &dir)?;
+        let (old, new) = (&self.rule.old, &self.rule.new);
+        let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
+        let mut names = (1..).map(|n| dir.join(format!("{time}-{old}-to-{new}-{n}.json")));
+        let path = names.find(|path| !path.exists()).unwrap_or_default();
+        let from = from.to_string_lossy();
+        let receipt =
+            serde_json::json!({ "file": from, "old": old, "new": new, "displaced": rows });
+        versioned::write(&path, &receipt)?;
+        Ok(path)
+    }
+}
+
+/// Gives a staged copy of a `state.db` its profile's present name, leaving no sidecars.
+/// Where both names have a key, the present name's row stays and the other goes to a receipt.
+pub(crate) fn rekey_staged_store(
+    root: &Root,
+    store: &Path,
+    old: &ProfileName,
+    new: &ProfileName,
+) -> Result<()> {
+    let job = Rewrite::for_staged(root, old, new);
+    database::apply(&job, store, &places::STORE, &mut Tally::default())
+        .map_err(|error| error.at(store))
+}
+
+/// As [`rekey_staged_store`], for every database and file in a folder laid out like a home.
+pub(crate) fn rekey_staged_home(
+    root: &Root,
+    dir: &Path,
+    old: &ProfileName,
+    new: &ProfileName,
+) -> Result<()> {
+    let mut tally = Tally::default();
+    Rewrite::for_staged(root, old, new).home(dir, &mut tally);
+    tally.errors.into_iter().next().map_or(Ok(()), Err)
+}
+
+/// Calls `apply` on each file that `pattern` names. Returns whether all went well.
+fn each_file(
+    dir: &Path,
+    pattern: &str,
+    tally: &mut Tally,
+    mut apply: impl FnMut(&Path, &mut Tally) -> Result<()>,
+) -> bool {
+    let errors = tally.errors.len();
+    let mut paths = vec![dir.to_owned()];
+    for part in pattern.split('/') {
+        let mut expand = |path: PathBuf| match part {
+            "*" => fs::list(&path).map_err(|error| tally.errors.push(error)).unwrap_or_default(),
+            _ => vec![path.join(part)],
+        };
+        paths = paths.into_iter().flat_map(&mut expand).collect();
+    }
+    for path in paths {
+        let has_content = fs::metadata(&path)
+            .map(|found| found.is_some_and(|found| found.is_file() && found.len() > 0));
+        let applied = has_content.and_then(|has| if has { apply(&path, tally) } else { Ok(()) });
+        tally.errors.extend(applied.err().map(|error| error.at(&path)));
+    }
+    tally.errors.len() == errors
+}
+
+/// `text` with each range replaced. A range that overlaps an earlier one is passed over.
+pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut spliced, mut done) = (String::with_capacity(text.len() + 32), 0);
+    for (range, new) in edits {
+        if let Some(kept) =
+            text.get(done..range.start).filter(|_| text.get(range.clone()).is_some())
+        {
+            spliced.extend([kept, &new]);
+            done = range.end;
+        }
+    }
+    spliced + &text[done..]
+}

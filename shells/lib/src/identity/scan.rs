@@ -1,0 +1,145 @@
+//! Finding the rows that carry a name. No index covers them, so each table is read once.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::thread;
+
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::Rewrite;
+use super::places::{Database, Field, Kind, Purge, Table};
+use crate::{Error, ErrorKind, Result, sqlite};
+
+/// Below this many rows, a second connection costs more than it saves.
+const ROWS_WORTH_SHARING: i64 = 20_000;
+const MOST_THREADS: usize = 4;
+
+/// The rows of one table that carry the name.
+#[derive(Clone, Debug)]
+pub(super) struct Found {
+    pub(super) table: &'static Table,
+    /// The columns that exist, each with how many of its values carry the name.
+    pub(super) columns: Vec<(&'static str, &'static [Field], u64)>,
+    /// Row ids, ascending.
+    pub(super) rows: Vec<i64>,
+    ids: RangeInclusive<i64>,
+    filter: &'static str,
+}
+
+impl Found {
+    /// About how many rows the table has.
+    pub(super) fn table_size(&self) -> i64 {
+        self.ids.end().saturating_sub(*self.ids.start()).saturating_add(1)
+    }
+
+    /// The row ids, as the parameter of [`AMONG`].
+    pub(super) fn row_list(&self) -> String {
+        format!("{:?}", self.rows)
+    }
+
+    /// Reads the `share`th of `shares` equal ranges of row ids.
+    fn read(&mut self, db: &Connection, job: &Rewrite, share: usize, shares: usize) -> Result<()> {
+        let (first, last) = (i128::from(*self.ids.start()), i128::from(*self.ids.end()));
+        let bound = |share: usize| first + (last - first + 1) * share as i128 / shares as i128;
+        let names: Vec<_> = self.columns.iter().map(|(name, ..)| sqlite::quote(name)).collect();
+        let mut query = db.prepare(&format!(
+            "SELECT rowid, {} FROM {} WHERE rowid BETWEEN {} AND {} AND {}",
+            names.join(", "),
+            sqlite::quote(self.table.name),
+            bound(share),
+            bound(share + 1) - 1,
+            self.filter,
+        ))?;
+        let mut rows = query.raw_query();
+        while let Some(row) = rows.next()? {
+            let mut carries_name = false;
+            for (index, (_, fields, count)) in self.columns.iter_mut().enumerate() {
+                if let ValueRef::Text(bytes) = row.get_ref(index + 1)?
+                    && job.rule.column(fields, bytes).is_some()
+                {
+                    *count += 1;
+                    carries_name = true;
+                }
+            }
+            if carries_name {
+                self.rows.push(row.get(0)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self, later: Self) {
+        self.rows.extend(later.rows);
+        self.columns.iter_mut().zip(later.columns).for_each(|(sum, part)| sum.2 += part.2);
+    }
+}
+
+/// Selects the rows of a [`Found::row_list`].
+pub(super) const AMONG: &str = "rowid IN (SELECT value FROM json_each(?1))";
+
+/// Whether a column holds nothing but a name or a key, and so says whose row it is.
+pub(super) fn says_owner(fields: &[Field]) -> bool {
+    matches!(fields, [([], Kind::Name | Kind::Key)])
+}
+
+/// The tables in which some row carries the name. Large ones are shared among threads.
+pub(super) fn scan(
+    db: &Connection,
+    path: &Path,
+    job: &Rewrite,
+    database: &Database,
+) -> Result<Vec<Found>> {
+    let blank = tables(db, job, database)?;
+    let is_large = blank.iter().any(|found| found.table_size() > ROWS_WORTH_SHARING);
+    let cores = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let shares = if is_large { cores } else { 1 };
+    let read = |db: &Connection, share| {
+        let mut part = blank.clone();
+        part.iter_mut().try_for_each(|found| found.read(db, job, share, shares))?;
+        Ok::<_, Error>(part)
+    };
+    let read_apart = |share| {
+        let mut db = sqlite::open_read_only(path)?;
+        job.progress.watch(&mut db)?;
+        read(&db, share)
+    };
+    thread::scope(|scope| {
+        let others: Vec<_> = (1..shares).map(|n| scope.spawn(move || read_apart(n))).collect();
+        let mut all = read(db, 0)?;
+        for other in others {
+            let part = other.join().map_err(|_| Error::new(ErrorKind::Io, "a reader died"))??;
+            all.iter_mut().zip(part).for_each(|(found, later)| found.absorb(later));
+        }
+        all.retain(|found| !found.rows.is_empty());
+        Ok(all)
+    })
+}
+
+/// The tables and columns of `database` that this file has and this job covers.
+fn tables(db: &Connection, job: &Rewrite, database: &Database) -> Result<Vec<Found>> {
+    let mut tables = Vec::new();
+    for table in database.tables.iter().filter(|table| job.covers(table.is_routes)) {
+        let filter = match table.purge {
+            Purge::Keep if job.purging => continue,
+            Purge::Abandon if job.purging => "state NOT IN ('delivered', 'abandoned')",
+            _ => table.rows,
+        };
+        let present = sqlite::columns(db, table.name)?;
+        let columns: Vec<_> = (table.columns.iter())
+            .filter(|(name, _)| present.iter().any(|column| column == name))
+            .filter(|(_, fields)| !job.purging || says_owner(fields))
+            .map(|&(name, fields)| (name, fields, 0))
+            .collect();
+        if columns.is_empty() {
+            continue;
+        }
+        let name = sqlite::quote(table.name);
+        let ends =
+            format!("SELECT (SELECT min(rowid) FROM {name}), (SELECT max(rowid) FROM {name})");
+        if let (Some(first), Some(last)) = db.query_row(&ends, [], |row| row.try_into())? {
+            tables.push(Found { table, columns, rows: Vec::new(), ids: first..=last, filter });
+        }
+    }
+    Ok(tables)
+}

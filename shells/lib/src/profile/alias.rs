@@ -1,0 +1,123 @@
+//! The little scripts in `~/.local/bin` that run `hermes -p <name>`.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::error::At;
+use crate::identity::splice;
+use crate::sys::fs;
+use crate::{ProfileName, Result, Root};
+
+/// Anything larger is a program, not an alias.
+const LIMIT: u64 = 8192;
+const EXTENSION: &str = if cfg!(windows) { ".bat" } else { "" };
+
+#[derive(Debug)]
+pub(super) struct Alias {
+    pub(super) path: PathBuf,
+    pub(super) profile: ProfileName,
+    text: String,
+}
+
+/// Every alias of the user's that may mean one of this root's profiles.
+pub(super) fn all(root: &Root) -> Result<Vec<Alias>> {
+    let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
+    let read = |path: PathBuf| {
+        let text = String::from_utf8(fs::read(&path, LIMIT).ok()??).ok()?;
+        let profile = text[mentions(&text).next()?].parse().ok()?;
+        root.user_home_for(&profile).map(|_| Alias { path, profile, text })
+    };
+    Ok(fs::list(&bin(user_home))?.into_iter().filter_map(read).collect())
+}
+
+pub(super) fn of(root: &Root, name: &ProfileName) -> Result<Vec<Alias>> {
+    Ok(all(root)?.into_iter().filter(|alias| alias.profile == *name).collect())
+}
+
+/// Makes the alias named after a profile. `None` if that would hide or replace another command.
+pub(super) fn create(root: &Root, name: &ProfileName) -> Result<Option<PathBuf>> {
+    let Some(user_home) = root.user_home_for(name) else { return Ok(None) };
+    let path = bin(user_home).join(format!("{name}{EXTENSION}"));
+    if !is_free(&path, name)? {
+        return Ok(of(root, name)?.into_iter().map(|alias| alias.path).find(|ours| *ours == path));
+    }
+    let script = match on_path("hermes").as_deref().and_then(Path::to_str) {
+        _ if cfg!(windows) => format!("@echo off\r\nhermes -p {name} %*\r\n"),
+        // The program's own name stays outside the quotes: `hermes -p` is what marks an alias.
+        found => {
+            let folder = found.and_then(|program| program.strip_suffix("hermes")).map(quoted);
+            format!("#!/bin/sh\nexec {}hermes -p {name} \"$@\"\n", folder.unwrap_or_default())
+        }
+    };
+    fs::create_dirs(user_home, fs::parent(&path))?;
+    fs::replace_with(&path, |file| {
+        #[cfg(unix)]
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+        Ok(file.write_all(script.as_bytes())?)
+    })
+    .at(&path)?;
+    Ok(Some(path))
+}
+
+impl Alias {
+    /// Points it at `new`. One that was named after its profile takes the new name, if that is
+    /// free. Returns where it is now.
+    pub(super) fn repoint(&self, new: &ProfileName) -> Result<PathBuf> {
+        let mut path = self.path.clone();
+        let renamed = path.with_file_name(format!("{new}{EXTENSION}"));
+        // Moved first: once its text has changed, a run after a crash no longer finds it.
+        if fs::name(&path) == Some(&format!("{}{EXTENSION}", self.profile))
+            && is_free(&renamed, new)?
+        {
+            fs::rename(&path, &renamed)?;
+            path = renamed;
+        }
+        let ours = mentions(&self.text)
+            .filter(|word| self.text[word.clone()].parse().as_ref() == Ok(&self.profile));
+        let text = splice(&self.text, ours.map(|word| (word, new.to_string())).collect());
+        fs::write_atomic(&path, text.as_bytes())?;
+        Ok(path)
+    }
+
+    /// Whether it does nothing but start Hermes. A longer script is someone's work.
+    pub(super) fn is_plain(&self) -> bool {
+        self.text.lines().filter(|line| !line.trim().is_empty()).count() <= 2
+    }
+}
+
+/// Where the word after each `hermes -p` is.
+fn mentions(text: &str) -> impl Iterator<Item = Range<usize>> {
+    ["hermes -p ", "hermes' -p "].into_iter().flat_map(|marker| text.match_indices(marker)).map(
+        |(at, marker)| {
+            let start = at + marker.len();
+            start
+                ..text[start..]
+                    .find(char::is_whitespace)
+                    .map_or(text.len(), |length| start + length)
+        },
+    )
+}
+
+fn bin(user_home: &Path) -> PathBuf {
+    user_home.join(".local").join("bin")
+}
+
+fn is_free(path: &Path, name: &ProfileName) -> Result<bool> {
+    Ok(!fs::exists(path)? && on_path(name.as_str()).is_none())
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    let file = format!("{program}{}", std::env::consts::EXE_SUFFIX);
+    let folders = std::env::var_os("PATH")?;
+    std::env::split_paths(&folders)
+        .map(|dir| dir.join(&file))
+        .find(|it| it.is_absolute() && it.is_file())
+}
+
+fn quoted(word: &str) -> String {
+    match word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', "'\\''")),
+    }
+}

@@ -1,0 +1,86 @@
+//! Performing the steps of a create.
+
+use std::path::PathBuf;
+
+use statekeep_core::World;
+use statekeep_core::profile::{Create, CreateEffect, Reply};
+
+use super::operation::Operation;
+use super::{alias, folder};
+use crate::sys::fs;
+use crate::{ErrorKind, Result, identity};
+
+const FOLDERS: [&str; 9] =
+    ["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];
+/// This file makes the folder a profile. There is no `state.db`: Hermes makes its own.
+const SECRETS: &str = "# API keys and tokens for this profile alone.\n";
+
+impl World<Create> for Operation<'_> {
+    fn perform(&mut self, effect: CreateEffect) -> Reply {
+        let (name, dir) = (self.intent.subject().clone(), self.subject_dir());
+        match effect {
+            CreateEffect::Lock => self.lock(),
+            CreateEffect::Survey => self.step("Looking at the profiles", true, |this| {
+                let survey = this.survey()?;
+                this.note_inherited_routes();
+                Ok(Reply::Surveyed(survey))
+            }),
+            CreateEffect::Record => {
+                self.act("Recording the intent", |this| this.record(&this.intent))
+            }
+            CreateEffect::Stage => self.act("Building the folder", |this| this.stage()),
+            CreateEffect::Sweep => self.act("Sweeping an empty folder", |_| folder::sweep(&dir)),
+            CreateEffect::Install => {
+                self.act("Moving the folder", |this| fs::rename(&this.staging_dir(), &dir))
+            }
+            CreateEffect::LiftTombstone => self.act("Lifting the tombstone", |this| {
+                // A run that was killed may not have synced its move.
+                fs::sync_dir(fs::parent(&dir))?;
+                fs::remove_file(&this.root.tombstone(&name))
+            }),
+            CreateEffect::MakeAlias => self.act("Making the alias", |this| {
+                match alias::create(this.root, &name) {
+                    Ok(Some(path)) => this.change.aliases.push(path),
+                    Ok(None) => this.change.notes.push(format!(
+                        "no alias was made, since {name} is another command; use `hermes -p {name}`"
+                    )),
+                    // A user with no folder, or a read-only one, can still have profiles.
+                    Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::NotFound) => {
+                        this.change.notes.push(format!("no alias was made: {error}"));
+                    }
+                    Err(error) => return Err(error),
+                }
+                Ok(())
+            }),
+            CreateEffect::Announce => self.announce(),
+            CreateEffect::Clear => self.clear(),
+        }
+    }
+}
+
+impl Operation<'_> {
+    fn staging_dir(&self) -> PathBuf {
+        self.subject_dir().with_file_name(format!(".{}.staging", self.intent.subject()))
+    }
+
+    fn stage(&self) -> Result<()> {
+        let staging = self.staging_dir();
+        fs::remove_tree(&staging)?;
+        for folder in FOLDERS {
+            fs::create_dirs(self.root.dir(), &staging.join(folder))?;
+        }
+        fs::write_atomic(&staging.join(".env"), SECRETS.as_bytes())
+    }
+
+    fn note_inherited_routes(&mut self) {
+        let (name, mut tally) = (self.intent.subject(), identity::Tally::default());
+        let mut job = self.job(identity::Part::All);
+        job.dry_run = true;
+        job.home(self.root.dir(), &mut tally);
+        if !tally.references.is_empty() {
+            self.change.notes.push(format!(
+                "the root still has routes of an earlier {name}, and the new profile inherits them"
+            ));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Telling a profile from what a late write leaves, and sweeping the latter.
+
+use std::path::{Path, PathBuf};
+
+use statekeep_core::profile::{Folder, Sighting};
+
+use crate::error::At;
+use crate::root::IDENTITY_FILES;
+use crate::sys::{fs, holders};
+use crate::{Error, ErrorKind, ProfileName, Result, Root};
+
+/// Folders that hold only what Hermes makes again by itself.
+const DISPOSABLE_FOLDERS: [&str; 2] = ["logs", "cache"];
+/// How the names of such files end.
+const DISPOSABLE_FILES: [&str; 5] =
+    [".lock", "_cache.json", "_cache.etag", "ticker_heartbeat", "ticker_last_success"];
+
+impl Root {
+    pub(super) fn sight(&self, name: &ProfileName) -> Result<Sighting> {
+        let folder = classify(self.place_of(name).dir())?;
+        Ok(Sighting { folder, tombstone: fs::exists(&self.tombstone(name))? })
+    }
+}
+
+pub(super) fn classify(dir: &Path) -> Result<Folder> {
+    if !fs::exists(dir)? {
+        return Ok(Folder::Absent);
+    }
+    for file in IDENTITY_FILES {
+        if fs::exists(&dir.join(file))? {
+            return Ok(Folder::Profile);
+        }
+    }
+    Ok(if disposable(dir)?.is_some() { Folder::Shell } else { Folder::Stray })
+}
+
+/// Removes a shell entry by entry, so that data written meanwhile stops it and survives.
+pub(super) fn sweep(dir: &Path) -> Result<()> {
+    if !fs::exists(dir)? {
+        return Ok(());
+    }
+    let Some(entries) = disposable(dir)? else {
+        return Err(Error::new(ErrorKind::Refused, "it holds data, so it is not swept").at(dir));
+    };
+    for path in entries.iter().rev() {
+        let removed =
+            if path.is_dir() { std::fs::remove_dir(path) } else { std::fs::remove_file(path) };
+        match fs::if_present(removed) {
+            Err(error) if error.kind() == std::io::ErrorKind::DirectoryNotEmpty => {
+                return Err(holders::of_file(path).in_use(dir));
+            }
+            other => other.at(path)?,
+        };
+    }
+    fs::sync_dir(fs::parent(dir))
+}
+
+/// `dir` and all in it, folders before what they hold; `None` if any of it is data or a link.
+fn disposable(dir: &Path) -> Result<Option<Vec<PathBuf>>> {
+    let mut entries = vec![dir.to_owned()];
+    let mut next = 0;
+    while let Some(path) = entries.get(next).cloned() {
+        next += 1;
+        let Some(found) = fs::if_present(path.symlink_metadata()).at(&path)? else { continue };
+        let name = fs::name(&path).unwrap_or_default();
+        let is_disposable = (found.len() == 0 && !IDENTITY_FILES.contains(&name))
+            || DISPOSABLE_FILES
+                .iter()
+                .any(|ending| name.ends_with(ending) && found.len() < 16 << 20)
+            || DISPOSABLE_FOLDERS.iter().any(|folder| path.starts_with(dir.join(folder)));
+        if found.is_dir() {
+            entries.extend(fs::list(&path)?);
+        } else if path == dir || !found.is_file() || !is_disposable {
+            return Ok(None);
+        }
+    }
+    Ok(Some(entries))
+}

@@ -1,0 +1,259 @@
+//! The real world of the profile machines: what they share, and how an outcome is told.
+
+use std::path::PathBuf;
+
+use statekeep_core::profile::{
+    Identity, IdentityEffect, Intent, Outcome, Refusal, Reply, Sighting, Standing, Survey,
+};
+use statekeep_core::{Holders, Machine, World};
+
+use super::change::command;
+use super::{ProfileChange, ProfileOptions};
+use crate::error::LastError;
+use crate::identity::Tally;
+use crate::journal::Journal;
+use crate::{Error, ErrorKind, Home, Result, Root, gateway};
+
+const ENTRY_PREFIX: &str = "profile-";
+
+/// One run of one operation.
+pub(super) struct Operation<'a> {
+    pub(super) root: &'a Root,
+    pub(super) intent: Intent,
+    pub(super) options: ProfileOptions,
+    pub(super) change: ProfileChange,
+    /// The homes that may refer to the name, where they are once any folder has moved.
+    pub(super) homes: Vec<Home>,
+    /// The gateway of the home that is being worked on.
+    pub(super) gateway: Option<gateway::Running>,
+    /// The multiplexer that agreed to let the profile go, though it may keep a descriptor.
+    pub(super) released_by: Option<u32>,
+    /// How the routes' files looked after we rewrote them.
+    pub(super) routes_stamp: Option<super::settle::Stamp>,
+    /// What a refusal is about, where the machine was told only that there is something.
+    pub(super) obstacle: Option<Error>,
+    journal: Option<Journal>,
+    last_error: LastError,
+}
+
+/// The profile operations in the journal.
+pub(super) fn unfinished(root: &Root) -> Result<Vec<Intent>> {
+    let names = Journal::names(root)?.into_iter().filter(|name| name.starts_with(ENTRY_PREFIX));
+    names.filter_map(|name| Journal::peek(root, &name).transpose()).collect()
+}
+
+impl<'a> Operation<'a> {
+    pub(super) fn new(root: &'a Root, intent: Intent, options: ProfileOptions) -> Self {
+        let path = root.place_of(intent.target().unwrap_or(intent.subject())).dir().into();
+        Self {
+            change: ProfileChange::new(&intent, path, options.dry_run),
+            root,
+            intent,
+            options,
+            homes: Vec::new(),
+            gateway: None,
+            released_by: None,
+            routes_stamp: None,
+            obstacle: None,
+            journal: None,
+            last_error: LastError::default(),
+        }
+    }
+
+    pub(super) fn run<M>(mut self, machine: M) -> Result<ProfileChange>
+    where
+        M: Machine<Outcome = Outcome>,
+        Self: World<M>,
+    {
+        let error = match statekeep_core::run(machine, &mut self) {
+            Outcome::Planned | Outcome::Done => return Ok(self.change),
+            Outcome::RowsLeft => {
+                self.change.retry = Some(command(&self.intent.remainder()));
+                return Ok(self.change);
+            }
+            Outcome::Refused(refusal) => self.explain(refusal),
+            Outcome::Failed(_) => extended(&self.last_error.take(), "every profile is as it was"),
+            Outcome::Unfinished(_) => {
+                let cause = self.obstacle.take().unwrap_or_else(|| self.last_error.take());
+                let hint = format!("{}: `{}` finishes it", cause.hint(), command(&self.intent));
+                extended(&cause, "the operation is unfinished").with_hint(hint)
+            }
+        };
+        Err(match self.change.stopped_gateway {
+            Some(pid) => extended(&error, &format!("its gateway, pid {pid}, was stopped")),
+            None => error,
+        })
+    }
+
+    /// Announces a step, does it, and answers the machine. Only a step that `can_stop` heeds a
+    /// cancellation: undoing and tidying up go on.
+    pub(super) fn step(
+        &mut self,
+        task: &str,
+        can_stop: bool,
+        work: impl FnOnce(&mut Self) -> Result<Reply>,
+    ) -> Reply {
+        let go_on = self.root.progress().report(task, 0, 0);
+        let result = if can_stop { go_on } else { Ok(()) }.and_then(|()| work(self));
+        result.unwrap_or_else(|error| Reply::Failed(self.last_error.keep(error)))
+    }
+
+    /// As [`Self::step`], for work with nothing to say but that it is done.
+    pub(super) fn act(&mut self, task: &str, work: impl FnOnce(&mut Self) -> Result<()>) -> Reply {
+        self.step(task, false, |this| work(this).map(|()| Reply::Done))
+    }
+
+    pub(super) fn lock(&mut self) -> Reply {
+        self.step("Waiting for the root's lock", true, |this| {
+            this.journal = Some(Journal::lock(this.root)?);
+            Ok(Reply::Done)
+        })
+    }
+
+    pub(super) fn record(&self, intent: &Intent) -> Result<()> {
+        self.locked()?.record(&self.entry_name(), intent)
+    }
+
+    pub(super) fn clear(&mut self) -> Reply {
+        self.act("Clearing the journal", |this| this.locked()?.clear(&this.entry_name()))
+    }
+
+    /// Tells a live multiplexer to look at the profiles again.
+    pub(super) fn announce(&mut self) -> Reply {
+        self.act("Telling the gateway", |this| {
+            if let Some(client) = gateway::find(this.root.dir()).and_then(|running| running.client)
+            {
+                // It rescans by itself in time, and this must not hide an earlier error.
+                let _ = client.rescan(this.intent.subject());
+            }
+            Ok(())
+        })
+    }
+
+    /// The folder of the name that the operation is about.
+    pub(super) fn subject_dir(&self) -> PathBuf {
+        self.root.place_of(self.intent.subject()).dir().into()
+    }
+
+    /// A survey of the names and the journal alone.
+    pub(super) fn survey(&mut self) -> Result<Survey> {
+        let standing = self.intent.standing(&unfinished(self.root)?);
+        self.change.resumed = matches!(standing, Standing::Begun | Standing::Moved);
+        let (subject, target) = (self.intent.subject(), self.intent.target());
+        self.homes = self.root.homes()?;
+        self.homes.retain(|home| home.name() != subject && Some(home.name()) != target);
+        self.homes.extend(target.map(|name| self.root.place_of(name)));
+        Ok(Survey {
+            subject: self.root.sight(subject)?,
+            target: target.map_or(Ok(Sighting::default()), |name| self.root.sight(name))?,
+            standing,
+            strangers: Holders::None,
+            collisions: false,
+            homes: self.homes.len(),
+        })
+    }
+
+    pub(super) fn absorb(&mut self, tally: Tally) {
+        self.change.references.extend(tally.references);
+        self.change.collisions.extend(tally.collisions);
+        self.change.receipts.extend(tally.receipts);
+        self.change.problems.extend(tally.errors);
+    }
+
+    fn locked(&self) -> Result<&Journal> {
+        self.journal
+            .as_ref()
+            .ok_or_else(|| Error::new(ErrorKind::Refused, "the root is not locked"))
+    }
+
+    fn entry_name(&self) -> String {
+        format!("{ENTRY_PREFIX}{}", self.intent.subject())
+    }
+
+    fn explain(&mut self, refusal: Refusal) -> Error {
+        let refuse =
+            |message: String, hint: &str| Error::new(ErrorKind::Refused, message).with_hint(hint);
+        let subject = self.intent.subject();
+        let wanted = self.intent.target().unwrap_or(subject);
+        match refusal {
+            Refusal::Default => refuse(
+                "the default profile is the Hermes root itself".into(),
+                match self.intent {
+                    Intent::Delete { .. } => "to remove everything, use `hermes uninstall`",
+                    _ => {
+                        "name another profile; `profile rename default X` sets only what it is shown as"
+                    }
+                },
+            ),
+            Refusal::Reserved => {
+                refuse(format!("the name {wanted} is reserved"), "choose another name")
+            }
+            Refusal::SameName => {
+                refuse(format!("both names are {subject}"), "give two different names")
+            }
+            Refusal::NoSubject => self.root.no_such_profile(subject),
+            Refusal::NoTarget => self.root.no_such_profile(wanted),
+            Refusal::Taken => refuse(
+                format!("{} already exists", self.change.path.display()),
+                "choose another name, or rename or delete that profile first",
+            ),
+            Refusal::StillLive => refuse(
+                format!("the profile {subject} still exists, and its rows are its own"),
+                "use `statekeep profile rename` or `statekeep profile delete`",
+            ),
+            Refusal::Blocked => {
+                let journal = unfinished(self.root).unwrap_or_default();
+                let other = journal.iter().find(|entry| self.intent.waits_for(entry));
+                refuse(
+                    format!("`{}` is unfinished", other.map(command).unwrap_or_default()),
+                    "run that command again first, or `statekeep doctor --fix`",
+                )
+            }
+            Refusal::Collision => {
+                let shown = self.change.collisions.iter().take(3).map(|collision| {
+                    format!("{} in {} {}", collision.key, collision.path.display(), collision.place)
+                });
+                let shown = shown.collect::<Vec<_>>().join("; ");
+                refuse(
+                    format!(
+                        "{} keys are already taken under {wanted}: {}",
+                        self.change.collisions.len(),
+                        shown.trim_end()
+                    ),
+                    "choose another name, or rename without --strict and settle them with \
+                     `statekeep profile migrate-identity --prefer`",
+                )
+            }
+            Refusal::InUse => extended(
+                &self.obstacle.take().unwrap_or_else(|| self.last_error.take()),
+                "nothing was moved",
+            ),
+        }
+    }
+}
+
+/// `error`, with what it means for the disk.
+fn extended(error: &Error, consequence: &str) -> Error {
+    Error::new(error.kind(), format!("{error}; {consequence}")).with_hint(error.hint())
+}
+
+impl World<Identity> for Operation<'_> {
+    fn perform(&mut self, effect: IdentityEffect) -> Reply {
+        match effect {
+            IdentityEffect::Lock => self.lock(),
+            IdentityEffect::Survey => self.step("Looking at the profiles", true, |this| {
+                let survey = this.survey()?;
+                if this.options.dry_run {
+                    let plan = this.plan(&this.homes);
+                    this.absorb(plan);
+                }
+                Ok(Reply::Surveyed(survey))
+            }),
+            IdentityEffect::Record => {
+                self.act("Recording the intent", |this| this.record(&this.intent))
+            }
+            IdentityEffect::Settle(effect) => self.settle(effect),
+            IdentityEffect::Clear => self.clear(),
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Performing the steps of a rename or a delete.
+
+use std::path::PathBuf;
+
+use statekeep_core::profile::{Folder, Reply, Retire, RetireEffect, Sighting, Survey};
+use statekeep_core::{Holders, World};
+
+use super::operation::Operation;
+use super::{Contents, alias, folder, meta, service};
+use crate::identity::Part;
+use crate::sys::{fs, holders};
+use crate::{ProfileName, Result, gateway};
+
+impl World<Retire> for Operation<'_> {
+    fn perform(&mut self, effect: RetireEffect) -> Reply {
+        use RetireEffect as E;
+        let (name, from, to) =
+            (self.intent.subject().clone(), self.subject_dir(), self.destination());
+        let tombstone = self.root.tombstone(&name);
+        match effect {
+            E::Lock => self.lock(),
+            E::Survey => self.step("Looking at the profiles", true, Self::first_survey),
+            E::Record => self.act("Recording the intent", |this| {
+                if this.intent.target().is_none() {
+                    // What an earlier delete left there would pass for this one's folder.
+                    fs::remove_tree(&to)?;
+                }
+                this.record(&this.intent)
+            }),
+            E::StopGateway => self.step("Stopping the gateway", true, |this| {
+                service::of(this.root, &name, &from).iter().for_each(service::Service::stop);
+                this.change.stopped_gateway =
+                    gateway::find(&from).map(|own| own.stop()).transpose()?;
+                Ok(Reply::Done)
+            }),
+            E::Tombstone => self.act("Writing the tombstone", |this| {
+                fs::create_dirs(this.root.dir(), fs::parent(&tombstone))?;
+                fs::write_atomic(&tombstone, b"deleted\n")
+            }),
+            E::Release => self.act("Asking the gateway to let go", |this| {
+                if let Some(client) = gateway::find(this.root.dir()).and_then(|it| it.client) {
+                    let agreed = client.rescan(&name).unwrap_or(false);
+                    this.released_by = client.pid.filter(|_| agreed);
+                }
+                Ok(())
+            }),
+            E::FindHolders => self.step("Looking for holders", true, |this| {
+                Ok(Reply::Held(this.holders_besides(&[this.released_by])))
+            }),
+            E::SweepTarget => self.act("Sweeping an empty folder", |_| folder::sweep(&to)),
+            E::Move => self.act("Moving the folder", |_| fs::rename(&from, &to)),
+            E::Resurvey => self.step("Looking at the profiles", false, |this| {
+                let resumed = this.change.resumed;
+                let survey = this.places();
+                this.change.resumed = resumed;
+                survey.map(Reply::Surveyed)
+            }),
+            E::RecordMoved => self.act("Recording the move", |this| {
+                fs::sync_dir(fs::parent(&from))?;
+                // From here the report tells what was done, not what was planned.
+                this.change.collisions.clear();
+                this.record(&this.intent.after_move())
+            }),
+            E::LiftTargetTombstone => self.act("Lifting the new name's tombstone", |this| {
+                this.intent
+                    .target()
+                    .map_or(Ok(()), |new| fs::remove_file(&this.root.tombstone(new)))
+            }),
+            E::NotePreviousName => {
+                self.act("Noting the old name", |_| meta::note_previous_name(&to, &name))
+            }
+            E::RemoveService => {
+                self.act("Removing the service", |this| this.remove_services(&name))
+            }
+            E::Repoint => self.act("Updating aliases", |this| this.repoint(&name)),
+            E::Settle(effect) => self.settle(effect),
+            E::Erase => self.act("Erasing the folder", |_| fs::remove_tree(&to)),
+            E::LookBack => self.step("Looking for late writes", false, |this| {
+                let seen = this.root.sight(&name)?;
+                if matches!(seen.folder, Folder::Stray | Folder::Profile) && seen.tombstone {
+                    let note = "a process wrote to it again; see `statekeep doctor`";
+                    this.change.notes.push(format!("{}: {note}", from.display()));
+                }
+                Ok(Reply::Seen(seen))
+            }),
+            E::SweepSubject => self.act("Sweeping an empty folder", |_| folder::sweep(&from)),
+            E::LiftTombstone => self.act("Lifting the tombstone", |_| fs::remove_file(&tombstone)),
+            E::Announce => self.announce(),
+            E::Remember => {
+                self.act("Recording what is left", |this| this.record(&this.intent.remainder()))
+            }
+            E::Clear => self.clear(),
+        }
+    }
+}
+
+impl Operation<'_> {
+    /// Where the folder goes: to its new name, or out of sight until it is erased.
+    fn destination(&self) -> PathBuf {
+        match self.intent.target() {
+            Some(new) => self.root.place_of(new).dir().into(),
+            None => {
+                self.subject_dir().with_file_name(format!(".{}.deleting", self.intent.subject()))
+            }
+        }
+    }
+
+    fn places(&mut self) -> Result<Survey> {
+        let mut survey = self.survey()?;
+        if self.intent.target().is_none() {
+            let is_aside = fs::exists(&self.destination())?;
+            let folder = if is_aside { Folder::Stray } else { Folder::Absent };
+            survey.target = Sighting { folder, tombstone: false };
+        }
+        Ok(survey)
+    }
+
+    fn first_survey(&mut self) -> Result<Reply> {
+        let mut survey = self.places()?;
+        let home = self.root.place_of(self.intent.subject());
+        let own = gateway::find(home.dir()).and_then(|own| own.pid());
+        let multiplexer = gateway::find(self.root.dir()).and_then(|it| it.client?.pid);
+        survey.strangers = self.holders_besides(&[own, multiplexer]);
+        self.describe(home.name())?;
+
+        let mut homes = self.homes.clone();
+        if self.intent.target().is_some() {
+            homes.push(home.clone());
+        } else {
+            self.change.contents = Some(Contents::of(&home));
+        }
+        if self.options.dry_run || self.options.strict {
+            let mut plan = self.plan(&homes);
+            survey.collisions = !plan.collisions.is_empty();
+            // A strict run cannot promise anything about a file that it could not read.
+            if let Some(error) = self.options.strict.then(|| plan.errors.pop()).flatten() {
+                return Err(error);
+            }
+            if !self.options.dry_run {
+                plan.references.clear();
+            }
+            self.absorb(plan);
+        }
+        Ok(Reply::Surveyed(survey))
+    }
+
+    /// Fills in what the report says beside the rows.
+    fn describe(&mut self, name: &ProfileName) -> Result<()> {
+        let dir = self.subject_dir();
+        if self.options.dry_run {
+            let (aliases, services) =
+                (alias::of(self.root, name)?, service::of(self.root, name, &dir));
+            self.change.aliases = aliases.into_iter().map(|alias| alias.path).collect();
+            self.change.services = services.into_iter().map(|service| service.path).collect();
+            self.change.stopped_gateway = gateway::find(&dir).and_then(|own| own.pid());
+        }
+        if let Some(unit) = service::system_wide(self.root, name) {
+            self.change.notes.push(format!(
+                "{}: as root, run `systemctl disable --now hermes-gateway-{name}` and remove it",
+                unit.display()
+            ));
+        }
+        if self.intent.target().is_some() {
+            let job = self.job(Part::All);
+            self.change.notes.extend(job.left_alone(self.root.dir()).chain(job.left_alone(&dir)));
+        } else if let Ok(target) = dir.read_link() {
+            let note = format!("the profile is a link; {} is not touched", target.display());
+            self.change.notes.push(note);
+        }
+        Ok(())
+    }
+
+    fn holders_besides(&mut self, excused: &[Option<u32>]) -> Holders {
+        let store = self.root.place_of(self.intent.subject()).store();
+        if !store.exists() {
+            return Holders::None;
+        }
+        let mut sighting = holders::of_store(&store);
+        sighting.seen.retain(|holder| !excused.contains(&Some(holder.pid)));
+        let holders = sighting.holders(self.root.assumes_stopped());
+        self.obstacle = (holders != Holders::None).then(|| sighting.in_use(&store));
+        holders
+    }
+
+    fn remove_services(&mut self, name: &ProfileName) -> Result<()> {
+        let Some(user_home) = self.root.user_home() else { return Ok(()) };
+        for service in service::of(self.root, name, &self.destination()) {
+            service.remove(user_home)?;
+            self.change.services.push(service.path);
+        }
+        match self.intent.target() {
+            Some(new) if !self.change.services.is_empty() => {
+                self.change.notes.push(format!(
+                    "install the new service with `hermes -p {new} gateway install`"
+                ));
+            }
+            Some(new) if self.change.stopped_gateway.is_some() => {
+                self.change
+                    .notes
+                    .push(format!("start its gateway again with `hermes -p {new} gateway run`"));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn repoint(&mut self, name: &ProfileName) -> Result<()> {
+        let heir = self.intent.target().cloned();
+        if self.root.chosen_name().as_ref() == Some(name) {
+            self.root.set_active(&heir.clone().unwrap_or_else(ProfileName::default_profile))?;
+        }
+        for alias in alias::of(self.root, name)? {
+            match &heir {
+                Some(new) => self.change.aliases.push(alias.repoint(new)?),
+                None if alias.is_plain() => {
+                    fs::remove_file(&alias.path)?;
+                    self.change.aliases.push(alias.path);
+                }
+                None => self.change.notes.push(format!(
+                    "{}: this script runs {name}, and is kept since it does more",
+                    alias.path.display()
+                )),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! The systemd unit, launchd agent or scheduled task that keeps a profile's gateway running.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::sys::fs;
+use crate::{ProfileName, Result, Root};
+
+const LIMIT: u64 = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[derive(Clone, Copy, Debug)]
+enum Supervisor {
+    Systemd,
+    Launchd,
+    TaskScheduler,
+}
+
+#[derive(Debug)]
+pub(super) struct Service {
+    pub(super) path: PathBuf,
+    supervisor: Supervisor,
+    label: String,
+}
+
+/// The user's services for `name`, whose folder is now at `folder`.
+pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Vec<Service> {
+    let Some(user_home) = root.user_home() else { return Vec::new() };
+    let moved_config = std::env::var_os("XDG_CONFIG_HOME")
+        .filter(|_| std::env::home_dir().as_deref() == Some(user_home))
+        .map(PathBuf::from);
+    let mut candidates = Vec::new();
+    let mut add = |supervisor, dir: PathBuf, label: String, extension: &str| {
+        candidates.push(Service {
+            path: dir.join(format!("{label}.{extension}")),
+            supervisor,
+            label,
+        });
+    };
+    for config in moved_config.into_iter().chain([user_home.join(".config")]) {
+        add(
+            Supervisor::Systemd,
+            config.join("systemd/user"),
+            format!("hermes-gateway-{name}"),
+            "service",
+        );
+    }
+    add(
+        Supervisor::Launchd,
+        user_home.join("Library/LaunchAgents"),
+        format!("ai.hermes.gateway-{name}"),
+        "plist",
+    );
+    add(
+        Supervisor::TaskScheduler,
+        folder.join("gateway-service"),
+        format!("Hermes_Gateway_{name}"),
+        "cmd",
+    );
+    candidates.dedup_by(|a, b| a.path == b.path);
+    candidates.retain(|service| is_for(root, name, &service.path));
+    candidates
+}
+
+/// A unit for all users, which only an administrator should remove.
+pub(super) fn system_wide(root: &Root, name: &ProfileName) -> Option<PathBuf> {
+    let unit = PathBuf::from(format!("/etc/systemd/system/hermes-gateway-{name}.service"));
+    is_for(root, name, &unit).then_some(unit)
+}
+
+/// Two roots with a profile of one name share a service name, so the file must say which it runs.
+fn is_for(root: &Root, name: &ProfileName, file: &Path) -> bool {
+    let Ok(Some(bytes)) = fs::read(file, LIMIT) else { return false };
+    let text = String::from_utf8_lossy(&bytes);
+    let linked = root.usual_dir().filter(|_| root.is_usual());
+    let mut homes = (linked.iter().map(PathBuf::as_path).chain([root.dir()]))
+        .map(|dir| dir.join("profiles").join(name.as_str()));
+    match text.contains("HERMES_HOME") {
+        true => homes.any(|home| text.contains(&*home.to_string_lossy())),
+        false => root.user_home_for(name).is_some(),
+    }
+}
+
+impl Service {
+    /// A supervisor that is missing or refuses is no error: what matters is whether the gateway
+    /// still runs, and that is looked at next.
+    pub(super) fn stop(&self) {
+        match self.supervisor {
+            Supervisor::Systemd => {
+                run(Command::new("systemctl").args(["--user", "stop", &self.label]))
+            }
+            Supervisor::Launchd => run(Command::new("launchctl").arg("unload").arg(&self.path)),
+            Supervisor::TaskScheduler => {
+                run(Command::new("schtasks").args(["/End", "/TN", &self.label]))
+            }
+        }
+    }
+
+    pub(super) fn remove(&self, user_home: &Path) -> Result<()> {
+        match self.supervisor {
+            Supervisor::Systemd => {
+                run(Command::new("systemctl").args(["--user", "disable", &self.label]))
+            }
+            Supervisor::Launchd => {}
+            Supervisor::TaskScheduler => {
+                run(Command::new("schtasks").args(["/Delete", "/F", "/TN", &self.label]));
+                let startup =
+                    user_home.join("AppData/Roaming/Microsoft/Windows/Start Menu/Programs/Startup");
+                fs::remove_file(&startup.join(format!("{}.vbs", self.label)))?;
+            }
+        }
+        fs::remove_file(&self.path)?;
+        if let Supervisor::Systemd = self.supervisor {
+            run(Command::new("systemctl").args(["--user", "daemon-reload"]));
+        }
+        Ok(())
+    }
+}
+
+fn run(command: &mut Command) {
+    let quiet = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let Ok(mut child) = quiet.spawn() else { return };
+    let started = Instant::now();
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let _ = child.kill();
+    let _ = child.wait();
+}
