@@ -1,1 +1,34 @@
-//! SQLite file formats.
+//! SQLite's file formats, read and written without SQLite: pages, records, overflow chains,
+//! freelists, WAL frames and FTS5 segments.
+//!
+//! Nothing here touches a file, and no input causes a panic, an endless loop or an allocation out
+//! of proportion to the input. Bytes come in through [`Bytes`], and pages through [`Pages`].
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod freelist;
+pub mod fts;
+pub mod header;
+pub mod page;
+mod page_set;
+pub mod record;
+pub mod salvage;
+mod source;
+pub mod tree;
+pub mod varint;
+pub mod wal;
+
+pub use header::{Geometry, Header};
+pub use page_set::PageSet;
+pub use source::{Bytes, Database, Pages};
+
+fn be16(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?).into())
+}
+
+fn be32(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}

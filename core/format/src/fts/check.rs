@@ -1,0 +1,210 @@
+//! Checking an index: that it is well formed, and that it says what its rows say.
+
+use alloc::vec::Vec;
+
+use super::reader::{LeafWatcher, Read, SegmentReader};
+use super::tokenizer::Token;
+use super::{Blocks, Fault, NEW_COLUMN, Oracle, Segment, Structure, Tokenizer, mix, skip_id};
+use crate::varint;
+
+/// A row of `%_idx`, which leads a search to the leaf where a term would be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Separator {
+    /// Above every term on earlier leaves, and at most the first on this one.
+    pub term: Vec<u8>,
+    /// The leaf.
+    pub page: u32,
+    /// Whether the leaf's last doclist has an index of its own.
+    pub has_skips: bool,
+}
+
+impl Separator {
+    /// From the row's `term` and `pgno`.
+    pub fn from_row(term: Vec<u8>, pgno: i64) -> Self {
+        Self { term, page: u32::try_from(pgno >> 1).unwrap_or(u32::MAX), has_skips: pgno & 1 == 1 }
+    }
+
+    /// The row's `pgno`.
+    pub fn pgno(&self) -> i64 {
+        i64::from(self.page) << 1 | i64::from(self.has_skips)
+    }
+}
+
+/// Checks one segment's layout: its terms, rowids and sizes, and all that leads a search to them.
+/// Positions are not decoded. `separators` are the segment's rows of `%_idx`, in order of term.
+pub fn verify<B: Blocks>(blocks: &B, segment: Segment, separators: &[Separator]) -> Read<(), B> {
+    if segment.first_page == 0 {
+        return Ok(());
+    }
+    let live = separators.iter().position(|row| row.page >= segment.first_page);
+    let live = &separators[live.unwrap_or(separators.len())..];
+    let landmarks = Landmarks { first_page: segment.first_page, ahead: live, rowids: Vec::new() };
+    let mut reader = SegmentReader::new(blocks, segment, landmarks);
+    while reader.next_term()? {
+        reader.skip_entries()?;
+    }
+    if !reader.watcher.ahead.is_empty() {
+        return Err(reader.fault());
+    }
+    let mut page = Vec::new();
+    for (index, separator) in live.iter().enumerate().filter(|(_, row)| row.has_skips) {
+        let end = live.get(index + 1).map_or(segment.last_page, |next| next.page);
+        let rowids = &reader.watcher.rowids;
+        let upto = |page| rowids.partition_point(|(leaf, _)| *leaf <= page);
+        let mut expected = &rowids[upto(separator.page)..upto(end)];
+        // Each page of the lowest level lists the first rowids of some more leaves.
+        for number in separator.page.. {
+            let id = skip_id(segment.id, 0, number);
+            page.clear();
+            blocks.read(id, &mut page).map_err(Fault::Unread)?;
+            expected = match_skips(&page, expected).ok_or(Fault::Malformed(id))?;
+            if expected.is_empty() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Landmarks<'a> {
+    first_page: u32,
+    ahead: &'a [Separator],
+    rowids: Vec<(u32, i64)>,
+}
+
+impl LeafWatcher for Landmarks<'_> {
+    fn first_term(&mut self, page: u32, previous: &[u8], term: &[u8]) -> bool {
+        match self.ahead.split_first() {
+            Some((row, rest)) if row.page == page => {
+                self.ahead = rest;
+                *row.term <= *term && (page == self.first_page || *previous < *row.term)
+            }
+            // A merge in progress rewrites the first leaf that it leaves, and adds no row for it.
+            _ => page == self.first_page && page > 1,
+        }
+    }
+
+    fn first_rowid(&mut self, page: u32, rowid: i64) {
+        self.rowids.push((page, rowid));
+    }
+}
+
+/// Matches one page of a doclist index with the start of `expected`, and returns the rest.
+fn match_skips<'a>(page: &[u8], mut expected: &'a [(u32, i64)]) -> Option<&'a [(u32, i64)]> {
+    let mut rest = page.get(1..)?;
+    let (mut leaf, mut rowid) = (varint::take(&mut rest)?, varint::take(&mut rest)? as i64);
+    loop {
+        let first = expected.split_off_first()?;
+        (u64::from(first.0) == leaf && first.1 == rowid).then_some(())?;
+        // A zero stands for a leaf on which no entry starts.
+        let Some(skipped) = rest.iter().position(|byte| *byte != 0) else { return Some(expected) };
+        rest = &rest[skipped..];
+        leaf += skipped as u64 + 1;
+        rowid = rowid.wrapping_add(varint::take(&mut rest)? as i64);
+    }
+}
+
+/// A checksum of a set of tokens with their rows, columns and positions, whatever their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Digest(u64);
+
+impl Digest {
+    /// Adds one column's text, and returns how many tokens it has.
+    pub fn add<O: Oracle>(
+        &mut self,
+        tokenizer: &mut Tokenizer<O>,
+        (rowid, column): (i64, u32),
+        text: &[u8],
+    ) -> Result<u32, O::Error> {
+        let (row, start) = (mix(rowid as u64), u64::from(column) << 32);
+        let (mut place, mut sum) = (start, self.0);
+        tokenizer.run(text, |token| {
+            sum = sum.wrapping_add(mix(token.key ^ row).wrapping_mul(weight(place)));
+            place += 1;
+        })?;
+        self.0 = sum;
+        Ok((place - start) as u32)
+    }
+
+    /// Adds the tokens of another digest.
+    pub fn absorb(&mut self, other: Self) {
+        self.0 = self.0.wrapping_add(other.0);
+    }
+
+    #[inline]
+    fn add_entry(&mut self, key: u64, rowid: i64, weights: u64) {
+        self.0 = self.0.wrapping_add(mix(key ^ mix(rowid as u64)).wrapping_mul(weights));
+    }
+}
+
+#[inline]
+fn weight(place: u64) -> u64 {
+    mix(place)
+}
+
+/// The sum of the weights of a list of positions.
+#[inline]
+fn weigh(mut positions: &[u8]) -> Option<u64> {
+    let (mut place, mut sum) = (0_u64, 0_u64);
+    while !positions.is_empty() {
+        let value = varint::take(&mut positions)?;
+        if value == u64::from(NEW_COLUMN) {
+            place = varint::take(&mut positions)? << 32;
+        } else {
+            place = place.wrapping_add(value.checked_sub(2)?);
+            sum = sum.wrapping_add(weight(place));
+        }
+    }
+    Some(sum)
+}
+
+/// The digest of everything that a search of the index could find.
+pub fn digest<B: Blocks>(blocks: &B, structure: &Structure) -> Read<Digest, B> {
+    let mut readers = Vec::new();
+    for segment in &structure.segments {
+        let mut reader = SegmentReader::new(blocks, *segment, ());
+        if reader.next_term()? {
+            readers.push(reader);
+        }
+    }
+    let (mut digest, mut tied, mut heads) = (Digest::default(), Vec::new(), Vec::new());
+    while let Some(term) = readers.iter().map(|reader| &reader.term).min() {
+        let key = Token::new(&term[1..]).key;
+        tied.clear();
+        tied.extend((0..readers.len()).filter(|index| readers[*index].term == *term));
+        if let [only] = tied[..] {
+            while let Some((rowid, weights)) = next_weighed(&mut readers[only])? {
+                digest.add_entry(key, rowid, weights);
+            }
+        } else {
+            for &index in &tied {
+                heads.extend(next_weighed(&mut readers[index])?.map(|entry| (entry, index)));
+            }
+            let mut counted = None;
+            // Of equal rowids this picks the first, which is the newest segment's.
+            while let Some(at) = (0..heads.len()).min_by_key(|at| heads[*at].0.0) {
+                let ((rowid, weights), index) = heads[at];
+                if counted.replace(rowid) != Some(rowid) {
+                    digest.add_entry(key, rowid, weights);
+                }
+                match next_weighed(&mut readers[index])? {
+                    Some(entry) => heads[at].0 = entry,
+                    None => drop(heads.remove(at)),
+                }
+            }
+        }
+        for &index in tied.iter().rev() {
+            if !readers[index].next_term()? {
+                readers.remove(index);
+            }
+        }
+    }
+    Ok(digest)
+}
+
+#[inline]
+fn next_weighed<B: Blocks>(reader: &mut SegmentReader<'_, B, ()>) -> Read<Option<(i64, u64)>, B> {
+    let Some((rowid, positions)) = reader.next_entry()? else { return Ok(None) };
+    let weights = weigh(positions).ok_or_else(|| reader.fault())?;
+    Ok(Some((rowid, weights)))
+}

@@ -1,0 +1,222 @@
+//! Inverting a batch of rows in memory.
+//!
+//! A run lists terms in order. Each is a length and its bytes, then a length and its doclist: for
+//! each row the step in rowid, twice the length of its positions, and the positions.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use super::tokenizer::Token;
+use super::{NEW_COLUMN, Oracle, Tokenizer, mix};
+use crate::varint;
+
+/// Gathers rows, and turns them into a run. It takes about 12 bytes of memory for each token.
+#[derive(Default)]
+pub struct RunBuilder {
+    terms: Terms,
+    /// The term of each token, in the order read.
+    tokens: Vec<u32>,
+    values: Vec<ValueSpan>,
+    /// For each token in order of term, its value's number and then its position.
+    sorted: Vec<u64>,
+}
+
+/// One column of one row.
+struct ValueSpan {
+    rowid: i64,
+    column: u32,
+    tokens: u32,
+}
+
+impl RunBuilder {
+    /// Adds one column's text, and returns how many tokens it has.
+    ///
+    /// Rowids must ascend, and columns within a row; a row may not be split between runs.
+    pub fn add<O: Oracle>(
+        &mut self,
+        tokenizer: &mut Tokenizer<O>,
+        (rowid, column): (i64, u32),
+        text: &[u8],
+    ) -> Result<u32, O::Error> {
+        let before = self.tokens.len();
+        let outcome = tokenizer.run(text, |token| self.tokens.push(self.terms.count(token)));
+        let tokens = (self.tokens.len() - before) as u32;
+        if tokens > 0 {
+            self.values.push(ValueSpan { rowid, column, tokens });
+        }
+        outcome.map(|()| tokens)
+    }
+
+    /// Roughly how many bytes the rows so far will need while they are sorted.
+    pub fn footprint(&self) -> usize {
+        self.tokens.len() * 12 + self.terms.counts.len() * 80 + self.terms.text.len()
+    }
+
+    /// Appends the run to `out`, and starts afresh.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        let order = self.terms.in_order();
+        // A counting sort: each term's count becomes the place of its next token.
+        let mut next = 0;
+        for &term in &order {
+            next += core::mem::replace(&mut self.terms.counts[term as usize], next);
+        }
+        self.sorted.resize(self.tokens.len(), 0);
+        let mut rest = &self.tokens[..];
+        for (number, value) in (0_u64..).zip(&self.values) {
+            let own;
+            (own, rest) = rest.split_at(value.tokens as usize);
+            for (position, &term) in (number << 32..).zip(own) {
+                let place = &mut self.terms.counts[term as usize];
+                self.sorted[*place as usize] = position;
+                *place += 1;
+            }
+        }
+
+        let (mut start, mut doclist) = (0, Vec::new());
+        for &term in &order {
+            let end = self.terms.counts[term as usize] as usize;
+            doclist.clear();
+            self.encode(&self.sorted[start..end], &mut doclist);
+            for part in [self.terms.bytes(term), &doclist] {
+                varint::push(out, part.len() as u64);
+                out.extend_from_slice(part);
+            }
+            start = end;
+        }
+        self.terms.clear();
+        self.tokens.clear();
+        self.values.clear();
+    }
+
+    fn encode(&self, hits: &[u64], out: &mut Vec<u8>) {
+        let (mut rowid, mut size_at, mut previous) = (None, 0, u64::MAX);
+        for &hit in hits {
+            if hit >> 32 != previous >> 32 {
+                let value = &self.values[(hit >> 32) as usize];
+                if rowid != Some(value.rowid) {
+                    if rowid.is_some() {
+                        close_entry(out, size_at);
+                    }
+                    varint::push(out, value.rowid.wrapping_sub(rowid.unwrap_or(0)) as u64);
+                    (rowid, size_at) = (Some(value.rowid), out.len());
+                    out.push(0);
+                }
+                if value.column != 0 {
+                    out.push(NEW_COLUMN);
+                    varint::push(out, value.column.into());
+                }
+                previous = hit >> 32 << 32;
+            }
+            varint::push(out, hit - previous + 2);
+            previous = hit;
+        }
+        close_entry(out, size_at);
+    }
+}
+
+/// Writes the size of an entry's positions into the byte left for it, which is seldom too small.
+#[inline]
+fn close_entry(out: &mut Vec<u8>, size_at: usize) {
+    let size = 2 * (out.len() - size_at - 1) as u64;
+    if size < 0x80 {
+        out[size_at] = size as u8;
+    } else {
+        let end = out.len();
+        varint::push(out, size);
+        let length = out.len() - end;
+        out[size_at + 1..].rotate_right(length);
+        out.remove(size_at);
+    }
+}
+
+/// The distinct terms, numbered from 0 in the order first seen.
+struct Terms {
+    /// An open-addressed table, at most half full.
+    slots: Vec<Slot>,
+    counts: Vec<u32>,
+    text: Vec<u8>,
+    /// Where each term starts in `text`, and then where the last one ends.
+    starts: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    key: u64,
+    term: u32,
+}
+
+const VACANT: Slot = Slot { key: 0, term: u32::MAX };
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self { slots: vec![VACANT; 1024], counts: Vec::new(), text: Vec::new(), starts: vec![0] }
+    }
+}
+
+impl Terms {
+    /// Counts one token, and returns its term's number.
+    #[inline]
+    fn count(&mut self, token: Token<'_>) -> u32 {
+        let mut at = mix(token.key) as usize;
+        loop {
+            at &= self.slots.len() - 1;
+            let Slot { key, term } = self.slots[at];
+            if term == VACANT.term {
+                return self.add(at, token);
+            }
+            if key == token.key && (token.long.is_empty() || self.bytes(term) == token.long) {
+                self.counts[term as usize] += 1;
+                return term;
+            }
+            at += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, at: usize, token: Token<'_>) -> u32 {
+        let term = self.counts.len() as u32;
+        self.slots[at] = Slot { key: token.key, term };
+        self.counts.push(1);
+        token.append_to(&mut self.text);
+        self.starts.push(self.text.len());
+        if self.counts.len() * 2 > self.slots.len() {
+            let mut slots = vec![VACANT; self.slots.len() * 2];
+            let mask = slots.len() - 1;
+            for slot in self.slots.iter().filter(|slot| slot.term != VACANT.term) {
+                let mut at = mix(slot.key) as usize & mask;
+                while slots[at].term != VACANT.term {
+                    at = (at + 1) & mask;
+                }
+                slots[at] = *slot;
+            }
+            self.slots = slots;
+        }
+        term
+    }
+
+    fn bytes(&self, term: u32) -> &[u8] {
+        &self.text[self.starts[term as usize]..self.starts[term as usize + 1]]
+    }
+
+    fn in_order(&self) -> Vec<u32> {
+        let prefixed = (0..self.counts.len() as u32).map(|term| (prefix(self.bytes(term)), term));
+        let mut order: Vec<_> = prefixed.collect();
+        order.sort_unstable_by_key(|entry| entry.0);
+        for ties in order.chunk_by_mut(|a, b| a.0 == b.0) {
+            ties.sort_unstable_by_key(|entry| self.bytes(entry.1));
+        }
+        order.into_iter().map(|entry| entry.1).collect()
+    }
+
+    fn clear(&mut self) {
+        self.slots.fill(VACANT);
+        self.counts.clear();
+        self.text.clear();
+        self.starts.truncate(1);
+    }
+}
+
+/// A number that sorts as a term's first eight bytes do.
+pub(super) fn prefix(term: &[u8]) -> u64 {
+    term.iter().zip((0..8).rev()).fold(0, |all, (byte, at)| all | u64::from(*byte) << (8 * at))
+}
