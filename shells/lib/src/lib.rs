@@ -11,6 +11,7 @@ mod journal;
 mod profile;
 mod progress;
 mod root;
+mod salvage;
 mod sqlite;
 mod sys;
 mod versioned;
@@ -26,6 +27,7 @@ pub use profile::{
 pub use progress::{Progress, ProgressEvent};
 pub use root::{Home, Root};
 pub use rusqlite;
+pub use salvage::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
 pub use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
 pub use statekeep_core::profile::{
     InvalidKey, InvalidName, Lifecycle, ProfileName, Route, RouteCollision, RoutingIndex,

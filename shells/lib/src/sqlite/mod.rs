@@ -1,5 +1,6 @@
 //! Ways of opening SQLite files that harm neither them nor their other users.
 
+mod image;
 mod raw;
 mod schema;
 
@@ -11,6 +12,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
 
+pub(crate) use image::{Image, ImagePages};
 pub(crate) use raw::RawFile;
 pub(crate) use schema::{SchemaObject, columns, has_table, quote, schema};
 

@@ -1,0 +1,119 @@
+//! The new store's frame: settings and tables before the rows, and derived objects after.
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::catalog::is_search;
+use super::survey::Survey;
+use super::table::{KEPT_SEQUENCES, SEQUENCES};
+use crate::sqlite::{self, SchemaObject};
+use crate::{Error, ErrorKind, Progress, Result};
+
+/// Opens the one transaction in which the store is written, and makes its tables.
+pub(super) fn begin(db: &Connection, survey: &Survey) -> Result<()> {
+    let header = &survey.header;
+    let vacuum = u8::from(header.largest_root > 0) * (1 + u8::from(header.incremental_vacuum));
+    // Nobody sees the file before it is whole and synced, so it needs no journal on disk.
+    db.execute_batch(&format!(
+        "PRAGMA page_size = {}; PRAGMA auto_vacuum = {vacuum}; PRAGMA journal_mode = MEMORY;
+         PRAGMA synchronous = OFF; PRAGMA cache_size = -16384; BEGIN;
+         CREATE TABLE {KEPT_SEQUENCES}(name TEXT NOT NULL, seq INTEGER NOT NULL);",
+        header.geometry.page_size()
+    ))?;
+    for found in survey.tables.iter().filter(|found| found.table.name != SEQUENCES) {
+        db.execute(&found.table.sql, [])?;
+    }
+    // Made before the rows, these keep out a stale copy or a snapshot's row that would break them.
+    for object in survey.objects.iter().filter(|object| is_unique_index(object)) {
+        make(db, object)?;
+    }
+    Ok(())
+}
+
+/// Raises each AUTOINCREMENT sequence to the highest that any source had, so that no id is used
+/// twice. Returns the sequence of `messages`, if the damaged file itself still had it.
+pub(super) fn restore_sequences(db: &Connection, survey: &Survey) -> Result<Option<i64>> {
+    if !sqlite::has_table(db, SEQUENCES)? {
+        return Ok(None);
+    }
+    db.execute_batch(&format!(
+        "INSERT INTO {KEPT_SEQUENCES} SELECT name, seq FROM sqlite_sequence;
+         DELETE FROM sqlite_sequence;
+         INSERT INTO sqlite_sequence SELECT name, max(seq) FROM {KEPT_SEQUENCES}
+         WHERE typeof(seq) = 'integer' AND name IN (SELECT name FROM sqlite_master) GROUP BY name;"
+    ))?;
+    let own = survey.tables.iter().find(|found| found.table.name == SEQUENCES);
+    if !own.is_some_and(|found| found.tree.is_sound() && found.tree.entries > 0) {
+        return Ok(None);
+    }
+    let query = "SELECT seq FROM sqlite_sequence WHERE name = 'messages'";
+    Ok(db.query_row(query, [], |row| row.get(0)).optional()?)
+}
+
+/// Makes indexes, views, triggers and search, and closes the store. Returns what could not be made.
+pub(super) fn end(db: Connection, survey: &Survey, progress: &Progress) -> Result<Vec<String>> {
+    let mut skipped = Vec::new();
+    let derived = |object: &&SchemaObject| {
+        !object.is_stored_table() && !is_search(object) && !object.name.starts_with("sqlite_")
+    };
+    let objects = Vec::from_iter(survey.objects.iter().filter(derived));
+    for (done, object) in objects.iter().enumerate() {
+        progress.report("Making indexes", done as u64, objects.len() as u64)?;
+        if !make(&db, object)? {
+            skipped.push(object.name.clone());
+        }
+    }
+    let header = &survey.header;
+    let id =
+        if header.application_id == 0 { application_id(&db) } else { header.application_id as i32 };
+    db.pragma_update(None, "application_id", id)?;
+    db.pragma_update(None, "user_version", header.user_version as i32)?;
+    db.execute_batch("COMMIT")?;
+    make_search(&db, survey, progress)?;
+    if header.wal {
+        db.execute_batch("PRAGMA journal_mode = WAL")?;
+    }
+    db.close().map_err(|(_, error)| error)?;
+    Ok(skipped)
+}
+
+fn make_search(db: &Connection, survey: &Survey, _progress: &Progress) -> Result<()> {
+    for object in survey.objects.iter().filter(|o| is_search(o) && !o.is_stored_table()) {
+        make(db, object)?;
+    }
+    Ok(())
+}
+
+/// The `application_id` that Hermes derives from the store's generation; 0 if it has none.
+pub(super) fn application_id(db: &Connection) -> i32 {
+    let query = "SELECT substr(value, 1, 8) FROM state_meta WHERE key = 'db_file_generation'";
+    let digits = db.query_row(query, [], |row| row.get::<_, String>(0)).unwrap_or_default();
+    u32::from_str_radix(&digits, 16).map_or(0, |id| (id & 0x7fff_ffff) as i32)
+}
+
+fn is_unique_index(object: &SchemaObject) -> bool {
+    object.sql.starts_with("CREATE UNIQUE INDEX")
+}
+
+/// Makes an object unless it is there. False if its text is damaged, or names what is gone.
+fn make(db: &Connection, object: &SchemaObject) -> Result<bool> {
+    let exists = "SELECT 1 FROM sqlite_master WHERE type = ? AND name = ?";
+    if db.prepare_cached(exists)?.exists([&object.kind, &object.name])? {
+        return Ok(true);
+    }
+    let Some(kind) = object.sql.strip_prefix("CREATE ").filter(|rest| !rest.starts_with("TABLE"))
+    else {
+        return Ok(false);
+    };
+    if kind.starts_with("VIRTUAL TABLE") && !is_search(object) {
+        // Its own tables were copied like any others, and its module may be one that we lack.
+        db.execute_batch("PRAGMA writable_schema = ON")?;
+        let declare = "INSERT INTO sqlite_master VALUES ('table', ?1, ?1, 0, ?2)";
+        db.execute(declare, [&object.name, &object.sql])?;
+        db.execute_batch("PRAGMA writable_schema = RESET")?;
+        return Ok(true);
+    }
+    match db.execute(&object.sql, []).map_err(Error::from) {
+        Err(error) if error.kind() == ErrorKind::Sql => Ok(false),
+        other => other.map(|_| true),
+    }
+}

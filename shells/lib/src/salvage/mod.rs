@@ -1,0 +1,185 @@
+//! Copying every row that still exists from a damaged store into a new one.
+//!
+//! [`survey`] finds which pages hold which table's rows, [`copy`] writes them, [`fill`] adds from
+//! a snapshot what the damage took, [`loss`] counts what is still missing, and [`finish`] makes the
+//! derived objects anew. The rules for what counts are in [`statekeep_format::salvage`].
+
+mod adopt;
+mod catalog;
+mod copy;
+mod fill;
+mod finish;
+mod known;
+mod loss;
+mod marks;
+mod mend;
+mod report;
+mod survey;
+mod table;
+mod witness;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rusqlite::Connection;
+use statekeep_format::Header;
+
+pub(crate) use marks::{PARTIAL_MARK, PLACEHOLDER_SOURCE, is_partial};
+pub(crate) use mend::mend;
+pub use report::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
+
+use self::survey::Survey;
+use crate::error::At;
+use crate::sqlite::{self, Image, ImagePages, RawFile};
+use crate::sys::fs;
+use crate::{Error, ErrorKind, Progress, Result};
+
+/// Sound stores that can make up for what a damaged one has lost.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Donors {
+    /// Stores whose table definitions may be this one's, likeliest first.
+    pub(crate) schemas: Vec<PathBuf>,
+    /// An older copy of this very store, to fill holes from.
+    pub(crate) rows: Option<PathBuf>,
+}
+
+/// Writes a new store at `output`, which must not exist, from what is left of `source`.
+///
+/// `source` and its sidecars are only read. On failure, or if `source` holds nothing, no `output`
+/// is left.
+pub(crate) fn salvage(
+    source: &Path,
+    output: &Path,
+    donors: &Donors,
+    progress: &Progress,
+) -> Result<Salvaged> {
+    if !source.metadata().at(source)?.is_file() {
+        return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(source));
+    }
+    for suffix in ["", "-wal", "-journal"] {
+        let taken = fs::suffixed(output, suffix);
+        if fs::exists(&taken)? {
+            let error = Error::new(ErrorKind::Refused, "it exists, and salvage overwrites nothing");
+            return Err(error.with_hint("choose another name for the output").at(&taken));
+        }
+    }
+    fs::require_space(fs::parent(output), fs::size(source)?)?;
+    let source = sqlite::real_path(source);
+    let recovered = roll_back_copy(&source, output)?;
+    let source = recovered.as_ref().map_or(source, |dir| dir.path().join("store"));
+
+    let stillness = Stillness::hold(&source)?;
+    let image = Image::open(&source)?;
+    let Some(geometry) = image.infer_geometry()? else { return Ok(Salvaged::nothing()) };
+    let opening = image.opening()?;
+    let header = Header::parse(&opening).filter(|header| header.geometry == geometry);
+    let header = header.or_else(|| Header::remains(&opening, geometry));
+    if header.is_some_and(|header| !header.utf8) {
+        let error = Error::new(ErrorKind::Refused, "its text is UTF-16, which Hermes never writes");
+        return Err(error.with_hint("check that this is the right file").at(&source));
+    }
+    let pages = image.pages(geometry);
+    let survey = Survey::take(&pages, header, donors, progress)?;
+    if survey.found_nothing() {
+        return Ok(Salvaged::nothing());
+    }
+
+    let db = sqlite::create(output)?;
+    let report = write(db, &pages, survey, donors, progress).at(output).and_then(|report| {
+        stillness.confirm(&source, &image)?;
+        fs::private().write(true).open(output).and_then(|file| file.sync_all()).at(output)?;
+        fs::sync_dir(fs::parent(output))?;
+        Ok(report)
+    });
+    if report.is_err() {
+        for suffix in [""].into_iter().chain(sqlite::SIDECARS) {
+            let _ = fs::remove_file(&fs::suffixed(output, suffix));
+        }
+    }
+    report
+}
+
+fn write(
+    mut db: Connection,
+    pages: &ImagePages<'_>,
+    mut survey: Survey,
+    donors: &Donors,
+    progress: &Progress,
+) -> Result<Salvaged> {
+    progress.watch(&mut db)?;
+    let mut report = Salvaged::default();
+    finish::begin(&db, &survey)?;
+    let mut tallies = copy::copy_all(&db, pages, &mut survey, progress)?;
+    report.unplaced_rows = copy::set_aside_strays(&db, pages, &mut survey)?;
+    if let Some(snapshot) = &donors.rows {
+        report.snapshot_error = fill::fill(&db, pages, &survey, snapshot, &mut tallies, progress)?;
+    }
+    let last_id = finish::restore_sequences(&db, &survey)?;
+    loss::account(&db, pages, &survey, &tallies, last_id, &mut report)?;
+    report.tables_may_be_missing = survey.tables_may_be_missing;
+    report.unconfirmed_rows = tallies.iter().map(|tally| tally.unconfirmed).sum();
+    report.skipped_objects = finish::end(db, &survey, progress)?;
+    Ok(report)
+}
+
+/// With a rollback journal beside it, the file may hold half a transaction. SQLite undoes that, on
+/// a copy of the pair.
+fn roll_back_copy(source: &Path, output: &Path) -> Result<Option<tempfile::TempDir>> {
+    if fs::size(&fs::suffixed(source, "-journal"))? == 0 || fs::size(source)? == 0 {
+        return Ok(None);
+    }
+    let folder = fs::parent(output);
+    let dir = tempfile::Builder::new().prefix(".statekeep-").tempdir_in(folder).at(folder)?;
+    let (copy, mut buffer) = (dir.path().join("store"), vec![0; 1 << 20]);
+    for suffix in ["", "-journal"] {
+        let from = RawFile::open(&fs::suffixed(source, suffix))?;
+        let (size, mut to) = (from.size()?, fs::create_file(&fs::suffixed(&copy, suffix))?);
+        for offset in (0..size).step_by(buffer.len()) {
+            let chunk = &mut buffer[..(size - offset).min(1 << 20) as usize];
+            from.read_at(offset, chunk)?;
+            std::io::Write::write_all(&mut to, chunk).at(&copy)?;
+        }
+    }
+    // The first read plays the journal back, whether or not it then finds the file damaged.
+    match sqlite::open_private(&copy)?.query_row("PRAGMA schema_version", [], |_| Ok(())).at(&copy)
+    {
+        Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
+        _ => Ok(Some(dir)),
+    }
+}
+
+/// How we know that the pages read all belong to one commit.
+enum Stillness {
+    /// A read transaction keeps checkpoints from changing them.
+    Pinned(#[expect(dead_code, reason = "held for its lock")] Connection),
+    /// The file's length and time, which must be the same afterwards.
+    Watched(u64, Option<SystemTime>),
+}
+
+impl Stillness {
+    fn hold(source: &Path) -> Result<Self> {
+        // Without `-shm` nobody has it open in WAL mode, and opening it would make sidecars.
+        if fs::exists(&fs::suffixed(source, "-shm"))?
+            && let Ok(db) = sqlite::open_read_only(source)
+            && db.execute_batch("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version").is_ok()
+        {
+            return Ok(Self::Pinned(db));
+        }
+        let found = source.metadata().at(source)?;
+        Ok(Self::Watched(found.len(), found.modified().ok()))
+    }
+
+    fn confirm(&self, source: &Path, image: &Image) -> Result<()> {
+        let found = source.metadata().at(source)?;
+        let changed = match self {
+            Self::Pinned(_) => false,
+            Self::Watched(size, time) => (*size, *time) != (found.len(), found.modified().ok()),
+        };
+        if changed || image.wal_restarted()? {
+            return Err(
+                Error::new(ErrorKind::Busy, "it changed while it was being read").at(source)
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! Finding which pages of a damaged file hold which table's rows.
+
+use std::collections::HashMap;
+
+use statekeep_format::page::{Page, TreeKind};
+use statekeep_format::salvage::{Orphans, Payloads};
+use statekeep_format::tree::{self, Chains, Tree};
+use statekeep_format::{Header, PageSet, Pages, header};
+
+use super::catalog::{self, Catalog, is_search};
+use super::table::{SEQUENCES, Table};
+use super::{Definition, Donors, adopt};
+use crate::sqlite::{ImagePages, SchemaObject};
+use crate::{Progress, Result};
+
+/// One table, and where its rows are.
+#[derive(Debug)]
+pub(super) struct Found {
+    pub(super) table: Table,
+    /// Its root page; or, when that is not known, the top of each orphaned tree of its shape.
+    pub(super) roots: Vec<u32>,
+    pub(super) roots_are_orphans: bool,
+    pub(super) tree: Tree,
+    /// The orphaned leaves that it has claimed.
+    pub(super) leaves: Vec<u32>,
+}
+
+impl Found {
+    /// Whether rows may have been missed.
+    pub(super) fn has_holes(&self) -> bool {
+        !self.tree.lost.is_empty()
+            || (self.table.kind == TreeKind::Index && !self.tree.bad_pages.is_empty())
+    }
+}
+
+/// All that is known of a file before a row is copied.
+#[derive(Debug)]
+pub(super) struct Survey {
+    /// The file's header, or the best guess at it.
+    pub(super) header: Header,
+    /// The file's own objects, then any that a donor supplied.
+    pub(super) objects: Vec<SchemaObject>,
+    pub(super) tables: Vec<Found>,
+    /// The walk of each tree that is not copied, by root page.
+    pub(super) derived: HashMap<u32, Tree>,
+    /// Whether an orphan is certainly no free page.
+    pub(super) free_pages_known: bool,
+    /// Orphaned leaves of some table whose definition is lost.
+    pub(super) strays: Vec<u32>,
+    pub(super) tables_may_be_missing: bool,
+    pub(super) payloads: Payloads,
+}
+
+impl Survey {
+    pub(super) fn take(
+        pages: &ImagePages<'_>,
+        header: Option<Header>,
+        donors: &Donors,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let geometry = pages.geometry();
+        let mut taken = PageSet::new(pages.count());
+        let has_maps = header::is_pointer_map(pages.read(2, &mut [0; 5])?);
+        let guess = Header { largest_root: has_maps.into(), ..Header::new(geometry) };
+        let assumed = header.unwrap_or(guess);
+        let maps = geometry.pointer_maps(if assumed.largest_root > 0 { pages.count() } else { 0 });
+        for page in maps.chain([geometry.lock_page()]) {
+            taken.insert(page);
+        }
+
+        let catalog = Catalog::recover(pages, header, &mut taken)?;
+        let mut survey = Self {
+            header: assumed,
+            objects: catalog.objects,
+            tables: Vec::new(),
+            derived: HashMap::new(),
+            free_pages_known: false,
+            strays: Vec::new(),
+            tables_may_be_missing: false,
+            payloads: Payloads::new(pages),
+        };
+        let undefined = survey.walk_trees(pages, &mut taken, progress)?;
+        survey.free_pages_known = catalog::take_free_pages(pages, header, &mut taken)?;
+        let orphans = Orphans::find(pages, &mut taken)?;
+        progress.check()?;
+
+        let schema_is_whole = catalog.complete && undefined.is_empty();
+        let mut adopted = PageSet::new(pages.count());
+        if !schema_is_whole {
+            let cut = assumed.page_count.is_some_and(|count| count > pages.count());
+            survey.tables_may_be_missing = cut || has_wreckage(pages, &taken, &catalog.bad_pages)?;
+            adopt::adopt(&mut survey, pages, &orphans, &undefined, donors, &mut adopted)?;
+        }
+        for leaf in orphans.table_leaves().filter(|leaf| !adopted.contains(*leaf)) {
+            if !survey.claim(pages, leaf)? && !schema_is_whole {
+                survey.strays.push(leaf);
+            }
+        }
+        let mut trees =
+            survey.tables.iter().map(|found| &found.tree).chain(survey.derived.values());
+        if schema_is_whole && survey.free_pages_known && trees.all(|t| t.bad_pages.is_empty()) {
+            survey.payloads = Payloads::with_loose_chains(pages, &taken)?;
+        }
+        // Messages last: whether an old one is wanted depends on whether its session is still there.
+        survey.tables.sort_by_key(|found| found.table.name == "messages");
+        Ok(survey)
+    }
+
+    pub(super) fn found_nothing(&self) -> bool {
+        let is_bare = |found: &Found| {
+            found.table.definition != Definition::File
+                && found.tree.entries == 0
+                && found.leaves.is_empty()
+        };
+        self.strays.is_empty() && self.tables.iter().all(is_bare)
+    }
+
+    /// Walks every tree that the schema names. Returns the tables whose definition is unreadable.
+    fn walk_trees(
+        &mut self,
+        pages: &ImagePages<'_>,
+        taken: &mut PageSet,
+        progress: &Progress,
+    ) -> Result<Vec<SchemaObject>> {
+        let is_copied = |object: &SchemaObject| {
+            let internal = object.name.starts_with("sqlite_") && object.name != SEQUENCES;
+            object.kind == "table" && !internal && !is_search(object)
+        };
+        // Real tables go first, so that a stray pointer in an index cannot take a page of theirs.
+        let mut stored: Vec<_> = self.objects.iter().filter(|o| o.root_page != 0).collect();
+        stored.sort_by_key(|object| !is_copied(object));
+        let mut undefined = Vec::new();
+        for (done, object) in stored.iter().enumerate() {
+            progress.report("Mapping the damage", done as u64, stored.len() as u64)?;
+            let define = || Table::define(&object.name, &object.sql, Definition::File);
+            let table = is_copied(object).then(define).flatten();
+            if is_copied(object) && table.is_none() {
+                undefined.push((*object).clone());
+                continue;
+            }
+            let keyed = object.kind == "index" || object.sql.ends_with("WITHOUT ROWID");
+            let usual = if keyed { TreeKind::Index } else { TreeKind::Table };
+            let root = (object.root_page, table.as_ref().map_or(usual, |table| table.kind));
+            let tree = tree::walk(pages, root, Chains::Follow, taken, &mut |_| progress.check())?;
+            match table {
+                Some(table) => {
+                    let (roots, leaves) = (vec![root.0], Vec::new());
+                    self.tables.push(Found {
+                        table,
+                        roots,
+                        roots_are_orphans: false,
+                        tree,
+                        leaves,
+                    });
+                }
+                None => drop(self.derived.insert(root.0, tree)),
+            }
+        }
+        Ok(undefined)
+    }
+
+    /// Gives an orphaned leaf to the table that it belongs to. False if there is none.
+    fn claim(&mut self, pages: &ImagePages<'_>, number: u32) -> Result<bool> {
+        let mut buffer = vec![0; pages.geometry().usable()];
+        let leaf = Page::parse(number, pages.read(number, &mut buffer)?, pages.geometry());
+        let Some((leaf, first)) = leaf.and_then(|leaf| Some((leaf, leaf.sound_cells().next()?)))
+        else {
+            return Ok(true);
+        };
+        let mut wanting: Vec<_> = self.tables.iter_mut().filter(|t| t.has_holes()).collect();
+        wanting.sort_by_key(|found| found.table.unlikeness(first.local));
+        let owner = Orphans::owner(number, leaf, wanting.iter().map(|t| (&t.table.shape, &t.tree)));
+        Ok(owner.map(|index| wanting[index].leaves.push(number)).is_some())
+    }
+}
+
+/// Whether any page that nothing accounts for, other than the schema's, has been destroyed.
+fn has_wreckage(pages: &ImagePages<'_>, taken: &PageSet, schema_pages: &[u32]) -> Result<bool> {
+    let mut buffer = vec![0; pages.geometry().usable()];
+    for page in taken.absent().filter(|page| !schema_pages.contains(page)) {
+        // The overflow of a lost schema row is loose, but starts with a link like any other.
+        let bytes = pages.read(page, &mut buffer)?;
+        let link = bytes.first_chunk().map_or(u32::MAX, |link| u32::from_be_bytes(*link));
+        if link > pages.count() || bytes.iter().all(|byte| *byte == 0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

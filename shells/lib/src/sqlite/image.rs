@@ -1,0 +1,108 @@
+//! A store's pages, read without SQLite: the file, seen through the commits in its WAL.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use statekeep_format::wal::{self, WalIndex};
+use statekeep_format::{Bytes, Database, Geometry, Header, header};
+
+use super::{RawFile, real_path};
+use crate::sys::fs;
+use crate::{Error, Result};
+
+/// The pages of an [`Image`].
+pub(crate) type ImagePages<'a> = Database<'a, &'a Extent>;
+
+/// A file, up to the length that it had when it was opened.
+#[derive(Debug)]
+pub(crate) struct Extent {
+    file: RawFile,
+    size: u64,
+}
+
+impl Extent {
+    fn open(path: &Path) -> Result<Self> {
+        let file = RawFile::open(path)?;
+        Ok(Self { size: file.size()?, file })
+    }
+}
+
+impl Bytes for &Extent {
+    type Error = Error;
+
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.file.read_at(offset, buffer)
+    }
+}
+
+/// A store as of one commit.
+///
+/// Beside a writer it stays so only while a read transaction that began earlier keeps checkpoints
+/// from passing that commit, and until [`Image::wal_restarted`].
+#[derive(Debug)]
+pub(crate) struct Image {
+    path: PathBuf,
+    file: Extent,
+    wal: Option<(Extent, Arc<WalIndex>)>,
+    wal_header: [u8; wal::HEADER_LENGTH],
+}
+
+impl Image {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let path = real_path(path);
+        let (wal_path, mut wal, mut wal_header) = (fs::suffixed(&path, "-wal"), None, [0; _]);
+        if fs::size(&wal_path)? > 0 {
+            let log = Extent::open(&wal_path)?;
+            (&log).read_at(0, &mut wal_header)?;
+            wal = WalIndex::scan(&&log)?.map(|index| (log, Arc::new(index)));
+        }
+        Ok(Self { file: Extent::open(&path)?, path, wal, wal_header })
+    }
+
+    /// The same commit through new descriptors, for another thread.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        let again = |path: &Path, like: &Extent| {
+            RawFile::open(path).map(|file| Extent { file, size: like.size })
+        };
+        let wal = match &self.wal {
+            Some((log, index)) => {
+                Some((again(&fs::suffixed(&self.path, "-wal"), log)?, Arc::clone(index)))
+            }
+            None => None,
+        };
+        let file = again(&self.path, &self.file)?;
+        Ok(Self { path: self.path.clone(), file, wal, wal_header: self.wal_header })
+    }
+
+    pub(crate) fn pages(&self, geometry: Geometry) -> ImagePages<'_> {
+        let wal = self.wal.as_ref().map(|(log, index)| (log, &**index));
+        Database::new(&self.file, geometry, wal)
+    }
+
+    /// The first bytes of the newest page 1.
+    pub(crate) fn opening(&self) -> Result<[u8; header::LENGTH]> {
+        let logged = self.wal.as_ref().and_then(|(log, index)| Some((log, index.offset(1)?)));
+        let ((source, offset), mut bytes) = (logged.unwrap_or((&self.file, 0)), [0; _]);
+        source.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The page size that the pages themselves bear out; `None` if nothing looks like a page.
+    pub(crate) fn infer_geometry(&self) -> Result<Option<Geometry>> {
+        let of_header = Header::parse(&self.opening()?).map(|header| header.geometry);
+        let of_wal = self.wal.as_ref().and_then(|(_, index)| Geometry::new(index.page_size(), 0));
+        Geometry::infer(&&self.file, of_header.or(of_wal))
+    }
+
+    /// Whether a writer has begun the WAL anew, over frames that this image reads.
+    pub(crate) fn wal_restarted(&self) -> Result<bool> {
+        let Some((log, _)) = &self.wal else { return Ok(false) };
+        let mut now = [0; wal::HEADER_LENGTH];
+        log.read_at(0, &mut now)?;
+        Ok(now != self.wal_header)
+    }
+}
