@@ -4,3 +4,4 @@
 //! twin with one protection removed, in which the same checker must find the bug.
 
 pub mod disk;
+pub mod profile;

@@ -1,0 +1,5 @@
+//! Properties of the shipped machines, each with a twin that must fail.
+
+#![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
+
+mod profile;
