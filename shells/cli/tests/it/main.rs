@@ -2,4 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod profile_gateway;
+mod profile_lifecycle;
+mod profile_rename;
+mod profile_support;
 mod support;

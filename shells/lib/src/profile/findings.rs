@@ -236,3 +236,7 @@ impl Doctor<'_> {
         self.findings.push(finding);
     }
 }
+
+#[cfg(test)]
+#[path = "findings_tests.rs"]
+mod tests;

@@ -1,0 +1,5 @@
+//! The crate, through its public interface.
+
+#![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
+
+mod profile_kill;
