@@ -12,5 +12,6 @@ extern crate alloc;
 pub mod health;
 mod machine;
 pub mod profile;
+pub mod restore;
 
 pub use machine::{Failure, Holders, Machine, Step, World, advance, run};

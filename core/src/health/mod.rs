@@ -1,5 +1,7 @@
 //! Store health: from evidence to a verdict, and from a verdict to a repair.
 
+pub mod repair;
+pub mod replace;
 mod signal;
 mod verdict;
 

@@ -149,6 +149,12 @@ impl Verdict {
         }
     }
 
+    /// Whether it is fit to be a profile's store: its rows are sound, or it has none yet.
+    pub fn is_fit(self) -> bool {
+        self.rows_are_sound()
+            || matches!(self, Self::Empty(Emptiness::Absent | Emptiness::NoSchema))
+    }
+
     /// Whether the store needs attention. An empty one does only if it was cut, or once had rows.
     pub fn is_trouble(self, had_rows: bool) -> bool {
         match self {

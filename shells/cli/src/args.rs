@@ -45,9 +45,9 @@ pub struct Global {
 #[derive(Clone, Copy, Debug, Args)]
 pub struct Change {
     /// Say what would be done, and change nothing
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub dry_run: bool,
     /// Do not ask before something would be lost
-    #[arg(short, long)]
+    #[arg(short, long, global = true)]
     pub yes: bool,
 }

@@ -58,6 +58,16 @@ impl Context {
         self.global.profile.as_ref().map_or_else(|| root.homes(), |name| Ok(vec![root.home(name)?]))
     }
 
+    /// Leaves the terminal to another program.
+    pub fn clear_progress(&self) {
+        self.meter.clear();
+    }
+
+    /// Forgets an earlier Ctrl-C.
+    pub fn rearm(&self) {
+        self.meter.rearm();
+    }
+
     /// Warns at once, on stderr.
     pub fn warn(&self, message: impl std::fmt::Display) {
         self.meter.clear();

@@ -51,6 +51,7 @@ pub struct Report {
     warnings: Vec<String>,
     error: Option<(String, String)>,
     status: Status,
+    essential: bool,
 }
 
 impl Report {
@@ -68,6 +69,18 @@ impl Report {
         let mut report = Self::default();
         report.fail(error);
         report
+    }
+
+    /// Adds the fields of `value` to the JSON.
+    pub fn extend(&mut self, value: &impl Serialize) -> &mut Self {
+        self.fields.extend(Self::new(value).fields);
+        self
+    }
+
+    /// Has the text printed even with `--quiet`.
+    pub fn essential(&mut self) -> &mut Self {
+        self.essential = true;
+        self
     }
 
     /// Adds a field to the JSON.
@@ -119,7 +132,7 @@ impl Report {
     pub fn print(self, as_json: bool, quiet: bool) -> ExitCode {
         let printed = match (as_json, quiet) {
             (true, _) => print_json(&Value::Object(self.fields)),
-            (false, true) if self.status == Status::Done => Ok(()),
+            (false, true) if self.status == Status::Done && !self.essential => Ok(()),
             (false, _) => terminal::print(&self.text),
         };
         self.warnings.iter().for_each(|warning| terminal::warn(warning));

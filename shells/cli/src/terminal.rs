@@ -90,6 +90,12 @@ impl Meter {
         self.bar.finish_and_clear();
     }
 
+    /// Forgets an earlier Ctrl-C.
+    pub fn rearm(&self) {
+        self.progress.reset();
+        self.abrupt.store(false, Ordering::Relaxed);
+    }
+
     /// Asks for one line. The end of input is an empty answer.
     pub fn ask(&self, question: &str) -> String {
         let _ = write!(io::stderr(), "{}", escape(question));

@@ -6,28 +6,45 @@
 mod doctor;
 mod error;
 mod gateway;
+mod guard;
+mod health;
 mod identity;
 mod journal;
+mod merge;
 mod profile;
 mod progress;
+mod recovery;
+mod repair;
+mod replace;
+mod restore;
 mod root;
 mod salvage;
+mod search;
+mod snapshot;
 mod sqlite;
 mod sys;
 mod versioned;
 mod yaml;
 
-pub use doctor::{Finding, Severity};
+pub use doctor::{Checkup, DoctorOptions, Finding, Severity, StoreHealth};
 pub use error::{Error, ErrorKind, Result};
 pub use gateway::{ControlServer, GatewayHost};
+pub use guard::{GuardBegun, GuardFinished, GuardOutcome, Guarded};
+pub use health::{Depth, Health, check};
 pub use identity::{Collision, Prefer, Reference};
+pub use merge::{ConversationSurplus, Merged, Surplus};
 pub use profile::{
     Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary, write_guarded,
 };
 pub use progress::{Progress, ProgressEvent};
+pub use repair::{Repaired, Rung, Tolerance};
+pub use restore::{Diff, Restored};
 pub use root::{Home, Root};
 pub use rusqlite;
 pub use salvage::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
+pub use snapshot::{
+    BackupOptions, Counts, Listing, Origin, PruneOptions, PrunePlan, Pruned, Snapshot, Verification,
+};
 pub use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
 pub use statekeep_core::profile::{
     InvalidKey, InvalidName, Lifecycle, ProfileName, Route, RouteCollision, RoutingIndex,

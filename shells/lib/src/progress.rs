@@ -40,6 +40,11 @@ impl Progress {
         self.cancelled.store(true, Ordering::Relaxed);
     }
 
+    /// Takes back [`Self::cancel`], for work that must follow all the same.
+    pub fn reset(&self) {
+        self.cancelled.store(false, Ordering::Relaxed);
+    }
+
     /// Tells the callback, and fails if the work was cancelled.
     pub(crate) fn report(&self, task: &str, done: u64, total: u64) -> Result<()> {
         if let Some(callback) = &self.callback {

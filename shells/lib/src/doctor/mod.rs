@@ -1,5 +1,187 @@
 //! Every check of every profile, in one report.
 
 mod finding;
+mod history;
+mod placement;
+
+use serde::Serialize;
 
 pub use finding::{Finding, Severity};
+
+use crate::health::{self, Depth};
+use crate::journal::Journal;
+use crate::{
+    Error, ErrorKind, Health, Home, Obstacle, ProfileName, Result, Root, Tolerance, Verdict,
+    profile, recovery, replace, restore,
+};
+
+/// How to run [`Root::doctor`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DoctorOptions {
+    /// Check the stores at [`Depth::Deep`]. `fix` does so too.
+    pub deep: bool,
+    /// Put right whatever can be without losing anything.
+    pub fix: bool,
+    /// Look at this profile's home alone, besides what concerns the whole root.
+    pub only: Option<ProfileName>,
+}
+
+/// How things stand.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Checkup {
+    /// Each profile's store, after any fixes.
+    pub stores: Vec<StoreHealth>,
+    /// What is or was wrong.
+    pub findings: Vec<Finding>,
+}
+
+/// The state of one profile's store.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct StoreHealth {
+    /// Whose it is.
+    pub profile: ProfileName,
+    /// Its state.
+    #[serde(flatten)]
+    pub health: Health,
+}
+
+impl Root {
+    /// Checks every profile: stores, names, unfinished work and snapshots. A part that cannot be
+    /// checked is a finding, and hides no other.
+    pub fn doctor(&self, options: &DoctorOptions) -> Result<Checkup> {
+        let mut checkup = Checkup::default();
+        let whole = self.place_of(&ProfileName::default_profile());
+        checkup.note(&whole, self.unfinished_store_work(&whole, options.fix))?;
+        checkup.note(&whole, profile::findings(self, options.fix))?;
+        let homes = options
+            .only
+            .as_ref()
+            .map_or_else(|| self.homes(), |name| Ok(vec![self.home(name)?]))?;
+        for home in &homes {
+            let store = self.examine_store(home, options, &mut checkup.stores);
+            checkup.note(home, store)?;
+            checkup.note(home, history::findings(self, home))?;
+            checkup.note(home, placement::findings(home))?;
+        }
+        Ok(checkup)
+    }
+
+    fn unfinished_store_work(&self, whole: &Home, fix: bool) -> Result<Vec<Finding>> {
+        let finding = |message| {
+            Finding::new(
+                "unfinished",
+                Severity::Problem,
+                whole.name(),
+                &self.own_dir(),
+                message,
+                FIX,
+            )
+        };
+        let mut pending = Journal::names(self)?;
+        pending.retain(|name| [replace::ENTRY, restore::ENTRY].contains(&name.as_str()));
+        if !fix {
+            return Ok(pending
+                .iter()
+                .map(|name| finding(format!("a {name} of a store is unfinished")))
+                .collect());
+        }
+        let done = recovery::finish_store_work(self, &Journal::lock(self)?)?;
+        Ok(done.into_iter().map(|message| Finding { fixed: true, ..finding(message) }).collect())
+    }
+
+    fn examine_store(
+        &self,
+        home: &Home,
+        options: &DoctorOptions,
+        stores: &mut Vec<StoreHealth>,
+    ) -> Result<Vec<Finding>> {
+        let depth = if options.deep || options.fix { Depth::Deep } else { Depth::Pages };
+        let mut health = health::check(home.store(), depth, self.progress())?;
+        let mut findings = Vec::from_iter(store_finding(home, &health));
+        let repaired = (options.fix && health.first_repair().is_some())
+            .then(|| self.repair(home.store(), Tolerance::Lossless));
+        match (repaired, findings.first_mut()) {
+            (Some(Ok(repaired)), Some(first)) if repaired.after.verdict != health.verdict => {
+                first.fixed = true;
+                if let Some(kept) = &repaired.set_aside {
+                    first.message += &format!("; the old file is kept at {}", kept.display());
+                }
+                health = repaired.after;
+                findings.extend(store_finding(home, &health));
+            }
+            (Some(Err(error)), _) => findings.push(failure(home, error)?),
+            _ => {}
+        }
+        let warning = |text| {
+            Finding::new(
+                "search-drift",
+                Severity::Warning,
+                home.name(),
+                &health.path,
+                text,
+                "nothing needs doing",
+            )
+        };
+        findings.extend(health.warnings.iter().map(warning));
+        stores.push(StoreHealth { profile: home.name().clone(), health });
+        Ok(findings)
+    }
+}
+
+const FIX: &str = "statekeep doctor --fix";
+
+/// A command aimed at one profile.
+fn command(home: &Home, words: &str) -> String {
+    format!("statekeep -p {} {words}", home.name())
+}
+
+fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
+    let (kind, severity) = match health.verdict {
+        Verdict::Busy(Obstacle::NeedsRecovery) => ("needs-recovery", Severity::Busy),
+        Verdict::Busy(_) => ("busy-store", Severity::Busy),
+        Verdict::Corrupt(_) => ("damaged-store", Severity::Problem),
+        _ if health.history_lost => ("lost-history", Severity::Problem),
+        _ if health.is_trouble() => ("empty-store", Severity::Problem),
+        _ => return None,
+    };
+    let mut message = format!("the store is {}", health.verdict);
+    if health.history_lost {
+        message += ", and it once had history";
+    }
+    if let Some(detail) = health.details.first() {
+        message += &format!(": {detail}");
+    }
+    let next = match (health.first_repair(), health.history_lost) {
+        (Some(_), _) => command(home, "db repair"),
+        (None, true) => command(home, "snapshot list"),
+        (None, false) => health.advice().unwrap_or_default().into(),
+    };
+    Some(Finding::new(kind, severity, home.name(), &health.path, message, next))
+}
+
+fn failure(home: &Home, error: Error) -> Result<Finding> {
+    let severity = match error.kind() {
+        ErrorKind::Cancelled => return Err(error),
+        ErrorKind::Busy => Severity::Busy,
+        _ => Severity::Problem,
+    };
+    Ok(Finding::new(
+        "error",
+        severity,
+        home.name(),
+        error.path().unwrap_or(home.dir()),
+        &error,
+        error.hint(),
+    ))
+}
+
+impl Checkup {
+    fn note(&mut self, home: &Home, findings: Result<Vec<Finding>>) -> Result<()> {
+        self.findings
+            .extend(findings.or_else(|error| failure(home, error).map(|finding| vec![finding]))?);
+        Ok(())
+    }
+}

@@ -114,6 +114,11 @@ impl Rewrite {
         Self { staged: true, prefer: Some(Prefer::Existing), ..Self::rename(root, old, new) }
     }
 
+    /// Applies it to one `state.db`, whatever the file is called.
+    pub(crate) fn store(&self, path: &Path) -> Result<()> {
+        database::apply(self, path, &places::STORE, &mut Tally::default())
+    }
+
     /// Applies it to every database and file in a folder that is laid out like a home.
     /// A file that fails is noted in the tally, and the others are still done.
     pub(crate) fn home(&self, dir: &Path, tally: &mut Tally) {

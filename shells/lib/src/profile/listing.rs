@@ -85,7 +85,7 @@ impl Root {
             .collect())
     }
 
-    pub(super) fn lifecycle(&self, name: &ProfileName) -> Result<Lifecycle> {
+    pub(crate) fn lifecycle(&self, name: &ProfileName) -> Result<Lifecycle> {
         if self.is_live(name) {
             return Ok(Lifecycle::Live);
         }

@@ -43,7 +43,7 @@ pub(crate) fn previous_names(home: &Home) -> Result<Vec<ProfileName>> {
     Ok(names)
 }
 
-pub(super) fn note_previous_name(dir: &Path, name: &ProfileName) -> Result<()> {
+pub(crate) fn note_previous_name(dir: &Path, name: &ProfileName) -> Result<()> {
     if Meta::read(dir)?.previous_names.contains(name) {
         return Ok(());
     }

@@ -19,7 +19,7 @@ pub use change::{Contents, ProfileChange, ProfileOptions};
 pub(crate) use findings::findings;
 pub use guarded::write_guarded;
 pub use listing::{ProfileDetails, ProfileSummary};
-pub(crate) use meta::previous_names;
+pub(crate) use meta::{note_previous_name, previous_names};
 use operation::Operation;
 
 use crate::journal::Journal;

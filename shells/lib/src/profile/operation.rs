@@ -105,7 +105,7 @@ impl<'a> Operation<'a> {
 
     pub(super) fn lock(&mut self) -> Reply {
         self.step("Waiting for the root's lock", true, |this| {
-            this.journal = Some(Journal::lock(this.root)?);
+            this.journal = Some(this.root.lock_for_change()?);
             Ok(Reply::Done)
         })
     }

@@ -1,6 +1,8 @@
 //! Ways of opening SQLite files that harm neither them nor their other users.
 
+pub(crate) mod copy;
 mod image;
+mod patience;
 mod raw;
 mod schema;
 
@@ -11,13 +13,15 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
+use statekeep_core::Holders;
 
 pub(crate) use image::{Image, ImagePages};
+pub(crate) use patience::within_patience;
 pub(crate) use raw::RawFile;
 pub(crate) use schema::{SchemaObject, columns, has_table, quote, schema};
 
 use crate::error::At;
-use crate::sys::fs;
+use crate::sys::{fs, holders};
 use crate::{Error, ErrorKind, Result};
 
 /// What SQLite adds to a store's name for the files that belong with it.
@@ -63,7 +67,7 @@ pub(crate) fn open_source(path: &Path) -> Result<Connection> {
 /// Opens an existing store for writing. Foreign keys are off: we move rows, and must not cascade.
 pub(crate) fn open_read_write(path: &Path) -> Result<Connection> {
     refuse_zero_length(path)?;
-    let shared = has_log(path)?;
+    let shared = has_log(path)? && holders::of_store(path).holders(false) != Holders::None;
     let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
     db.busy_timeout(WRITE_PATIENCE).at(path)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).at(path)?;

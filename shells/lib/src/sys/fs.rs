@@ -221,3 +221,15 @@ fn patiently<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     }
     attempt()
 }
+
+/// `dir/name`, or `dir/name-2` and so on if that is taken.
+pub(crate) fn unused_name(dir: &Path, name: &str) -> Result<PathBuf> {
+    let mut path = dir.join(name);
+    for number in 2_u64.. {
+        if !exists(&path)? {
+            break;
+        }
+        path = dir.join(format!("{name}-{number}"));
+    }
+    Ok(path)
+}

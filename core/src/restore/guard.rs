@@ -1,0 +1,175 @@
+//! The second half of the update guard, for one profile: look, and put right what the update broke.
+
+use serde::Serialize;
+
+use super::{Decision, Lineage, ProofOfLoss, SnapshotFacts, Ticket, Warrant, decide};
+use crate::health::Verdict;
+use crate::{Failure, Machine, Step};
+
+/// What the machine asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// Check the store.
+    Examine,
+    /// Pause, unless the time for waiting is used up.
+    Wait,
+    /// Run [`Repair`](crate::health::repair::Repair), allowing no loss.
+    Repair,
+    /// Compare the store's message ids with the snapshot's.
+    CompareHistory,
+    /// Hash and check the snapshot again.
+    VerifySnapshot,
+    /// Merge the snapshot's history into the store.
+    Merge,
+    /// Replace the store with the snapshot's.
+    Restore(Warrant),
+    /// Add what can be salvaged from the replaced store and is newer than the snapshot.
+    AddNewer,
+    /// Check the restored store.
+    Confirm,
+}
+
+/// What the world answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reply {
+    /// The effect happened.
+    Done,
+    /// It did not; to [`Effect::Wait`], the time is up.
+    Failed(Failure),
+    /// To [`Effect::Examine`] and [`Effect::Confirm`].
+    Examined(Verdict),
+    /// To [`Effect::CompareHistory`].
+    Compared(Lineage),
+    /// To [`Effect::VerifySnapshot`].
+    Verified(SnapshotFacts),
+    /// To either of those two: the snapshot is gone, or was never taken.
+    NoSnapshot,
+}
+
+/// What happened to the disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// The store is fine, and was not touched.
+    Untouched,
+    /// The store could not be examined, and was not touched.
+    Busy,
+    /// Derived data was rebuilt, and nothing was lost.
+    Repaired,
+    /// The snapshot is in place, and a check of it passed.
+    Restored,
+    /// The snapshot is in place, and the check after that did not pass or could not run.
+    RestoredUnverified,
+    /// The store had been rolled back, and has its history again.
+    Merged,
+    /// The store was rolled back, and the merge has yet to be done.
+    MergePending,
+    /// The store is damaged or gone, and the restore has yet to be done.
+    RestorePending,
+    /// The store is damaged, and repairing it did not work.
+    Unrepaired,
+    /// History is damaged or gone, and this run has no good snapshot. No other is used.
+    NoGoodSnapshot,
+}
+
+impl Outcome {
+    /// Whether the run is over for this profile, so that its snapshot need not be held for it.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Untouched | Self::Repaired | Self::Restored | Self::Merged)
+    }
+}
+
+/// The machine.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Guard {
+    ticket: Ticket,
+    repaired: bool,
+    loss: Option<ProofOfLoss>,
+    next: Step<Effect, Outcome>,
+}
+
+impl Guard {
+    /// Starts once the update has ended.
+    pub fn new(ticket: Ticket) -> Self {
+        Self { ticket, repaired: false, loss: None, next: Step::Do(Effect::Examine) }
+    }
+
+    fn act_on(&mut self, verdict: Verdict) -> Step<Effect, Outcome> {
+        Step::Do(match decide(verdict, self.ticket.had_rows) {
+            Decision::Leave => return self.all_is_well(),
+            Decision::CompareHistory => Effect::CompareHistory,
+            Decision::Wait => Effect::Wait,
+            // Going back to the snapshot would cost rows, which derived damage must never do.
+            Decision::Repair if self.repaired => return Step::Finish(Outcome::Unrepaired),
+            Decision::Repair => Effect::Repair,
+            Decision::Restore(proof) => {
+                self.loss = Some(proof);
+                Effect::VerifySnapshot
+            }
+        })
+    }
+
+    fn rely_on(&self, snapshot: SnapshotFacts) -> Option<Effect> {
+        match self.loss {
+            Some(proof) => Warrant::issue(proof, self.ticket, snapshot).map(Effect::Restore),
+            None => snapshot.honours(self.ticket).then_some(Effect::Merge),
+        }
+    }
+
+    fn all_is_well(&self) -> Step<Effect, Outcome> {
+        Step::Finish(if self.repaired { Outcome::Repaired } else { Outcome::Untouched })
+    }
+}
+
+impl Machine for Guard {
+    type Effect = Effect;
+    type Reply = Reply;
+    type Outcome = Outcome;
+
+    fn step(&self) -> Step<Effect, Outcome> {
+        self.next.clone()
+    }
+
+    fn resume(&mut self, reply: Reply) {
+        use Effect::*;
+        use Step::{Do, Finish};
+
+        let Do(effect) = self.next else { return };
+        self.next = match (effect, reply) {
+            (Examine, Reply::Examined(verdict)) => self.act_on(verdict),
+            (Wait, Reply::Done) => Do(Examine),
+            (Examine | Wait, _) => Finish(Outcome::Busy),
+
+            (Repair, Reply::Done) => {
+                self.repaired = true;
+                Do(Examine)
+            }
+            (Repair, Reply::Failed(Failure::Busy)) => Do(Wait),
+            (Repair, _) => Finish(Outcome::Unrepaired),
+
+            (CompareHistory, Reply::Compared(lineage)) if lineage.is_rolled_back() => {
+                Do(VerifySnapshot)
+            }
+            (CompareHistory, Reply::Compared(_) | Reply::NoSnapshot) => self.all_is_well(),
+            (CompareHistory, _) => Do(Wait),
+
+            (VerifySnapshot, Reply::Verified(snapshot)) => {
+                self.rely_on(snapshot).map_or(Finish(Outcome::NoGoodSnapshot), Do)
+            }
+            (VerifySnapshot, Reply::NoSnapshot) => Finish(Outcome::NoGoodSnapshot),
+            (VerifySnapshot, _) if self.loss.is_some() => Finish(Outcome::RestorePending),
+
+            (Merge, Reply::Done) => Finish(Outcome::Merged),
+            (VerifySnapshot | Merge, _) => Finish(Outcome::MergePending),
+
+            (Restore(_), Reply::Done) => Do(AddNewer),
+            (Restore(_), _) => Finish(Outcome::RestorePending),
+            // The restore has happened, whatever comes of these two.
+            (AddNewer, _) => Do(Confirm),
+            (Confirm, Reply::Examined(verdict)) if verdict.rows_are_sound() => {
+                Finish(Outcome::Restored)
+            }
+            (Confirm, _) => Finish(Outcome::RestoredUnverified),
+        };
+    }
+}

@@ -1,0 +1,69 @@
+//! `statekeep doctor`.
+
+use clap::Args;
+use statekeep::{DoctorOptions, Result, Severity};
+
+use super::db;
+use crate::args::Change;
+use crate::context::Context;
+use crate::report::{Report, Status};
+use crate::table::{Cell, Table};
+use crate::terminal::Tone;
+use crate::text;
+
+#[derive(Debug, Args)]
+#[command(after_help = "Example: statekeep doctor --fix")]
+pub struct Command {
+    /// Also compare each index with its rows, and check that text is UTF-8
+    #[arg(long)]
+    deep: bool,
+    /// Put right whatever can be without losing anything; checks as --deep does
+    #[arg(long)]
+    fix: bool,
+    #[command(flatten)]
+    change: Change,
+}
+
+pub fn run(command: Command, context: &Context) -> Result<Report> {
+    let mut options = DoctorOptions::default();
+    options.deep = command.deep || command.fix;
+    options.fix = command.fix && !command.change.dry_run;
+    options.only = context.global.profile.clone();
+    let checkup = context.root()?.doctor(&options)?;
+
+    let mut report = Report::new(&checkup);
+    let mut table = Table::new(&["PROFILE", "STORE", "SIZE", "HELD BY"]);
+    for store in &checkup.stores {
+        let health = &store.health;
+        table.row([
+            Cell::new(&store.profile),
+            Cell::toned(db::tone(health), health.verdict),
+            Cell::new(
+                health.path.metadata().map(|found| text::size(found.len())).unwrap_or_default(),
+            ),
+            Cell::new(
+                health.holders.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            ),
+        ]);
+    }
+    report.table(&table).line("");
+    if checkup.findings.is_empty() {
+        report.toned(Tone::Good, "Nothing needs doing.");
+    }
+    for finding in &checkup.findings {
+        let (label, tone, status) = match finding.severity {
+            _ if finding.fixed => ("fixed", Tone::Good, Status::Done),
+            Severity::Warning => ("warning", Tone::Warning, Status::Done),
+            Severity::Busy => ("busy", Tone::Warning, Status::Busy),
+            Severity::Problem => ("problem", Tone::Bad, Status::Damaged),
+        };
+        report
+            .status(status)
+            .essential()
+            .toned(tone, format!("{label}: {}: {}", finding.profile, finding.message));
+        if !finding.fixed {
+            report.line(format!("  next: {}", finding.next));
+        }
+    }
+    Ok(report)
+}

@@ -1,0 +1,71 @@
+//! `statekeep sessions`.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use statekeep::{Merged, Result};
+
+use crate::args::Change;
+use crate::context::Context;
+use crate::report::Report;
+use crate::text::count;
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Add the history in an export, ours or Hermes's, to the profile's
+    #[command(after_help = "Example: statekeep sessions import backup.jsonl")]
+    Import {
+        /// JSON Lines, one session to a line
+        file: PathBuf,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Add the history in another store to the profile's
+    #[command(after_help = "Example: statekeep sessions merge old/state.db")]
+    Merge {
+        /// The other state.db, which is only read
+        store: PathBuf,
+        #[command(flatten)]
+        change: Change,
+    },
+}
+
+pub fn run(command: Command, context: &Context) -> Result<Report> {
+    let root = context.root()?;
+    let home = context.home(&root)?;
+    match command {
+        Command::Import { file, change } => {
+            Ok(merge_report(&root.import(&home, file, change.dry_run)?, change))
+        }
+        Command::Merge { store, change } => {
+            Ok(merge_report(&root.merge(&home, store, change.dry_run)?, change))
+        }
+    }
+}
+
+pub fn merge_report(merged: &Merged, change: Change) -> Report {
+    let mut report = Report::new(merged);
+    let (add, renumber) =
+        if change.dry_run { ("Would add", "Would renumber") } else { ("Added", "Renumbered") };
+    report.field("dry_run", change.dry_run);
+    report.line(format!(
+        "{add} {} and {}.",
+        count(merged.added.sessions, "session"),
+        count(merged.added.messages, "message")
+    ));
+    if merged.renumbered > 0 {
+        report.line(format!(
+            "{renumber} {}, to keep conversations in order.",
+            count(merged.renumbered, "message")
+        ));
+    }
+    if let Some(id) = &merged.set_aside {
+        report.line(format!("The snapshot {id} has the state before."));
+    }
+    for index in &merged.stale_indexes {
+        report.warn(format!(
+            "{index} needs a tokenizer that only Hermes has, so it is marked for Hermes to rebuild"
+        ));
+    }
+    report
+}

@@ -1,0 +1,178 @@
+//! `statekeep snapshot`.
+
+mod prune;
+mod restore;
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use serde_json::json;
+use statekeep::{Home, Result, Root, Snapshot, Verification};
+
+use crate::args::Change;
+use crate::context::Context;
+use crate::report::{Report, Status};
+use crate::table::{Cell, Table};
+use crate::terminal::Tone;
+use crate::text;
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List the snapshots, Hermes's too, with how far each is behind
+    #[command(after_help = "Example: statekeep -p mybot snapshot list")]
+    List {
+        /// A folder that `backup --to` wrote [default: the homes]
+        dir: Option<PathBuf>,
+    },
+    /// Prove that a snapshot would restore
+    #[command(after_help = "Example: statekeep snapshot verify 20261225-102707")]
+    Verify {
+        /// A snapshot's id or folder [default: every snapshot]
+        id: Option<PathBuf>,
+    },
+    /// Say what a restore would lose and bring back
+    #[command(after_help = "Example: statekeep snapshot diff 20261225-102707")]
+    Diff {
+        /// A snapshot's id or folder
+        id: PathBuf,
+    },
+    /// Go back to a snapshot, after keeping the present state as one that undoes it
+    #[command(after_help = "Example: statekeep snapshot restore 20261225-102707 --merge")]
+    Restore {
+        /// A snapshot's id or folder
+        id: PathBuf,
+        /// Add the snapshot's history to the present one, and lose nothing
+        #[arg(long)]
+        merge: bool,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Remove old snapshots, but never the last good one
+    Prune(prune::Command),
+}
+
+pub fn run(command: Command, context: &Context) -> Result<Report> {
+    let root = context.root()?;
+    match command {
+        Command::List { dir } => {
+            let (snapshots, mut report) = all(&root, dir, context)?;
+            report.field("snapshots", &snapshots);
+            match snapshots.is_empty() {
+                true => report.line("There are no snapshots. `statekeep backup` takes one."),
+                false => report.table(&table(&snapshots)),
+            };
+            Ok(report)
+        }
+        Command::Verify { id: Some(id) } => {
+            verify(vec![find(&root, id, context)?.1], Report::default(), context)
+        }
+        Command::Verify { id: None } => {
+            let (snapshots, report) = all(&root, None, context)?;
+            verify(snapshots, report, context)
+        }
+        Command::Diff { id } => {
+            let (home, snapshot) = find(&root, id, context)?;
+            restore::preview(&root, &home, &snapshot)
+        }
+        Command::Restore { id, merge, change } => {
+            let (home, snapshot) = find(&root, id, context)?;
+            match merge {
+                true => Ok(super::sessions::merge_report(
+                    &root.merge_snapshot(&home, &snapshot, change.dry_run)?,
+                    change,
+                )),
+                false => restore::run(&root, &home, &snapshot, change, context),
+            }
+        }
+        Command::Prune(command) => prune::run(command, &root, context),
+    }
+}
+
+/// A snapshot, and the home that it belongs to.
+fn find(root: &Root, id: PathBuf, context: &Context) -> Result<(Home, Snapshot)> {
+    let snapshot = root.snapshot(id, &context.home(root)?, context.global.profile.is_none())?;
+    Ok((root.home(&snapshot.profile)?, snapshot))
+}
+
+/// Every snapshot that can be read, and a report that warns of the others.
+fn all(root: &Root, dir: Option<PathBuf>, context: &Context) -> Result<(Vec<Snapshot>, Report)> {
+    let (mut snapshots, mut unreadable, mut report) = (Vec::new(), Vec::new(), Report::default());
+    for home in context.homes(root)? {
+        match root.snapshots(&home, dir.as_deref()) {
+            Ok(listing) => {
+                snapshots.extend(listing.snapshots);
+                unreadable.extend(listing.unreadable);
+            }
+            Err(error) if dir.is_some() => return Err(error),
+            Err(error) => {
+                report.fail(&error);
+            }
+        }
+    }
+    report.field("unreadable", &unreadable);
+    for problem in &unreadable {
+        report.warn(problem);
+    }
+    Ok((snapshots, report))
+}
+
+fn verify(snapshots: Vec<Snapshot>, mut report: Report, context: &Context) -> Result<Report> {
+    #[derive(serde::Serialize)]
+    struct Verified {
+        #[serde(flatten)]
+        snapshot: Snapshot,
+        #[serde(flatten)]
+        verification: Verification,
+    }
+    let mut verified = Vec::new();
+    for snapshot in snapshots {
+        let verification = snapshot.verify(context.progress())?;
+        let name = format!("{} of {}", snapshot.id, snapshot.profile);
+        match verification.ok {
+            true => report.toned(
+                Tone::Good,
+                format!("{name} would restore; its store is {}.", verification.store.verdict),
+            ),
+            false => report.status(Status::Damaged).toned(
+                Tone::Bad,
+                format!("{name} would not restore: {}.", verification.problems.join("; ")),
+            ),
+        };
+        verified.push(Verified { snapshot, verification });
+    }
+    if verified.is_empty() {
+        report.line("There are no snapshots. `statekeep backup` takes one.");
+    }
+    report
+        .extend(&json!({ "ok": verified.iter().all(|one| one.verification.ok) }))
+        .field("snapshots", verified);
+    Ok(report)
+}
+
+pub fn table(snapshots: &[Snapshot]) -> Table {
+    let mut table = Table::new(&["PROFILE", "ID", "TAKEN", "BY", "SIZE", "MESSAGES", "STORE", ""]);
+    for snapshot in snapshots {
+        let store = match snapshot.verdict {
+            Some(verdict) => {
+                Cell::toned(if snapshot.is_damaged() { Tone::Bad } else { Tone::Plain }, verdict)
+            }
+            None => Cell::new("unchecked"),
+        };
+        let behind = snapshot.behind.filter(|behind| *behind > 0);
+        table.row([
+            Cell::new(&snapshot.profile),
+            Cell::new(&snapshot.id),
+            Cell::new(text::age(snapshot.created)),
+            Cell::new(format!("{:?}", snapshot.origin).to_lowercase()),
+            Cell::new(text::size(snapshot.size)),
+            Cell::new(snapshot.counts.map_or("?".into(), |counts| text::grouped(counts.messages))),
+            store,
+            Cell::new(
+                behind
+                    .map(|behind| format!("{} behind", text::count(behind, "message")))
+                    .unwrap_or_default(),
+            ),
+        ]);
+    }
+    table
+}

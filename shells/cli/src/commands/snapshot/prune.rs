@@ -1,0 +1,85 @@
+//! `snapshot prune`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use statekeep::{PruneOptions, Pruned, Result, Root};
+
+use crate::args::Change;
+use crate::context::Context;
+use crate::report::Report;
+use crate::text::{self, count};
+
+#[derive(Debug, Args)]
+#[command(
+    after_help = "With neither rule given, it keeps the newest 10 and all of the last 30 days.\n\n\
+                        Example: statekeep snapshot prune --keep 5 --older-than 14d"
+)]
+pub struct Command {
+    /// A folder that `backup --to` wrote [default: the homes]
+    dir: Option<PathBuf>,
+    /// Keep this many of each profile's newest snapshots
+    #[arg(long, value_name = "N")]
+    keep: Option<usize>,
+    /// Remove only what is older than this: days, or a number with h, d or w
+    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    older_than: Option<Duration>,
+    /// Also remove old stores that a repair or a restore set aside
+    #[arg(long)]
+    set_aside: bool,
+    #[command(flatten)]
+    change: Change,
+}
+
+fn parse_age(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let with_unit = |(unit, hours)| Some((text.strip_suffix(unit)?, hours));
+    let (number, hours) =
+        [('h', 1), ('d', 24), ('w', 168)].into_iter().find_map(with_unit).unwrap_or((&text, 24));
+    let number: u32 = number.trim().parse().map_err(|_| "write an age such as 12h, 30d or 8w")?;
+    Ok(Duration::from_secs(u64::from(number) * hours * 3600))
+}
+
+pub fn run(command: Command, root: &Root, context: &Context) -> Result<Report> {
+    let mut options = PruneOptions::default();
+    if command.keep.is_some() || command.older_than.is_some() {
+        (options.keep, options.younger_than) =
+            (command.keep.unwrap_or(0), command.older_than.unwrap_or_default());
+    }
+    (options.set_aside, options.elsewhere) = (command.set_aside, command.dir);
+    let homes = context.homes(root)?;
+    let mut plan = root.plan_prune(&homes, &options)?;
+    if !command.change.dry_run && !plan.removed.is_empty() {
+        context.confirm(
+            command.change,
+            &describe("This removes for good", &plan.removed),
+            "yes",
+        )?;
+        plan = root.prune(&homes, &options, &plan)?;
+    }
+    let mut report = Report::new(&plan);
+    report.field("dry_run", command.change.dry_run).line(
+        match (plan.removed.is_empty(), command.change.dry_run) {
+            (true, _) => "No snapshot needs removing.".into(),
+            (false, true) => describe("Would remove", &plan.removed),
+            (false, false) => describe("Removed", &plan.removed),
+        },
+    );
+    if !plan.offered.is_empty() {
+        report.line(describe("With --set-aside it would also remove", &plan.offered));
+    }
+    Ok(report)
+}
+
+fn describe(opening: &str, all: &[Pruned]) -> String {
+    let size = text::size(all.iter().fold(0, |sum: u64, one| sum.saturating_add(one.size)));
+    let lines = all
+        .iter()
+        .map(|one| format!("\n  {}  {}  {}", one.profile, one.id, text::age(one.created)));
+    format!(
+        "{opening} {} ({size}):{}",
+        count(all.len() as u64, "folder"),
+        lines.collect::<String>()
+    )
+}

@@ -1,0 +1,141 @@
+//! `snapshot diff` and `snapshot restore`.
+
+use statekeep::{Diff, Error, ErrorKind, Home, Result, Root, Snapshot, Surplus};
+
+use crate::args::Change;
+use crate::context::Context;
+use crate::report::{Report, Status};
+use crate::terminal::Tone;
+use crate::text::{self, count, one_line};
+
+const MOST_LISTED: usize = 10;
+
+pub fn preview(root: &Root, home: &Home, snapshot: &Snapshot) -> Result<Report> {
+    let diff = root.diff(home, snapshot)?;
+    let mut report = Report::new(&diff);
+    report
+        .field("id", &snapshot.id)
+        .field("profile", home.name())
+        .line(describe(&diff, home, snapshot));
+    Ok(report)
+}
+
+pub fn run(
+    root: &Root,
+    home: &Home,
+    snapshot: &Snapshot,
+    change: Change,
+    context: &Context,
+) -> Result<Report> {
+    if change.dry_run {
+        let verification = snapshot.verify(context.progress())?;
+        if !verification.ok {
+            let message =
+                format!("this snapshot would not restore: {}", verification.problems.join("; "));
+            return Err(Error::new(ErrorKind::Corrupt, message)
+                .at(&snapshot.path)
+                .with_hint("use another snapshot"));
+        }
+        let mut report = preview(root, home, snapshot)?;
+        report.field("dry_run", true);
+        return Ok(report);
+    }
+    let mut refused = None;
+    let confirm = |diff: &Diff| {
+        let loss = format!(
+            "{}\n`--merge` would bring its history back and lose nothing.",
+            describe(diff, home, snapshot)
+        );
+        context.confirm(change, &loss, "yes").inspect_err(|_| refused = Some(diff.clone()))
+    };
+    let restored = match (root.restore(home, snapshot, confirm), refused) {
+        (Ok(restored), _) => restored,
+        (Err(error), None) => return Err(error),
+        (Err(error), Some(diff)) => {
+            let mut report = Report::new(&diff);
+            report.field("restored", false).fail(&error);
+            return Ok(report);
+        }
+    };
+    let mut report = Report::new(&restored);
+    report.field("id", &snapshot.id).field("profile", home.name()).field("restored", true);
+    report.line(format!(
+        "Restored {} from {}: {} lost, {} back.",
+        home.name(),
+        snapshot.id,
+        amount(&restored.diff.lost),
+        amount(&restored.diff.regained)
+    ));
+    match (restored.verified, &restored.store) {
+        (true, _) => report.toned(Tone::Good, "Verified: the store passes its check."),
+        (false, store) => {
+            let status = if store.as_ref().is_some_and(|store| store.is_trouble()) {
+                Status::Damaged
+            } else {
+                Status::Busy
+            };
+            let why = store
+                .as_ref()
+                .map_or("could not be checked".into(), |store| format!("is {}", store.verdict));
+            report.status(status).toned(
+                Tone::Warning,
+                format!("Restored, not verified: the store {why}. Run `statekeep db check`."),
+            )
+        }
+    };
+    report.line(format!(
+        "To undo: statekeep -p {} snapshot restore {}",
+        home.name(),
+        restored.set_aside
+    ));
+    for warning in &restored.warnings {
+        report.warn(warning);
+    }
+    Ok(report)
+}
+
+fn amount(surplus: &Surplus) -> String {
+    format!("{} and {}", count(surplus.sessions, "session"), count(surplus.messages, "message"))
+}
+
+fn describe(diff: &Diff, home: &Home, snapshot: &Snapshot) -> String {
+    let mut lines = vec![format!(
+        "Restoring {} from {}, taken {}:",
+        home.name(),
+        snapshot.id,
+        text::age(snapshot.created)
+    )];
+    if !diff.complete {
+        lines.push("The store is damaged, so more may be lost than this shows. `statekeep db repair` would keep more.".into());
+    }
+    for (verb, surplus, files) in [
+        ("loses", &diff.lost, &diff.files_replaced),
+        ("brings back", &diff.regained, &diff.files_regained),
+    ] {
+        let dates = surplus.first_at.zip(surplus.last_at);
+        let dates = dates.map(|(first, last)| {
+            format!(", from {} to {} UTC", text::date(first), text::date(last))
+        });
+        lines.push(format!("It {verb} {}{}.", amount(surplus), dates.unwrap_or_default()));
+        for one in surplus.conversations.iter().take(MOST_LISTED) {
+            let title = one.title.as_deref().unwrap_or("(no title)");
+            lines.push(one_line(&format!(
+                "  {}  {title}  ({})",
+                one.id,
+                count(one.messages, "message")
+            )));
+        }
+        if surplus.conversations.len() > MOST_LISTED {
+            lines.push("  and more (see --json)".into());
+        }
+        lines.extend(
+            surplus
+                .titles
+                .iter()
+                .take(MOST_LISTED)
+                .map(|title| one_line(&format!("  the title \"{title}\""))),
+        );
+        lines.extend(files.iter().map(|file| one_line(&format!("  this version of {file}"))));
+    }
+    lines.join("\n")
+}

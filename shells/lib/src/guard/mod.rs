@@ -1,0 +1,121 @@
+//! The update guard: snapshot before, look afterwards, and put right what the update broke.
+
+mod finish;
+mod record;
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use statekeep_core::restore::Ticket;
+pub use statekeep_core::restore::guard::Outcome as GuardOutcome;
+
+pub use self::finish::Guarded;
+pub(crate) use self::record::open_runs;
+use self::record::{Entry, Run};
+use crate::snapshot::take::Request;
+use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Verdict, snapshot};
+
+/// A guarded run that has begun.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct GuardBegun {
+    /// What [`Root::guard_finish`] takes. It is good for a week.
+    pub token: String,
+    /// The snapshots that were taken.
+    pub snapshots: Vec<Snapshot>,
+    /// What was already wrong, and did not stop the run.
+    pub warnings: Vec<String>,
+}
+
+/// A guarded run that has been looked over.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct GuardFinished {
+    /// What happened to each profile.
+    pub profiles: Vec<Guarded>,
+    /// The ids of earlier runs' snapshots that were removed, so that they do not pile up.
+    pub retired: Vec<String>,
+}
+
+impl Root {
+    /// Snapshots `homes` before an update, whether or not the update will change anything.
+    ///
+    /// It fails if any of them gets no good snapshot, unless `force` is set. A broken search index
+    /// or a bad text value is only a warning.
+    pub fn guard_begin(&self, homes: &[Home], force: bool) -> Result<GuardBegun> {
+        let journal = self.lock_for_change()?;
+        let mut run = Run::new();
+        let mut begun =
+            GuardBegun { token: run.token.clone(), snapshots: Vec::new(), warnings: Vec::new() };
+        for home in homes {
+            let id = run.id_of(home.name());
+            let taken =
+                Request { run: Some(id), ..Request::new(Origin::Guard) }.take(self, home, &journal);
+            let had_rows = taken
+                .as_ref()
+                .map_or(true, |snapshot| snapshot.is_damaged() || snapshot.has_rows());
+            run.entries
+                .push(Entry { profile: home.name().clone(), ticket: Ticket { run: id, had_rows } });
+            let problem = match taken {
+                Ok(snapshot) => {
+                    let verdict = snapshot.verdict.unwrap_or(Verdict::Ok);
+                    let message = format!("it is {verdict} already");
+                    let problem = verdict.is_trouble(false).then(|| {
+                        (
+                            Error::new(ErrorKind::Corrupt, message).at(&home.store()),
+                            snapshot.is_damaged(),
+                        )
+                    });
+                    begun.snapshots.push(snapshot);
+                    problem
+                }
+                Err(error) => Some((error, true)),
+            };
+            match problem {
+                Some((error, true)) if !force || error.kind() == ErrorKind::Cancelled => {
+                    // A refused run must not leave a set of snapshots each time that it is tried.
+                    begun
+                        .snapshots
+                        .iter()
+                        .try_for_each(|snapshot| crate::sys::fs::remove_tree(&snapshot.path))?;
+                    let hint =
+                        format!("{}; or pass --force to go on without that snapshot", error.hint());
+                    return Err(error.with_hint(hint));
+                }
+                Some((error, _)) => begun.warnings.push(error.to_string()),
+                None => {}
+            }
+        }
+        run.save(self, &journal)?;
+        Ok(begun)
+    }
+
+    /// Looks at every store after the update, waiting up to `wait` for those that are busy.
+    ///
+    /// A sound store is left alone, derived damage is repaired, and real damage is restored from
+    /// this run's snapshot and no other. It can be called again for the profiles that are not settled.
+    pub fn guard_finish(&self, token: &str, wait: Duration) -> Result<GuardFinished> {
+        let journal = self.lock_for_change()?;
+        let mut run = Run::load(self, token)?;
+        let (mut profiles, mut settled) = (Vec::new(), Vec::new());
+        let mut waited = None;
+        for entry in std::mem::take(&mut run.entries) {
+            let mut keep_waiting = || waited.get_or_insert_with(Instant::now).elapsed() < wait;
+            let Some((home, guarded)) = finish::finish(self, &journal, &entry, &mut keep_waiting)?
+            else {
+                continue;
+            };
+            match guarded.outcome.is_settled() {
+                true => settled.push(home),
+                false => run.entries.push(entry),
+            }
+            profiles.push(guarded);
+        }
+        run.save(self, &journal)?;
+        // The stores are in order by now, and a snapshot too many harms nobody.
+        let retired = settled
+            .iter()
+            .flat_map(|home| snapshot::retire_guard_snapshots(self, home).unwrap_or_default());
+        Ok(GuardFinished { profiles, retired: retired.collect() })
+    }
+}

@@ -1,0 +1,99 @@
+//! What a guard remembers between its two halves.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use statekeep_core::restore::{RunId, Ticket};
+
+use crate::journal::Journal;
+use crate::sys::fs;
+use crate::{Error, ErrorKind, ProfileName, Result, Root, versioned};
+
+/// After this many seconds a run's snapshots are stale, and only a person may restore them.
+const LIFETIME: i64 = 7 * 86_400;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Run {
+    pub(super) token: String,
+    /// In Unix seconds.
+    began: i64,
+    /// The profiles that are not settled yet.
+    pub(super) entries: Vec<Entry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub(super) profile: ProfileName,
+    pub(super) ticket: Ticket,
+}
+
+impl Run {
+    pub(super) fn new() -> Self {
+        let now = Timestamp::now();
+        let token = format!("{}-{:08x}", now.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..));
+        Self { token, began: now.as_second(), entries: Vec::new() }
+    }
+
+    pub(super) fn id_of(&self, profile: &ProfileName) -> RunId {
+        // Six bytes, so that any JSON reader holds it exactly.
+        let mut id = [0; 8];
+        blake3::Hasher::new()
+            .update(format!("{}/{profile}", self.token).as_bytes())
+            .finalize_xof()
+            .fill(&mut id[..6]);
+        RunId(u64::from_le_bytes(id))
+    }
+
+    pub(super) fn load(root: &Root, token: &str) -> Result<Self> {
+        let token = token.trim();
+        let is_plain = token.len() < 64
+            && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let run: Option<Self> = if is_plain { versioned::read(&path(root, token))? } else { None };
+        run.filter(|run| run.token == token && !run.is_stale()).ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("no guard is waiting with the token {token:?}"))
+                .with_hint("it has finished or is over a week old; `statekeep doctor` shows how things stand")
+        })
+    }
+
+    /// Writes it, or removes it if nothing is left to settle.
+    pub(super) fn save(&self, root: &Root, _locked: &Journal) -> Result<()> {
+        for stale in all(root)?.iter().filter(|run| run.is_stale()) {
+            fs::remove_file(&path(root, &stale.token))?;
+        }
+        if self.entries.is_empty() {
+            return fs::remove_file(&path(root, &self.token));
+        }
+        fs::create_dirs(root.dir(), &folder(root))?;
+        versioned::write(&path(root, &self.token), self)
+    }
+
+    fn is_stale(&self) -> bool {
+        Timestamp::now().as_second().saturating_sub(self.began) > LIFETIME
+    }
+}
+
+/// The stamps of the snapshots that unfinished runs need.
+pub(crate) fn open_runs(root: &Root) -> Result<Vec<RunId>> {
+    let open = all(root)?.into_iter().filter(|run| !run.is_stale());
+    Ok(open.flat_map(|run| run.entries).map(|entry| entry.ticket.run).collect())
+}
+
+fn all(root: &Root) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for file in fs::list(&folder(root))?
+        .into_iter()
+        .filter(|file| file.extension().is_some_and(|end| end == "json"))
+    {
+        runs.extend(versioned::read::<Run>(&file)?.filter(|run| path(root, &run.token) == file));
+    }
+    Ok(runs)
+}
+
+fn folder(root: &Root) -> PathBuf {
+    root.own_dir().join("guards")
+}
+
+fn path(root: &Root, token: &str) -> PathBuf {
+    folder(root).join(format!("{token}.json"))
+}

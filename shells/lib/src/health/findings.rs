@@ -1,0 +1,73 @@
+//! What a check has seen so far.
+
+use std::fmt::Display;
+
+use statekeep_core::health::{Damage, DamageSet, FileState, Obstacle};
+
+/// Enough to tell what happened, and few enough to read.
+const MOST_DETAILS: usize = 20;
+
+#[derive(Debug)]
+pub(super) struct Findings {
+    pub(super) file: FileState,
+    pub(super) obstacle: Option<Obstacle>,
+    /// Each kind of damage, with the object that has it.
+    pub(super) objects: Vec<(Damage, String)>,
+    pub(super) details: Vec<String>,
+    pub(super) warnings: Vec<String>,
+    /// The search indexes that a repair should rebuild.
+    pub(super) stale_search: Vec<String>,
+    /// Whether any page is malformed, which rules out repairs in place.
+    pub(super) bad_pages: bool,
+}
+
+impl Default for Findings {
+    fn default() -> Self {
+        Self {
+            file: FileState::Present,
+            obstacle: None,
+            objects: Vec::new(),
+            details: Vec::new(),
+            warnings: Vec::new(),
+            stale_search: Vec::new(),
+            bad_pages: false,
+        }
+    }
+}
+
+impl Findings {
+    pub(super) fn damaged(&mut self, damage: Damage, object: &str, detail: impl Display) {
+        let entry = (damage, object.to_owned());
+        let is_new = !self.objects.contains(&entry);
+        // One line says enough of a broken tree, but each row of bad text is worth naming.
+        if (is_new || damage == Damage::Text) && self.details.len() < MOST_DETAILS {
+            self.details.push(format!("{object}: {detail}"));
+        }
+        self.objects.extend(is_new.then_some(entry));
+    }
+
+    pub(super) fn search_damaged(&mut self, index: &str, detail: impl Display) {
+        self.damaged(Damage::SearchIndex, index, detail);
+        self.search_stale(index);
+    }
+
+    pub(super) fn search_stale(&mut self, index: &str) {
+        if self.stale_search.iter().all(|name| name != index) {
+            self.stale_search.push(index.into());
+        }
+    }
+
+    /// What was seen before an obstacle proves nothing, so it is not reported either.
+    pub(super) fn obstructed(&mut self, obstacle: Obstacle, detail: impl Display) {
+        *self =
+            Self { obstacle: Some(obstacle), details: vec![detail.to_string()], ..Self::default() };
+    }
+
+    pub(super) fn damage(&self) -> DamageSet {
+        self.objects.iter().map(|(damage, _)| *damage).collect()
+    }
+
+    pub(super) fn is_structural(&self) -> bool {
+        self.damage().worst().is_some_and(Damage::is_structural)
+    }
+}

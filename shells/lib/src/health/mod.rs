@@ -1,0 +1,151 @@
+//! Checking a store: gather the evidence, and let the core weigh it.
+
+mod findings;
+mod pages;
+mod report;
+mod text;
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use statekeep_core::health::{Damage, FileState, Signal};
+
+use self::findings::Findings;
+pub use self::report::Health;
+use crate::search::{self, Condition};
+use crate::sys::{fs, holders};
+use crate::{Error, ErrorKind, Progress, Result, Verdict, snapshot, sqlite};
+
+/// How closely to look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// The header, the schema and one query of each search index, in constant time.
+    Probe,
+    /// Every page.
+    Pages,
+    /// Also each index against its table, the search indexes against the messages, and all text.
+    Deep,
+}
+
+/// Whether others may be using the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    Live,
+    /// Ours alone, or a snapshot's. No sidecar is left beside it, and nobody looks for holders.
+    Still,
+}
+
+/// Checks the SQLite file at `path`, which may be in use, and changes no byte of it or its WAL.
+///
+/// A file that cannot be read gets the verdict [`Busy`](crate::Verdict::Busy), and one that does not
+/// exist [`Empty`](crate::Verdict::Empty); neither is an error.
+pub fn check(path: impl AsRef<Path>, depth: Depth, progress: &Progress) -> Result<Health> {
+    let mut health = examine(path.as_ref(), Sharing::Live, depth, progress)?;
+    health.history_lost =
+        matches!(health.verdict, Verdict::Empty(_)) && snapshot::had_history(path.as_ref());
+    Ok(health)
+}
+
+pub(crate) fn examine(
+    path: &Path,
+    sharing: Sharing,
+    depth: Depth,
+    progress: &Progress,
+) -> Result<Health> {
+    let mut findings = Findings::default();
+    if let Err(error) = gather(path, sharing, depth, progress, &mut findings) {
+        match error.signal() {
+            Some(Signal::Obstructed(obstacle)) => findings.obstructed(obstacle, &error),
+            Some(Signal::NotADatabase) => {
+                findings.damaged(Damage::Header, "header", "it is not a SQLite database's")
+            }
+            Some(_) => findings.damaged(Damage::Tables, "sqlite_master", &error),
+            None if error.kind() == ErrorKind::NotFound => findings.file = FileState::Absent,
+            None => return Err(error),
+        }
+    }
+    // Last, so that our own connections are closed and do not count.
+    let sighting =
+        if sharing == Sharing::Live { holders::of_store(path) } else { Default::default() };
+    Ok(Health::new(path, findings, sighting))
+}
+
+fn gather(
+    path: &Path,
+    sharing: Sharing,
+    depth: Depth,
+    progress: &Progress,
+    findings: &mut Findings,
+) -> Result<()> {
+    findings.file = match fs::metadata(path)? {
+        None => FileState::Absent,
+        Some(found) if found.is_file() && found.len() == 0 => FileState::ZeroLength,
+        // SQLite takes a file of one byte for an empty one, and would delete the WAL beside it.
+        Some(found) if found.is_file() && found.len() < 100 => {
+            findings.damaged(Damage::Header, "header", "the file is too short to have one");
+            return Ok(());
+        }
+        Some(_) => FileState::Present,
+    };
+    if findings.file != FileState::Present {
+        return Ok(());
+    }
+    let open = || {
+        let mut db = match sharing {
+            Sharing::Live => sqlite::open_read_only(path)?,
+            Sharing::Still => sqlite::open_source(path)?,
+        };
+        progress.watch(&mut db)?;
+        // One read transaction, so that a writer cannot make two parts seem to disagree.
+        db.execute_batch("BEGIN")?;
+        Ok::<_, Error>(db)
+    };
+
+    let db = open()?;
+    let schema = load_schema(&db, findings)?;
+    if schema.is_empty() {
+        findings.file = FileState::NoSchema;
+    }
+    let indexes = search::indexes(&schema);
+    if depth >= Depth::Pages {
+        pages::check(open, &schema, &indexes, depth, progress, findings)?;
+    }
+    if findings.is_structural() {
+        return Ok(());
+    }
+    if depth == Depth::Deep {
+        text::check(&db, &schema, &indexes, progress, findings)?;
+    }
+    for index in &indexes {
+        progress.report(&format!("Checking {}", index.name), 0, 0)?;
+        let condition = match depth {
+            Depth::Probe => search::probe(&db, &schema, index)?,
+            _ => search::check(&db, &schema, index, depth == Depth::Deep)?,
+        };
+        match condition {
+            Condition::Sound => {}
+            Condition::Noted(note) => findings.warnings.push(format!("{}: {note}", index.name)),
+            Condition::Broken(why) => findings.search_damaged(&index.name, why),
+        }
+    }
+    Ok(())
+}
+
+/// Reads the schema, if need be in the mode in which SQLite overlooks what is wrong with it.
+fn load_schema(db: &Connection, findings: &mut Findings) -> Result<Vec<sqlite::SchemaObject>> {
+    let is_malformed = |error: &Error| error.signal() == Some(Signal::Malformed);
+    let (damage, error) = match sqlite::copy::settle(db).map(|()| sqlite::schema(db)) {
+        Ok(Ok(schema)) => return Ok(schema),
+        Ok(Err(error)) if is_malformed(&error) => (Damage::Schema, error),
+        Ok(Err(error)) if error.signal() == Some(Signal::Rejected) => (Damage::Header, error),
+        Err(error) if is_malformed(&error) => (Damage::Tables, error),
+        Ok(Err(error)) | Err(error) => return Err(error),
+    };
+    match damage {
+        Damage::Tables => findings.damaged(damage, "file", "it is shorter than its header says"),
+        Damage::Header => findings.damaged(damage, "header", error),
+        _ => findings.damaged(damage, "sqlite_master", error),
+    }
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    sqlite::schema(db)
+}

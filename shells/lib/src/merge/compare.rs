@@ -1,0 +1,165 @@
+//! What one store has that another lacks. Nothing here writes.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use serde::Serialize;
+use statekeep_core::restore::Lineage;
+use statekeep_core::restore::align::{Slot, align};
+
+use super::conversation::{self, Conversation, Reader, attach, has_history};
+use crate::error::At;
+use crate::snapshot::counts;
+use crate::sys::fs;
+use crate::{Progress, Result, sqlite};
+
+/// How many sessions a [`Surplus`] names.
+const MOST_NAMED: usize = 200;
+
+/// The history that only one of two stores has.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Surplus {
+    /// How many sessions the other lacks altogether.
+    pub sessions: u64,
+    /// How many messages the other lacks, or has in another wording.
+    pub messages: u64,
+    /// The time of the earliest of those messages, in Unix seconds.
+    pub first_at: Option<f64>,
+    /// The time of the latest.
+    pub last_at: Option<f64>,
+    /// The sessions concerned, up to 200 of them.
+    pub conversations: Vec<ConversationSurplus>,
+    /// Titles of shared sessions that the other does not have, up to 200 of them.
+    pub titles: Vec<String>,
+}
+
+/// One session's part in a [`Surplus`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ConversationSurplus {
+    /// The session's id.
+    pub id: String,
+    /// Its title.
+    pub title: Option<String>,
+    /// How many of its messages the other lacks.
+    pub messages: u64,
+}
+
+impl Surplus {
+    /// Whether the other store has it all.
+    pub fn is_empty(&self) -> bool {
+        self.sessions == 0 && self.messages == 0 && self.titles.is_empty()
+    }
+
+    pub(super) fn add(
+        &mut self,
+        id: &[u8],
+        own: &Conversation,
+        other: &Conversation,
+        times: &[f64],
+    ) {
+        let is_whole = own.exists && !other.exists;
+        self.sessions += u64::from(is_whole);
+        self.messages += times.len() as u64;
+        self.first_at = times.iter().copied().chain(self.first_at).reduce(f64::min);
+        self.last_at = times.iter().copied().chain(self.last_at).reduce(f64::max);
+        if (is_whole || !times.is_empty()) && self.conversations.len() < MOST_NAMED {
+            let (id, title) = (String::from_utf8_lossy(id).into(), own.title.clone());
+            self.conversations.push(ConversationSurplus {
+                id,
+                title,
+                messages: times.len() as u64,
+            });
+        }
+    }
+
+    fn add_title(&mut self, own: &Conversation, other: &Conversation) {
+        if other.exists && own.title != other.title && self.titles.len() < MOST_NAMED {
+            self.titles.extend(own.title.clone());
+        }
+    }
+}
+
+/// Opens `ours` with `theirs` attached, in one read transaction. Either may be absent.
+pub(super) fn pair(ours: &Path, theirs: &Path) -> Result<Connection> {
+    let db = match fs::size(ours)? {
+        0 => Connection::open_in_memory()?,
+        _ => sqlite::open_read_only(ours)?,
+    };
+    // A broken schema entry must not hide sound rows.
+    db.execute_batch("PRAGMA writable_schema = ON").at(ours)?;
+    attach(&db, theirs)?;
+    db.execute_batch("BEGIN").at(ours)?;
+    Ok(db)
+}
+
+/// Adds to `surplus` what only the live store has, and what only the other has, message by message.
+/// If damage ends it early, what was counted until then stays.
+pub(crate) fn surplus(
+    live: &Path,
+    other: &Path,
+    surplus: &mut [Surplus; 2],
+    progress: &Progress,
+) -> Result<()> {
+    let db = pair(live, other)?;
+    let (mut our_reader, mut their_reader) =
+        (Reader::new(&db, "main").at(live)?, Reader::new(&db, "other").at(other)?);
+    conversation::for_each_session(&db, &["main", "other"], progress, |id| {
+        let (ours, theirs) = (our_reader.read(id)?, their_reader.read(id).at(other)?);
+        let (mut only_ours, mut only_theirs) = (Vec::new(), Vec::new());
+        for slot in align(&ours.entries, &theirs.entries) {
+            let (our, their) = match slot {
+                Slot::Both(our, their) if our.content == their.content => continue,
+                Slot::Both(our, their) => (Some(our), Some(their)),
+                Slot::Ours(our) => (Some(our), None),
+                Slot::Theirs(their) => (None, Some(their)),
+            };
+            only_ours.extend(our.map(|entry| entry.time));
+            only_theirs.extend(their.map(|entry| entry.time));
+        }
+        surplus[0].add(id, &ours, &theirs, &only_ours);
+        surplus[0].add_title(&ours, &theirs);
+        surplus[1].add(id, &theirs, &ours, &only_theirs);
+        surplus[1].add_title(&theirs, &ours);
+        Ok(())
+    })
+    .at(live)
+}
+
+/// How many of the messages in `ahead` are not in `store`, going by session and time alone.
+/// It reads only an index of each, so it is quick at any size.
+pub(crate) fn behind(store: &Path, ahead: &Path) -> Result<u64> {
+    // With both attached, neither gets sidecars unless it has them already.
+    let db = Connection::open_in_memory()?;
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    attach(&db, ahead)?;
+    conversation::attach_as(&db, store, "own")?;
+    let sql = match (has_history(&db, "other").at(ahead)?, has_history(&db, "own").at(store)?) {
+        (false, _) => return Ok(0),
+        (true, false) => "SELECT count(*) FROM other.messages",
+        (true, true) => {
+            "SELECT count(*) FROM other.messages t WHERE NOT EXISTS
+             (SELECT 1 FROM own.messages WHERE session_id = t.session_id AND timestamp = t.timestamp)"
+        }
+    };
+    Ok(db.query_row(sql, [], |row| row.get::<_, i64>(0)).at(store)?.unsigned_abs())
+}
+
+/// How the live store's message ids relate to a snapshot's.
+pub(crate) fn lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
+    let snapshot_sequence = {
+        let db = sqlite::open_source(snapshot)?;
+        db.execute_batch("PRAGMA writable_schema = ON")?;
+        counts::sequence(&db).at(snapshot)?
+    };
+    let db = pair(live, snapshot)?;
+    // Hermes edits a message's text in place, and a migration might mend its time; never both.
+    let reused = "SELECT 1 FROM main.messages ours JOIN other.messages theirs USING (id)
+                  WHERE ours.session_id IS NOT theirs.session_id
+                     OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content)";
+    let id_reused = has_history(&db, "main")?
+        && has_history(&db, "other")?
+        && db.prepare(reused)?.exists([]).at(live)?;
+    Ok(Lineage { store_sequence: counts::sequence(&db).at(live)?, snapshot_sequence, id_reused })
+}

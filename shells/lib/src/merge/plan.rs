@@ -1,0 +1,100 @@
+//! Working out which rows a merge writes, one conversation at a time.
+
+use rusqlite::Connection;
+use statekeep_core::restore::align::{Placement, Slot, align, place};
+use statekeep_core::restore::merge::Work;
+
+use super::compare::Surplus;
+use super::conversation::{self, Reader};
+use crate::snapshot::counts;
+use crate::{Error, ErrorKind, Progress, Result};
+
+/// The totals of a plan. Its rows are in two temporary tables, so memory does not grow with them:
+/// `planned_messages(new_id, old_id, is_ours)` and `planned_sessions(id, is_new)`.
+#[derive(Debug, Default)]
+pub(super) struct Plan {
+    pub(super) added: Surplus,
+    pub(super) renumbered: u64,
+    /// The highest message id that either store, or this plan, has given out.
+    pub(super) last_id: i64,
+    /// Placeholders of ours for which they have the real session.
+    recovered: u64,
+}
+
+impl Plan {
+    /// Plans the merge of `other` into `main`, of the messages with ids above `after`.
+    pub(super) fn make(db: &Connection, after: i64, progress: &Progress) -> Result<Self> {
+        db.execute_batch(
+            "CREATE TEMP TABLE planned_messages(new_id INTEGER PRIMARY KEY, old_id INTEGER, is_ours INTEGER);
+             CREATE TEMP TABLE planned_sessions(id TEXT PRIMARY KEY, is_new INTEGER)",
+        )?;
+        let mut plan =
+            Self { last_id: counts::sequence(db)?.max(their_sequence(db)?), ..Self::default() };
+        let (mut our_reader, mut their_reader) =
+            (Reader::new(db, "main")?, Reader::new(db, "other")?);
+        let mut taken = match conversation::has_history(db, "main")? {
+            true => Some(db.prepare("SELECT 1 FROM main.messages WHERE id = ?")?),
+            false => None,
+        };
+        let mut note_message = db.prepare("INSERT INTO planned_messages VALUES (?, ?, ?)")?;
+        let mut note_session =
+            db.prepare("INSERT INTO planned_sessions VALUES (CAST(? AS TEXT), ?)")?;
+
+        conversation::for_each_session(db, &["other"], progress, |id| {
+            let (ours, theirs) = (our_reader.read(id)?, their_reader.read(id)?);
+            let mut slots = align(&ours.entries, &theirs.entries);
+            let is_our_stump =
+                |id| theirs.partial.contains(&id) && ours.entries.iter().any(|our| our.id == id);
+            slots.retain(|slot| !matches!(slot, Slot::Theirs(entry) if entry.id <= after || is_our_stump(entry.id)));
+
+            // An id that we cannot look up counts as taken, which is always safe.
+            let is_free =
+                |id| taken.as_mut().is_none_or(|taken| taken.exists([id]).is_ok_and(|is| !is));
+            let placements = place(&slots, &mut plan.last_id, is_free)
+                .ok_or_else(|| Error::new(ErrorKind::Refused, "the message ids have run out"))?;
+            for placement in &placements {
+                let (Placement::Add { from, to } | Placement::Renumber { from, to }) = *placement;
+                let is_ours = matches!(placement, Placement::Renumber { .. });
+                note_message.execute((to, from, is_ours))?;
+                plan.renumbered += u64::from(is_ours);
+            }
+
+            let is_real = theirs.exists && !theirs.is_placeholder;
+            let is_new = (!ours.exists && (is_real || !placements.is_empty()))
+                || (ours.is_placeholder && is_real);
+            if is_new || !placements.is_empty() {
+                note_session.execute((id, is_new))?;
+                plan.recovered += u64::from(is_new && ours.exists);
+                let times = slots.iter().filter_map(|slot| {
+                    if let Slot::Theirs(entry) = slot { Some(entry.time) } else { None }
+                });
+                plan.added.add(id, &theirs, &ours, &times.collect::<Vec<_>>());
+            }
+            Ok(())
+        })?;
+        Ok(plan)
+    }
+
+    pub(super) fn work(&self) -> Work {
+        match (self.renumbered, self.added.is_empty() && self.recovered == 0) {
+            (0, true) => Work::Nothing,
+            (0, false) => Work::Adds,
+            _ => Work::Renumbers,
+        }
+    }
+}
+
+fn their_sequence(db: &Connection) -> Result<i64> {
+    let mut highest = 0;
+    for (table, column, filter) in
+        [("messages", "id", "1"), ("sqlite_sequence", "seq", "name = 'messages'")]
+    {
+        if conversation::has_column(db, "other", table, column)? {
+            let sql = format!(
+                "SELECT coalesce(CAST(max({column}) AS INTEGER), 0) FROM other.{table} WHERE {filter}"
+            );
+            highest = highest.max(db.query_row(&sql, [], |row| row.get(0))?);
+        }
+    }
+    Ok(highest)
+}

@@ -1,0 +1,253 @@
+//! Repairing a store on the real disk. [`Repair`] climbs the ladder; this performs each rung.
+
+mod copy;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use statekeep_core::health::repair::{Effect, Outcome, Repair, Reply};
+pub use statekeep_core::health::repair::{Rung, Tolerance};
+use statekeep_core::{World, run};
+
+use crate::error::{At, LastError};
+use crate::health::{self, Depth, Sharing};
+use crate::journal::Journal;
+use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
+use crate::snapshot::contents::STORE;
+use crate::sys::fs;
+use crate::{
+    Error, ErrorKind, Health, Obstacle, Progress, Result, Root, Salvaged, Verdict, salvage, search,
+    sqlite,
+};
+
+/// What a repair did.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Repaired {
+    /// The store as it was found.
+    pub before: Health,
+    /// The store as it is now.
+    pub after: Health,
+    /// The rungs that were tried, in order. If `after` is sound, the last one cured it.
+    pub steps: Vec<Rung>,
+    /// The search indexes that were rebuilt in place.
+    pub rebuilt: Vec<String>,
+    /// Where the store that was replaced is kept.
+    pub set_aside: Option<PathBuf>,
+    /// What a salvage kept and what it did not, if one was run.
+    pub salvage: Option<Salvaged>,
+    /// Whether rows are or may be gone from the store that is now in place.
+    pub rows_lost: bool,
+}
+
+impl Health {
+    /// The first thing that [`Root::repair`] would try, if this check was deep.
+    pub fn first_repair(&self) -> Option<Rung> {
+        self.diagnosis().next_rung(None)
+    }
+}
+
+impl Root {
+    /// Repairs the SQLite file at `store` in the least harmful way that works.
+    ///
+    /// What is replaced is set aside under the file's folder, and a repair that fails changes
+    /// nothing. Damage that remains is no error: see [`Repaired::after`].
+    pub fn repair(&self, store: impl AsRef<Path>, tolerance: Tolerance) -> Result<Repaired> {
+        let store = std::path::absolute(store.as_ref()).at(store.as_ref())?;
+        repair(self, &self.lock_for_change()?, &store, tolerance)
+    }
+
+    /// Rebuilds every search index of the SQLite file at `store`, and returns their names.
+    pub fn reindex(&self, store: impl AsRef<Path>) -> Result<Vec<String>> {
+        let (store, _journal) = (store.as_ref(), self.lock_for_change()?);
+        recover(store, self.progress())?;
+        let health = health::check(store, Depth::Pages, self.progress())?;
+        match health.verdict {
+            _ if health.diagnosis().allows_reindex() => {
+                search::rebuild_store(store, None, self.progress())
+            }
+            Verdict::Empty(_) if !health.is_trouble() => Ok(Vec::new()),
+            _ => Err(health.refusal()),
+        }
+    }
+
+    /// Copies every row that still exists in `source`, which is only read, to the new file `output`.
+    ///
+    /// Snapshots beside `source` and this root's other stores supply table definitions that are
+    /// lost, and the newest good snapshot the rows that the damage took.
+    pub fn salvage(&self, source: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Salvaged> {
+        salvage::salvage(
+            source.as_ref(),
+            output.as_ref(),
+            &copy::donors(self, source.as_ref())?,
+            self.progress(),
+        )
+    }
+}
+
+/// Lets SQLite roll back a hot journal, if there is one.
+pub(crate) fn recover(store: &Path, progress: &Progress) -> Result<()> {
+    let has_journal = fs::size(&fs::suffixed(&sqlite::real_path(store), "-journal"))? > 0;
+    if has_journal
+        && health::check(store, Depth::Probe, progress)?.verdict
+            == Verdict::Busy(Obstacle::NeedsRecovery)
+    {
+        sqlite::copy::settle(&sqlite::open_read_write(store)?).at(store)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn repair(
+    root: &Root,
+    journal: &Journal,
+    store: &Path,
+    tolerance: Tolerance,
+) -> Result<Repaired> {
+    let mut shell = Shell {
+        root,
+        journal,
+        store,
+        basis: None,
+        staged: None,
+        report: None,
+        error: LastError::default(),
+    };
+    let outcome = run(Repair::new(tolerance), &mut shell);
+    let mut report = match (outcome, shell.report.take()) {
+        (Outcome::Failed(_) | Outcome::Busy, _) | (_, None) => return Err(shell.error.take()),
+        (_, Some(report)) => report,
+    };
+    if outcome == Outcome::Quarantined {
+        report.after = health::check(store, Depth::Probe, root.progress())?;
+        report.after.history_lost |= report.before.history_lost || report.salvage.is_some();
+    }
+    report.rows_lost = outcome == Outcome::RepairedWithLoss || report.after.history_lost;
+    Ok(report)
+}
+
+struct Shell<'a> {
+    root: &'a Root,
+    journal: &'a Journal,
+    store: &'a Path,
+    /// The bytes that the copy was made from, or that were found to be none.
+    basis: Option<Fingerprint>,
+    /// The folder of the copy, and its check once it has had one.
+    staged: Option<(Workspace<'a>, Option<Health>)>,
+    report: Option<Repaired>,
+    error: LastError,
+}
+
+impl World<Repair> for Shell<'_> {
+    fn perform(&mut self, effect: Effect) -> Reply {
+        self.attempt(effect).unwrap_or_else(|error| {
+            let is_damage = matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql);
+            let failure = self.error.keep(error.at(self.store));
+            if is_damage { Reply::Defeated } else { Reply::Failed(failure) }
+        })
+    }
+}
+
+impl Shell<'_> {
+    fn attempt(&mut self, effect: Effect) -> Result<Reply> {
+        let (store, progress) = (self.store, self.root.progress());
+        if let (Effect::Apply(rung) | Effect::Stage(rung), Some(report)) =
+            (effect, &mut self.report)
+        {
+            report.steps.push(rung);
+        }
+        match (effect, &mut self.report) {
+            (Effect::Examine, _) | (_, None) => return self.examine(),
+            (Effect::Apply(Rung::Recover), _) => recover(store, progress)?,
+            (Effect::Apply(Rung::Quarantine), _) => self.replace(None, "quarantine")?,
+            (Effect::Apply(_), Some(report)) => {
+                report.rebuilt =
+                    search::rebuild_store(store, Some(&report.after.stale_search), progress)?;
+            }
+            (Effect::Stage(rung), Some(report)) => {
+                self.staged = None;
+                self.basis = Some(Fingerprint::of(store, progress)?);
+                let (workspace, _) =
+                    self.staged.insert((Workspace::beside(store, "repair", self.journal)?, None));
+                report.salvage = copy::stage(self.root, rung, store, &workspace.file(STORE))?;
+                return Ok(match &report.salvage {
+                    Some(salvaged) if salvaged.holds_nothing => Reply::NothingLeft,
+                    Some(salvaged) if !salvaged.lossless() => Reply::Lossy,
+                    _ => Reply::Done,
+                });
+            }
+            (Effect::ExamineStaged, _) => {
+                let (workspace, checked) = self.staged.as_mut().ok_or_else(changed)?;
+                let health = checked.insert(health::examine(
+                    &workspace.file(STORE),
+                    Sharing::Still,
+                    Depth::Deep,
+                    progress,
+                )?);
+                self.error.keep(health.refusal());
+                return Ok(Reply::Examined(health.diagnosis()));
+            }
+            (Effect::Install, _) => {
+                let (workspace, checked) = self.staged.take().ok_or_else(changed)?;
+                let mut health = checked.ok_or_else(changed)?;
+                self.replace(Some((workspace.file(STORE), health.verdict)), "repair")?;
+                health.path = store.into();
+                if let Some(report) = &mut self.report {
+                    report.after = health;
+                }
+            }
+        }
+        Ok(Reply::Done)
+    }
+
+    fn examine(&mut self) -> Result<Reply> {
+        let progress = self.root.progress();
+        // Before the verdict, so that a quarantine cannot hit a store that was made just after it.
+        self.basis = (fs::size(self.store)? == 0)
+            .then(|| Fingerprint::of(self.store, progress))
+            .transpose()?;
+        let after = health::check(self.store, Depth::Deep, progress)?;
+        self.error.keep(after.refusal());
+        let diagnosis = after.diagnosis();
+        match &mut self.report {
+            Some(report) => report.after = after,
+            None => {
+                let (before, steps, rebuilt) = (after.clone(), Vec::new(), Vec::new());
+                self.report = Some(Repaired {
+                    before,
+                    after,
+                    steps,
+                    rebuilt,
+                    set_aside: None,
+                    salvage: None,
+                    rows_lost: false,
+                });
+            }
+        }
+        Ok(Reply::Examined(diagnosis))
+    }
+
+    fn replace(&mut self, staged: Option<(PathBuf, Verdict)>, reason: &str) -> Result<()> {
+        let (staged, verdict) = staged.unzip();
+        let (store, home) = (self.store.into(), fs::parent(self.store).into());
+        let replacement = Replacement {
+            store,
+            home,
+            staged,
+            basis: self.basis.take().ok_or_else(changed)?,
+            reason: reason.into(),
+        };
+        let kept = replacement.perform(
+            self.root,
+            self.journal,
+            Assured { staged: verdict, kept: false },
+        )?;
+        if let Some(report) = &mut self.report {
+            report.set_aside = kept;
+        }
+        Ok(())
+    }
+}
+
+fn changed() -> Error {
+    Error::new(ErrorKind::Busy, "it changed while it was being repaired, and was left as it is")
+}

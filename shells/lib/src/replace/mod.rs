@@ -1,0 +1,257 @@
+//! Replacing a store on the real disk. [`Replace`] decides; this performs.
+
+mod fingerprint;
+pub(crate) mod set_aside;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::config::DbConfig;
+use serde::{Deserialize, Serialize};
+pub(crate) use statekeep_core::health::replace::Successor;
+use statekeep_core::health::replace::{Effect, Outcome, Replace, Reply};
+use statekeep_core::{World, run};
+
+pub(crate) use self::fingerprint::Fingerprint;
+pub(crate) use self::workspace::Workspace;
+use crate::error::{At, LastError};
+use crate::health::{self, Depth, Sharing};
+use crate::journal::Journal;
+use crate::sqlite::{self, copy};
+use crate::sys::holders::{self, Sighting};
+use crate::sys::lock::FileLock;
+use crate::sys::{fs, owner};
+use crate::{Error, ErrorKind, Result, Root, Verdict};
+
+/// The name of our record in the journal.
+pub(crate) const ENTRY: &str = "replace";
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+/// One replacement. It is also what the journal records.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Replacement {
+    pub(crate) store: PathBuf,
+    /// The home under which the old store is kept.
+    pub(crate) home: PathBuf,
+    /// The successor, on the store's file system; none for a quarantine.
+    pub(crate) staged: Option<PathBuf>,
+    /// The bytes that the decision to replace was about.
+    pub(crate) basis: Fingerprint,
+    /// One word, for the name of the set-aside folder.
+    pub(crate) reason: String,
+}
+
+/// What the caller has already made sure of.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Assured {
+    /// The verdict on the staged database, if it was checked since it last changed.
+    pub(crate) staged: Option<Verdict>,
+    /// Whether a sound snapshot holds the bytes of the basis.
+    pub(crate) kept: bool,
+}
+
+impl Replacement {
+    /// Carries it out, and returns where the old store is now kept, if it was set aside.
+    pub(crate) fn perform(
+        &self,
+        root: &Root,
+        journal: &Journal,
+        assured: Assured,
+    ) -> Result<Option<PathBuf>> {
+        self.drive(Replace::new(self.successor(), assured.kept), root, journal, assured).1
+    }
+
+    fn successor(&self) -> Successor {
+        if self.staged.is_some() { Successor::Staged } else { Successor::Nothing }
+    }
+
+    fn drive(
+        &self,
+        machine: Replace,
+        root: &Root,
+        journal: &Journal,
+        assured: Assured,
+    ) -> (Outcome, Result<Option<PathBuf>>) {
+        let (mut source, mut target) = (None, None);
+        let mut shell = Shell {
+            job: self,
+            store: sqlite::real_path(&self.store),
+            root,
+            journal,
+            assured,
+            slots: Some((&mut source, &mut target)),
+            backup: None,
+            creation_lock: None,
+            sighting: Sighting::default(),
+            kept: None,
+            error: LastError::default(),
+        };
+        let outcome = run(machine, &mut shell);
+        let untouched = |kind, why: &str| {
+            Error::new(kind, format!("{why}; it was left as it is")).at(&self.store)
+        };
+        let result = match outcome {
+            Outcome::Replaced => Ok(shell.kept.take()),
+            Outcome::Unsound => {
+                Err(untouched(ErrorKind::Corrupt, "its replacement did not pass the check"))
+            }
+            Outcome::Held => Err(shell.sighting.in_use(&self.store)),
+            Outcome::Changed => Err(untouched(ErrorKind::Busy, "another process is writing to it")
+                .with_hint("stop Hermes, then run this command again")),
+            Outcome::Failed(_) => Err(shell.error.take()),
+            Outcome::Unfinished(_) => {
+                Err(shell.error.take().with_hint("run `statekeep doctor --fix` to finish"))
+            }
+        };
+        drop(shell);
+        if let (Outcome::Replaced, Some(db)) = (outcome, target) {
+            // The install is committed either way; this only spares the disk a store-sized WAL.
+            let _ = db.busy_timeout(Duration::from_millis(200));
+            let _ = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
+        }
+        (outcome, result)
+    }
+}
+
+/// Finishes a replacement that was cut short, and returns its store if there was one.
+pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<PathBuf>> {
+    let Some(job) = journal.pending::<Replacement>(ENTRY)? else { return Ok(None) };
+    // A successor that is no longer staged was moved in, or went with its home.
+    if fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
+        let machine = Replace::resume_from_journal(job.successor());
+        let (outcome, result) = job.drive(machine, root, journal, Assured::default());
+        if !outcome.settles_journal() {
+            return result.map(|_| None);
+        }
+    }
+    journal.clear(ENTRY)?;
+    Ok(Some(job.store))
+}
+
+struct Shell<'a> {
+    job: &'a Replacement,
+    store: PathBuf,
+    root: &'a Root,
+    journal: &'a Journal,
+    assured: Assured,
+    /// Room for the two connections that `backup` borrows.
+    slots: Option<(&'a mut Option<Connection>, &'a mut Option<Connection>)>,
+    /// Holds the store's write lock from its first step.
+    backup: Option<Backup<'a, 'a>>,
+    creation_lock: Option<FileLock>,
+    sighting: Sighting,
+    kept: Option<PathBuf>,
+    error: LastError,
+}
+
+impl World<Replace> for Shell<'_> {
+    fn perform(&mut self, effect: Effect) -> Reply {
+        self.attempt(effect)
+            .unwrap_or_else(|error| Reply::Failed(self.error.keep(error.at(&self.job.store))))
+    }
+}
+
+impl Shell<'_> {
+    fn attempt(&mut self, effect: Effect) -> Result<Reply> {
+        let (job, progress) = (self.job, self.root.progress());
+        let staged = job.staged.as_deref().unwrap_or(Path::new(""));
+        progress.report("Installing", 0, 0)?;
+        match effect {
+            Effect::CheckStaged => {
+                let check = || {
+                    health::examine(staged, Sharing::Still, Depth::Pages, progress)
+                        .map(|health| health.verdict)
+                };
+                return self.assured.staged.map_or_else(check, Ok).map(Reply::Checked);
+            }
+            Effect::Seize => return self.seize(),
+            Effect::Compare => {
+                return Ok(Reply::Compared(
+                    Fingerprint::of(&self.store, progress)?.compared_with(&job.basis),
+                ));
+            }
+            Effect::Keep if job.basis.is_of_nothing() => {}
+            Effect::Keep => {
+                let alone = self.backup.is_none();
+                self.kept = Some(set_aside::keep(
+                    &job.home,
+                    &self.store,
+                    &job.basis,
+                    &job.reason,
+                    alone,
+                    progress,
+                )?);
+            }
+            Effect::InstallInPlace => {
+                let backup = self
+                    .backup
+                    .take()
+                    .ok_or_else(|| Error::new(ErrorKind::Busy, "its write lock was lost"))?;
+                fs::require_space(fs::parent(&self.store), fs::size(staged)?)?;
+                copy::transfer(&backup, "Installing", progress)?;
+            }
+            Effect::Record => self.journal.record(ENTRY, job)?,
+            Effect::RemoveSidecars => {
+                sqlite::SIDECARS
+                    .iter()
+                    .try_for_each(|suffix| fs::remove_file(&fs::suffixed(&self.store, suffix)))?;
+            }
+            Effect::MoveIn => {
+                owner::adopt(staged, &fs::parent(&self.store).metadata()?)?;
+                fs::private().open(staged).and_then(|file| file.sync_all()).at(staged)?;
+                fs::rename(staged, &self.store)?;
+            }
+            Effect::RemoveStore => fs::remove_file(&self.store)?,
+            Effect::Clear => self.journal.clear(ENTRY)?,
+        }
+        Ok(Reply::Done)
+    }
+
+    fn seize(&mut self) -> Result<Reply> {
+        let lock = fs::suffixed(&self.job.store, ".quarantine.lock");
+        self.creation_lock = Some(FileLock::acquire(&lock, LOCK_PATIENCE, self.root.progress())?);
+        match self.lock_for_install() {
+            Ok(true) => return Ok(Reply::Locked),
+            Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {
+                return Err(error);
+            }
+            _ => {}
+        }
+        self.sighting = holders::of_store(&self.store);
+        Ok(Reply::Unopenable(self.sighting.holders(self.root.assumes_stopped())))
+    }
+
+    /// Takes the write lock, if pages can be installed into the store at all.
+    fn lock_for_install(&mut self) -> Result<bool> {
+        // Read-only first: beside a bad header, a writable connection deletes the WAL.
+        let size = page_size(&sqlite::open_read_only(&self.store)?)?;
+        let Some((staged, (source, target))) = self.job.staged.as_ref().zip(self.slots.take())
+        else {
+            return Ok(false);
+        };
+        let staged = sqlite::open_immutable(staged)?;
+        if page_size(&staged)? != size {
+            return Ok(false);
+        }
+        let store = sqlite::open_read_write(&self.store)?;
+        // If we stop short, closing must not change a byte either.
+        store.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        page_size(&store)?;
+        let backup = Backup::new(source.insert(staged), target.insert(store))?;
+        if backup.step(0)? != StepResult::More {
+            return Err(Error::new(ErrorKind::Busy, "another connection has its write lock"));
+        }
+        self.backup = Some(backup);
+        Ok(true)
+    }
+}
+
+/// Reads page 1, overlooking a broken schema or a file that is too short.
+fn page_size(db: &Connection) -> Result<u32> {
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    copy::settle(db)?;
+    Ok(db.query_row("PRAGMA page_size", [], |row| row.get(0))?)
+}

@@ -1,0 +1,84 @@
+//! Where replaced stores are kept: whole, with their sidecars under their own names, and a receipt.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Fingerprint;
+use crate::sqlite::{self, copy};
+use crate::sys::fs;
+use crate::{Progress, Result, versioned};
+
+const RECEIPT: &str = "receipt.json";
+
+/// What a set-aside folder holds, and why.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// The name of the store's file in this folder.
+    pub(crate) file: String,
+    pub(crate) reason: String,
+    /// When, in Unix seconds.
+    pub(crate) created: i64,
+    pub(crate) blake3: Fingerprint,
+}
+
+/// The folder of everything that we keep for a home.
+pub(crate) fn backups_dir(home: &Path) -> PathBuf {
+    home.join("backups").join("statekeep")
+}
+
+/// Every set-aside folder of a home that has a readable receipt, oldest first.
+pub(crate) fn list(home: &Path) -> Result<Vec<(PathBuf, Receipt)>> {
+    let folders = fs::list(&backups_dir(home).join("set-aside"))?.into_iter();
+    let finished = folders.filter(|dir| fs::name(dir).is_some_and(|name| !name.starts_with('.')));
+    Ok(finished
+        .filter_map(|dir| versioned::read(&dir.join(RECEIPT)).ok()?.map(|receipt| (dir, receipt)))
+        .collect())
+}
+
+/// Keeps a store, and returns the path of the kept file. The same bytes are kept only once.
+///
+/// The `-shm` is taken only if `alone`: reading it would drop this process's locks on it.
+pub(super) fn keep(
+    home: &Path,
+    store: &Path,
+    basis: &Fingerprint,
+    reason: &str,
+    alone: bool,
+    progress: &Progress,
+) -> Result<PathBuf> {
+    for (dir, receipt) in list(home)? {
+        let kept = dir.join(&receipt.file);
+        if receipt.blake3 == *basis && Fingerprint::of(&kept, progress)? == *basis {
+            return Ok(kept);
+        }
+    }
+    let all = backups_dir(home).join("set-aside");
+    let partial = all.join(".partial");
+    fs::remove_tree(&partial)?;
+    fs::create_dirs(home, &partial)?;
+    let file = store.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let now = Timestamp::now();
+    let fill = || {
+        fs::require_space(&partial, copy::footprint(store)?)?;
+        for suffix in
+            [""].into_iter().chain(sqlite::SIDECARS).filter(|suffix| alone || *suffix != "-shm")
+        {
+            let from = fs::suffixed(store, suffix);
+            if fs::exists(&from)? {
+                copy::bytes(&from, &partial.join(format!("{file}{suffix}")), progress)?;
+            }
+        }
+        let receipt = Receipt {
+            file: file.clone(),
+            reason: reason.into(),
+            created: now.as_second(),
+            blake3: basis.clone(),
+        };
+        versioned::write(&partial.join(RECEIPT), &receipt)?;
+        let dir = fs::unused_name(&all, &format!("{}-{reason}", now.strftime("%Y%m%d-%H%M%S")))?;
+        fs::rename(&partial, &dir).map(|()| dir.join(&file))
+    };
+    fill().inspect_err(|_| drop(fs::remove_tree(&partial)))
+}

@@ -1,0 +1,82 @@
+//! What a restore would lose, and what it would bring back.
+
+use serde::Serialize;
+use statekeep_core::restore::InsidePath;
+
+use crate::merge::compare;
+use crate::snapshot::contents::{self, STORE};
+use crate::sqlite::copy;
+use crate::sys::fs;
+use crate::{ErrorKind, Home, Result, Root, Snapshot, Surplus};
+
+/// The difference between a profile as it is and as a snapshot has it.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Diff {
+    /// History that only the live store has.
+    pub lost: Surplus,
+    /// History that only the snapshot has.
+    pub regained: Surplus,
+    /// False if the live store is too damaged to be read to the end, so that more may be lost.
+    pub complete: bool,
+    /// Files whose present content would be replaced or removed.
+    pub files_replaced: Vec<String>,
+    /// Files that would come back.
+    pub files_regained: Vec<String>,
+}
+
+impl Diff {
+    /// Whether anything would, or might, be lost.
+    pub fn loses_anything(&self) -> bool {
+        !self.lost.is_empty() || !self.complete || !self.files_replaced.is_empty()
+    }
+}
+
+/// The files that restoring `snapshot` writes or removes, the store among them.
+pub(super) fn touched(snapshot: &Snapshot) -> Vec<InsidePath> {
+    let files = snapshot.manifest.files.keys().chain(snapshot.manifest.absent());
+    files.filter(|file| contents::is_restored(file)).cloned().collect()
+}
+
+impl Root {
+    /// Says what restoring `snapshot` over `home` would change. It only reads.
+    pub fn diff(&self, home: &Home, snapshot: &Snapshot) -> Result<Diff> {
+        let mut diff = Diff { complete: true, ..Diff::default() };
+        for file in touched(snapshot) {
+            let (live, old) = (home.dir().join(file.as_str()), snapshot.path.join(file.as_str()));
+            if file.as_str() == STORE {
+                self.diff_history(home, snapshot, &mut diff)?;
+                continue;
+            }
+            let hash = |path| {
+                Ok::<_, crate::Error>(if fs::exists(path)? {
+                    Some(copy::hash(path, self.progress())?)
+                } else {
+                    None
+                })
+            };
+            match (hash(&live)?, hash(&old)?) {
+                (None, Some(_)) => diff.files_regained.push(file.to_string()),
+                (now, then) if now != then || copy::footprint(&live)? > fs::size(&live)? => {
+                    diff.files_replaced.push(file.to_string())
+                }
+                _ => {}
+            }
+        }
+        Ok(diff)
+    }
+
+    fn diff_history(&self, home: &Home, snapshot: &Snapshot, diff: &mut Diff) -> Result<()> {
+        let mut surplus = Default::default();
+        match compare::surplus(&home.store(), &snapshot.store(), &mut surplus, self.progress()) {
+            Err(error)
+                if error.kind() == ErrorKind::Corrupt && error.path() == Some(&home.store()) =>
+            {
+                diff.complete = false
+            }
+            other => other?,
+        }
+        [diff.lost, diff.regained] = surplus;
+        Ok(())
+    }
+}

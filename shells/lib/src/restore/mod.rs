@@ -1,0 +1,207 @@
+//! Restoring a snapshot because a person asked. [`Restore`] decides; this performs.
+
+mod diff;
+mod install;
+pub(crate) mod renames;
+pub(crate) mod stage;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use statekeep_core::restore::manual::{Effect, Outcome, Reply, Restore};
+use statekeep_core::{World, run};
+
+pub use self::diff::Diff;
+use self::install::Intent;
+use crate::error::LastError;
+use crate::health::{self, Depth};
+use crate::journal::Journal;
+use crate::replace::{self, Fingerprint};
+use crate::snapshot::take::Request;
+use crate::sys::fs;
+use crate::{Error, ErrorKind, Health, Home, Origin, Result, Root, Snapshot};
+
+/// The name of our record in the journal.
+pub(crate) const ENTRY: &str = "restore";
+
+/// What a restore did.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Restored {
+    /// What it lost and brought back.
+    #[serde(flatten)]
+    pub diff: Diff,
+    /// The id of the snapshot that undoes it.
+    pub set_aside: String,
+    /// Whether the restored store passed a check. The restore has happened either way.
+    pub verified: bool,
+    /// That check, if it could run.
+    pub store: Option<Health>,
+    /// Files that were left out, and why.
+    pub warnings: Vec<String>,
+}
+
+impl Root {
+    /// Puts `home` back as `snapshot` has it, after keeping the present state as a snapshot.
+    ///
+    /// If anything would be lost, `confirm` is called first, and its error calls the restore off.
+    /// [`Self::merge_snapshot`] brings history back without losing any.
+    pub fn restore(
+        &self,
+        home: &Home,
+        snapshot: &Snapshot,
+        mut confirm: impl FnMut(&Diff) -> Result<()>,
+    ) -> Result<Restored> {
+        let journal = self.lock_for_change()?;
+        let mut shell = Shell::new(self, self.home(home.name())?, &journal);
+        shell.asked = Some((snapshot, &mut confirm));
+        let outcome = run(Restore::default(), &mut shell);
+        shell.conclude(outcome)
+    }
+}
+
+/// Finishes a restore that was cut short, or drops it if it is overtaken. Says which, if either.
+pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<String>> {
+    let Some(intent) = journal.pending::<Intent>(ENTRY)? else { return Ok(None) };
+    let Ok(home) = root.home(&intent.profile) else {
+        journal.clear(ENTRY)?;
+        return Ok(Some(format!(
+            "dropped the restore of {}, which no longer exists",
+            intent.profile
+        )));
+    };
+    let what = format!("the restore of {} from {}", intent.profile, intent.snapshot.display());
+    let mut shell = Shell { intent: Some(intent), ..Shell::new(root, home, journal) };
+    match run(Restore::resume_from_journal(), &mut shell) {
+        Outcome::Abandoned => {
+            Ok(Some(format!("dropped {what}, since the store has been written to")))
+        }
+        outcome => shell.conclude(outcome).map(|_| Some(format!("finished {what}"))),
+    }
+}
+
+type Confirm<'a> = &'a mut dyn FnMut(&Diff) -> Result<()>;
+
+struct Shell<'a> {
+    root: &'a Root,
+    home: Home,
+    journal: &'a Journal,
+    /// What only a first run has.
+    asked: Option<(&'a Snapshot, Confirm<'a>)>,
+    basis: Option<Fingerprint>,
+    undo: PathBuf,
+    intent: Option<Intent>,
+    report: Restored,
+    error: LastError,
+}
+
+impl World<Restore> for Shell<'_> {
+    fn perform(&mut self, effect: Effect) -> Reply {
+        self.attempt(effect).unwrap_or_else(|error| {
+            let failure = self.error.keep(error);
+            let is_moving =
+                !matches!(self.journal.pending::<serde::de::IgnoredAny>(replace::ENTRY), Ok(None));
+            if is_moving { Reply::Unfinished(failure) } else { Reply::Failed(failure) }
+        })
+    }
+}
+
+impl<'a> Shell<'a> {
+    fn new(root: &'a Root, home: Home, journal: &'a Journal) -> Self {
+        let (report, error) = Default::default();
+        Self {
+            root,
+            home,
+            journal,
+            asked: None,
+            basis: None,
+            undo: PathBuf::new(),
+            intent: None,
+            report,
+            error,
+        }
+    }
+
+    fn conclude(mut self, outcome: Outcome) -> Result<Restored> {
+        match outcome {
+            Outcome::Restored { verified } => Ok(Restored { verified, ..self.report }),
+            Outcome::Unfinished(_) => Err(self.error.take().with_hint(
+                "the restore is unfinished; put that right, then run `statekeep doctor --fix`",
+            )),
+            _ => Err(self.error.take()),
+        }
+    }
+
+    fn attempt(&mut self, effect: Effect) -> Result<Reply> {
+        let (root, home, journal, progress) =
+            (self.root, &self.home, self.journal, self.root.progress());
+        let out_of_turn = || Error::new(ErrorKind::Refused, "the restore lost its place");
+        let (asked, intent) = (
+            self.asked.as_mut().ok_or_else(out_of_turn),
+            self.intent.as_ref().ok_or_else(out_of_turn),
+        );
+        match effect {
+            Effect::VerifySnapshot => {
+                let snapshot = asked?.0;
+                let verification = snapshot.verify(progress)?;
+                self.error.keep(snapshot.refusal(&verification));
+                return Ok(Reply::Verified(verification.facts));
+            }
+            Effect::Examine => {
+                crate::repair::recover(&home.store(), progress)?;
+                self.basis = Some(Fingerprint::of(&home.store(), progress)?);
+                let health = health::check(home.store(), Depth::Probe, progress)?;
+                self.error.keep(health.refusal());
+                return Ok(Reply::Examined(health.verdict));
+            }
+            Effect::Preview => {
+                self.report.diff = root.diff(home, asked?.0)?;
+                return Ok(if self.report.diff.loses_anything() {
+                    Reply::WouldLose
+                } else {
+                    Reply::Done
+                });
+            }
+            Effect::Ask => (asked?.1)(&self.report.diff)?,
+            Effect::KeepPresent => {
+                let covering = &diff::touched(asked?.0);
+                let undo = Request { covering, ..Request::new(Origin::Restore) }
+                    .take(root, home, journal)?;
+                (self.report.set_aside, self.undo) = (undo.id, undo.path);
+                return undo.verdict.map(Reply::Examined).ok_or_else(out_of_turn);
+            }
+            Effect::Stage => {
+                let snapshot = asked?.0;
+                let (written, warnings) = install::stage_files(root, home, snapshot)?;
+                self.report.warnings = warnings;
+                self.intent = Some(Intent {
+                    profile: home.name().clone(),
+                    snapshot: snapshot.path.clone(),
+                    undo: self.undo.clone(),
+                    basis: self.basis.take().ok_or_else(out_of_turn)?,
+                    written,
+                    removed: snapshot.manifest.absent().to_vec(),
+                });
+            }
+            Effect::Record => journal.record(ENTRY, intent?)?,
+            Effect::Review => return intent?.review(root, home).map(Reply::Reviewed),
+            Effect::InstallStore { already_kept } => {
+                intent?.install_store(root, home, journal, already_kept)?
+            }
+            Effect::InstallFiles => intent?.install_files(root, home, journal)?,
+            Effect::Clear => {
+                // The record first: staged files without it are only litter.
+                journal.clear(ENTRY)?;
+                let staging = install::staging(home);
+                fs::remove_tree(&staging)?;
+                let _ = std::fs::remove_dir(fs::parent(&staging));
+            }
+            Effect::Confirm => {
+                let health =
+                    self.report.store.insert(health::check(home.store(), Depth::Pages, progress)?);
+                return Ok(Reply::Examined(health.verdict));
+            }
+        }
+        Ok(Reply::Done)
+    }
+}

@@ -1,0 +1,69 @@
+//! Bringing old copies up to date with the profiles' present names.
+
+use std::path::Path;
+
+use crate::identity::{Rewrite, Tally};
+use crate::{Home, Lifecycle, Prefer, ProfileName, Result, Root, profile};
+
+/// The renames that a copy from the past may not know of.
+pub(crate) struct Renames(Vec<Rewrite>);
+
+/// What `name` is called now: itself, unless it was renamed away.
+pub(crate) fn present_name(root: &Root, name: &ProfileName) -> Result<ProfileName> {
+    Ok(match root.lifecycle(name)? {
+        Lifecycle::Renamed { renamed_to } => renamed_to,
+        _ => name.clone(),
+    })
+}
+
+/// The renames for a copy that goes into `home`, and that was taken when it was called `taken_of`.
+pub(crate) fn since(root: &Root, home: &Home, taken_of: Option<&ProfileName>) -> Result<Renames> {
+    // Its own old name is its own even if another profile has taken it since.
+    let own = taken_of
+        .filter(|name| *name != home.name() && !name.is_default() && !home.name().is_default());
+    let mut pairs: Vec<_> = own.map(|old| (old.clone(), home.name().clone())).into_iter().collect();
+    for other in root.homes()?.into_iter().filter(|other| !other.name().is_default()) {
+        // One profile's unreadable file must not stop another's restore; `doctor` reports it.
+        let names = profile::previous_names(&other).unwrap_or_default();
+        pairs.extend(
+            names
+                .into_iter()
+                .filter(|old| !root.is_live(old))
+                .map(|old| (old, other.name().clone())),
+        );
+    }
+    let rewrite = |(old, new): &(ProfileName, ProfileName)| {
+        let mut rewrite = Rewrite::rename(root, old, new);
+        rewrite.prefer = Some(Prefer::Existing);
+        rewrite
+    };
+    Ok(Renames(pairs.iter().map(rewrite).collect()))
+}
+
+impl Renames {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn apply_to_store(&self, store: &Path) -> Result<()> {
+        self.0.iter().try_for_each(|rewrite| rewrite.store(store))
+    }
+
+    /// Applies them to the staged files of `home`, and keeps its present list of previous names.
+    /// Returns a warning for each file that keeps an old name.
+    pub(super) fn apply_to_files(&self, home: &Home, staged: &Path) -> Vec<String> {
+        let mut tally = Tally::default();
+        self.0.iter().for_each(|rewrite| rewrite.home(staged, &mut tally));
+        if staged.join("profile.yaml").exists() {
+            let names = profile::previous_names(home).unwrap_or_default();
+            tally.errors.extend(
+                names.iter().try_for_each(|name| profile::note_previous_name(staged, name)).err(),
+            );
+        }
+        tally
+            .errors
+            .iter()
+            .map(|error| format!("an old profile name may be left: {error}"))
+            .collect()
+    }
+}

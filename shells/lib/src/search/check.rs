@@ -1,0 +1,124 @@
+//! Whether a search index works, by means that only read.
+
+use rusqlite::Connection;
+
+use super::hermes;
+use super::layout::{SearchIndex, Source};
+use crate::sqlite::{self, SchemaObject, quote};
+use crate::{Error, ErrorKind, Result};
+
+/// The state of one index.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Sound,
+    /// It works, and there is something to say about it.
+    Noted(String),
+    Broken(String),
+}
+
+/// Looks at an index's parts and tries one query, in time that does not grow with the store.
+pub(crate) fn probe(
+    db: &Connection,
+    schema: &[SchemaObject],
+    index: &SearchIndex,
+) -> Result<Condition> {
+    as_condition(try_probe(db, schema, index))
+}
+
+/// Decodes the whole index; if `deep`, also makes sure that it has every row that it should.
+pub(crate) fn check(
+    db: &Connection,
+    schema: &[SchemaObject],
+    index: &SearchIndex,
+    deep: bool,
+) -> Result<Condition> {
+    as_condition(try_probe(db, schema, index).and_then(|condition| {
+        if condition != Condition::Sound {
+            return Ok(condition);
+        }
+        decode(db, index)?;
+        if deep { compare_rows(db, index) } else { Ok(Condition::Sound) }
+    }))
+}
+
+/// FTS5 reports much of its damage as a plain error. Only an obstacle is not a finding.
+fn as_condition(result: Result<Condition>) -> Result<Condition> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => {
+            Ok(Condition::Broken(error.to_string()))
+        }
+        other => other,
+    }
+}
+
+fn broken(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Corrupt, why)
+}
+
+fn try_probe(db: &Connection, schema: &[SchemaObject], index: &SearchIndex) -> Result<Condition> {
+    if index.is_foreign() {
+        return Ok(Condition::Noted(format!(
+            "not checked: it needs the tokenizer {}",
+            index.tokenizer
+        )));
+    }
+    if index.misdeclared {
+        return Err(broken("its declaration is missing or garbled"));
+    }
+    if let Some((part, _)) = hermes::missing_parts(schema, index).first() {
+        return Err(broken(format!("{part} is missing")));
+    }
+    let name = quote(&index.name);
+    db.prepare(&format!("SELECT 1 FROM {name} WHERE {name} MATCH 'probe' LIMIT 1"))?.exists([])?;
+    Ok(Condition::Sound)
+}
+
+fn decode(db: &Connection, index: &SearchIndex) -> Result<()> {
+    let pragma = format!("PRAGMA main.quick_check({})", quote(&index.name));
+    match db.query_row(&pragma, [], |row| sqlite::lossy_text(row, 0))? {
+        Some(finding) if finding != "ok" => return Err(broken(finding)),
+        _ => {}
+    }
+    // Every check of SQLite's passes these, and the next segment to get such an id fails to insert.
+    let [idx, data] = ["_idx", "_data"].map(|suffix| quote(&format!("{}{suffix}", index.name)));
+    let strays = format!(
+        "SELECT 1 FROM (SELECT DISTINCT segid FROM {idx}) WHERE NOT EXISTS
+         (SELECT 1 FROM {data} WHERE id BETWEEN segid << 37 AND ((segid + 1) << 37) - 1)"
+    );
+    if db.prepare(&strays)?.exists([])? {
+        return Err(broken("it lists segments that do not exist"));
+    }
+    Ok(())
+}
+
+fn compare_rows(db: &Connection, index: &SearchIndex) -> Result<Condition> {
+    let sizes = format!("{}_docsize", index.name);
+    let rows = match &index.source {
+        Source::External { table, key } => {
+            format!("SELECT {} AS id FROM {}", quote(key), quote(table))
+        }
+        Source::Messages => "SELECT id FROM messages".into(),
+        Source::Own | Source::Discarded => return Ok(Condition::Sound),
+    };
+    if !sqlite::has_table(db, &sizes)? {
+        return Ok(Condition::Sound);
+    }
+    let backfilling = hermes::markers(db)?.iter().any(|marker| marker == "fts_rebuild_high_water");
+    let due = if backfilling { hermes::IS_REACHED.replace('@', "source") } else { "1".into() };
+    let sizes = quote(&sizes);
+    let count = |sql: String| {
+        db.query_row(&format!("SELECT count(*) FROM {sql}"), [], |row| row.get::<_, i64>(0))
+    };
+    let lacking =
+        count(format!("({rows}) source WHERE {due} AND id NOT IN (SELECT id FROM {sizes})"))?;
+    if lacking > 0 {
+        return Err(broken(format!("it lacks {lacking} of the rows that it should index")));
+    }
+    Ok(match count(format!("{sizes} WHERE id NOT IN ({rows})"))? {
+        0 if backfilling => Condition::Noted("Hermes has not finished filling it".into()),
+        0 => Condition::Sound,
+        extra => Condition::Noted(format!(
+            "it has {extra} rows that it no longer needs, which is harmless"
+        )),
+    })
+}

@@ -1,0 +1,145 @@
+//! Finding snapshots: in a home, on another disk, by id or by path.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::{Snapshot, manifest};
+use crate::merge::compare;
+use crate::replace::set_aside::backups_dir;
+use crate::sys::fs;
+use crate::{Error, ErrorKind, Home, ProfileName, Progress, Result, Root, sqlite};
+
+/// Snapshots, newest first.
+#[derive(Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Those whose manifests can be read.
+    pub snapshots: Vec<Snapshot>,
+    /// What is wrong with each of the others.
+    pub unreadable: Vec<String>,
+}
+
+impl Listing {
+    fn of(folders: &[PathBuf], owner: Option<&ProfileName>) -> Result<Self> {
+        let mut listing = Self::default();
+        for folder in folders {
+            for dir in fs::list(folder)?.iter().filter(|dir| dir.is_dir() && is_published(dir)) {
+                match Snapshot::read(dir, owner) {
+                    Ok(snapshot) => listing.snapshots.push(snapshot),
+                    Err(error) => listing.unreadable.push(error.to_string()),
+                }
+            }
+        }
+        listing.snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.age_key()));
+        Ok(listing)
+    }
+}
+
+fn is_published(dir: &Path) -> bool {
+    fs::name(dir).is_some_and(|name| !name.starts_with('.') && !name.ends_with(".partial"))
+}
+
+/// Where our snapshots of a home go, unless another place is named.
+pub(super) fn own_folder(home: &Path) -> PathBuf {
+    backups_dir(home).join("snapshots")
+}
+
+/// Our snapshots and Hermes's that lie in a home.
+pub(crate) fn of_home(home: &Path, owner: Option<&ProfileName>) -> Result<Listing> {
+    Listing::of(&[own_folder(home), home.join("state-snapshots")], owner)
+}
+
+/// The newest snapshot in a home that has history and proves good now.
+pub(crate) fn newest_good(home: &Path, progress: &Progress) -> Result<Option<Snapshot>> {
+    for snapshot in of_home(home, None)?.snapshots {
+        if snapshot.looks_good()
+            && snapshot.has_rows()
+            && snapshot.verify(progress)?.facts.is_good()
+        {
+            return Ok(Some(snapshot));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether a store that is empty now is known to have had rows.
+pub(crate) fn had_history(store: &Path) -> bool {
+    let has_wal =
+        fs::size(&fs::suffixed(&sqlite::real_path(store), "-wal")).is_ok_and(|size| size > 0);
+    let snapshots = || of_home(fs::parent(store), None).unwrap_or_default().snapshots;
+    (has_wal && fs::size(store).is_ok_and(|size| size == 0))
+        || (store.ends_with(super::contents::STORE) && snapshots().iter().any(Snapshot::has_rows))
+}
+
+impl Root {
+    /// The snapshots of `home`, ours and Hermes's, each with how far it is behind the live store.
+    ///
+    /// With `elsewhere`, those that [`BackupOptions::to`](super::BackupOptions::to) put there.
+    pub fn snapshots(&self, home: &Home, elsewhere: Option<&Path>) -> Result<Listing> {
+        let mut listing = listing(home, elsewhere)?;
+        for snapshot in listing.snapshots.iter_mut().filter(|snapshot| snapshot.looks_good()) {
+            self.progress().check()?;
+            snapshot.behind = compare::behind(&snapshot.store(), &home.store()).ok();
+        }
+        Ok(listing)
+    }
+
+    /// The snapshot with this id, or at this path. An id is looked for in `home` first, and then,
+    /// if `any_profile`, in the other homes.
+    pub fn snapshot(
+        &self,
+        id_or_path: impl AsRef<Path>,
+        home: &Home,
+        any_profile: bool,
+    ) -> Result<Snapshot> {
+        let wanted = id_or_path.as_ref();
+        let others = if any_profile { self.homes()? } else { Vec::new() };
+        let resolved = fs::resolve(wanted).ok();
+        let mut matches = Vec::new();
+        for candidate in [home].into_iter().chain(others.iter().filter(|other| *other != home)) {
+            for folder in [own_folder(candidate.dir()), candidate.dir().join("state-snapshots")] {
+                let is_it = |dir: &&PathBuf| {
+                    dir.file_name() == Some(wanted.as_os_str()) || Some(*dir) == resolved.as_ref()
+                };
+                if let Some(dir) = fs::list(&folder)?.iter().find(is_it) {
+                    let snapshot = Snapshot::read(dir, Some(candidate.name()))?;
+                    if candidate == home {
+                        return Ok(snapshot);
+                    }
+                    matches.push(snapshot);
+                }
+            }
+        }
+        let name = wanted.display();
+        match (matches.pop(), matches.is_empty(), resolved) {
+            (Some(snapshot), true, _) => Ok(snapshot),
+            (Some(_), false, _) => Err(Error::new(
+                ErrorKind::Refused,
+                format!("several profiles have a snapshot {name}"),
+            )
+            .with_hint("name one with -p")),
+            (None, _, Some(path)) => {
+                let dir = if path.ends_with(manifest::FILE) { fs::parent(&path) } else { &path };
+                let snapshot = Snapshot::read(dir, None)?;
+                let profile = match snapshot.manifest.statekeep {
+                    Some(_) if any_profile => {
+                        crate::restore::renames::present_name(self, &snapshot.profile)?
+                    }
+                    _ => home.name().clone(),
+                };
+                Ok(Snapshot { profile, ..snapshot })
+            }
+            (None, _, None) => {
+                Err(Error::new(ErrorKind::NotFound, format!("there is no snapshot {name}"))
+                    .with_hint("`statekeep snapshot list` shows them"))
+            }
+        }
+    }
+}
+
+pub(super) fn listing(home: &Home, elsewhere: Option<&Path>) -> Result<Listing> {
+    let Some(dir) = elsewhere else { return of_home(home.dir(), Some(home.name())) };
+    fs::resolve(dir)?;
+    Listing::of(&[dir.join(home.name().as_str())], Some(home.name()))
+}

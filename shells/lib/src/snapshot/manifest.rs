@@ -1,0 +1,100 @@
+//! `manifest.json`: Hermes's fields, so that it can restore our snapshots, and one of our own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use statekeep_core::restore::{InsidePath, RunId};
+
+use super::Counts;
+use crate::error::At;
+use crate::sys::fs;
+use crate::{Error, ErrorKind, ProfileName, Result, Verdict, versioned};
+
+pub(super) const FILE: &str = "manifest.json";
+const LIMIT: u64 = 16 << 20;
+/// Folders of a home that are not its own state: other homes, and the copies that keep it safe.
+const FORBIDDEN: [&str; 5] =
+    ["profiles", "backups", "state-snapshots", ".statekeep", ".statekeep-work"];
+
+/// Why a snapshot was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Origin {
+    /// Someone asked for it.
+    Backup,
+    /// An update was about to run.
+    Guard,
+    /// It undoes a restore.
+    Restore,
+    /// It undoes a merge.
+    Merge,
+    /// Hermes took it.
+    Hermes,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    #[serde(default)]
+    pub(crate) id: String,
+    /// `YYYYMMDD-HHMMSS`, in UTC.
+    #[serde(default)]
+    pub(crate) timestamp: String,
+    pub(crate) label: Option<String>,
+    #[serde(default)]
+    pub(crate) file_count: usize,
+    #[serde(default)]
+    pub(crate) total_size: u64,
+    pub(crate) files: BTreeMap<InsidePath, u64>,
+    pub(crate) statekeep: Option<Record>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) profile: ProfileName,
+    pub(crate) created_ms: i64,
+    pub(crate) origin: Origin,
+    pub(crate) run: Option<RunId>,
+    pub(crate) verdict: Verdict,
+    pub(crate) counts: Counts,
+    pub(crate) blake3: BTreeMap<InsidePath, String>,
+    /// Files that did not exist, and that restoring this snapshot therefore takes away.
+    pub(crate) absent: Vec<InsidePath>,
+}
+
+impl Manifest {
+    pub(super) fn read(dir: &Path) -> Result<Self> {
+        let path = dir.join(FILE);
+        let text = fs::read_text(&path, LIMIT)?.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("it has no {FILE}, so it is not a snapshot"))
+                .at(dir)
+        })?;
+        Self::parse(&text).at(&path)
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let manifest: Self = versioned::parse(text).map_err(|error| match error.kind() {
+            ErrorKind::Invalid => {
+                error.with_hint("use another snapshot; `statekeep snapshot list` shows them")
+            }
+            _ => error,
+        })?;
+        let is_forbidden = |path: &&InsidePath| {
+            let top =
+                path.as_str().split('/').next().unwrap_or_default().trim_end_matches(['.', ' ']);
+            FORBIDDEN.iter().any(|name| top.eq_ignore_ascii_case(name))
+        };
+        if let Some(path) = manifest.files.keys().chain(manifest.absent()).find(is_forbidden) {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("{path} is not among a profile's own files"),
+            ));
+        }
+        Ok(manifest)
+    }
+
+    pub(crate) fn absent(&self) -> &[InsidePath] {
+        self.statekeep.as_ref().map_or(&[], |record| &record.absent)
+    }
+}

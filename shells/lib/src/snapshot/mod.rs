@@ -1,0 +1,123 @@
+//! Snapshots, ours and Hermes's: taking, finding, verifying and pruning them.
+
+pub(crate) mod contents;
+pub(crate) mod counts;
+mod find;
+pub(crate) mod manifest;
+mod prune;
+pub(crate) mod take;
+mod verify;
+
+use std::path::{Path, PathBuf};
+
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use serde::{Serialize, Serializer};
+
+pub use self::counts::Counts;
+pub use self::find::Listing;
+pub(crate) use self::find::{had_history, newest_good, of_home};
+use self::manifest::Manifest;
+pub use self::manifest::Origin;
+pub(crate) use self::prune::retire_guard_snapshots;
+pub use self::prune::{PruneOptions, PrunePlan, Pruned};
+pub use self::take::BackupOptions;
+pub use self::verify::Verification;
+use crate::error::At;
+use crate::sys::fs;
+use crate::{ProfileName, Result, Verdict, sqlite};
+
+/// A snapshot of one profile, as its manifest describes it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Its folder's name, such as `20261225-102707-pre-update`.
+    pub id: String,
+    /// The profile in whose home it lies; for one kept elsewhere, the one that it was taken of.
+    pub profile: ProfileName,
+    /// Its folder.
+    pub path: PathBuf,
+    /// Why it was taken.
+    pub origin: Origin,
+    /// What its maker called it.
+    pub label: Option<String>,
+    /// When it was taken, in Unix seconds.
+    pub created: i64,
+    /// The bytes in its files.
+    pub size: u64,
+    /// The verdict on its store when it was taken. Hermes records none.
+    #[serde(flatten, serialize_with = "recorded_verdict")]
+    pub verdict: Option<Verdict>,
+    /// How much history it holds, if that can be told.
+    pub counts: Option<Counts>,
+    /// In a [`Listing`], how many of the live store's messages it lacks.
+    pub behind: Option<u64>,
+    #[serde(skip)]
+    pub(crate) manifest: Manifest,
+}
+
+fn recorded_verdict<S: Serializer>(verdict: &Option<Verdict>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map([
+        ("verdict", verdict.map(Verdict::name)),
+        ("cause", verdict.and_then(Verdict::cause)),
+    ])
+}
+
+impl Snapshot {
+    /// Reads the snapshot in `dir`. `owner` is the profile in whose home it lies, if it does.
+    pub(crate) fn read(dir: &Path, owner: Option<&ProfileName>) -> Result<Self> {
+        let manifest = Manifest::read(dir)?;
+        let record = manifest.statekeep.as_ref();
+        let stamped = || {
+            let time = DateTime::strptime("%Y%m%d-%H%M%S", &manifest.timestamp).ok()?;
+            Some(TimeZone::UTC.to_timestamp(time).ok()?.as_second())
+        };
+        let counted =
+            || sqlite::open_source(&dir.join(contents::STORE)).and_then(|db| Counts::of(&db)).ok();
+        Ok(Self {
+            id: fs::name(dir).unwrap_or(&manifest.id).into(),
+            profile: owner
+                .or(record.map(|record| &record.profile))
+                .cloned()
+                .unwrap_or_else(ProfileName::default_profile),
+            path: std::path::absolute(dir).at(dir)?,
+            origin: record.map_or(Origin::Hermes, |record| record.origin),
+            label: manifest.label.clone(),
+            created: record.map(|record| record.created_ms / 1000).or_else(stamped).unwrap_or(0),
+            size: manifest.files.values().fold(0, |sum: u64, size| sum.saturating_add(*size)),
+            verdict: record.map(|record| record.verdict),
+            counts: record
+                .map_or_else(counted, |record| record.verdict.is_fit().then_some(record.counts)),
+            behind: None,
+            manifest,
+        })
+    }
+
+    /// The path of its `state.db`, which need not exist.
+    pub fn store(&self) -> PathBuf {
+        self.path.join(contents::STORE)
+    }
+
+    /// Whether its store's rows were sound when it was taken; for one of Hermes's, readable now.
+    pub fn looks_good(&self) -> bool {
+        self.verdict.map_or(self.counts.is_some(), Verdict::rows_are_sound)
+    }
+
+    /// Whether its store was damaged, beyond derived data, when it was taken.
+    pub fn is_damaged(&self) -> bool {
+        self.verdict.is_some_and(|verdict| !verdict.is_fit())
+    }
+
+    pub(crate) fn has_rows(&self) -> bool {
+        self.counts.is_some_and(Counts::has_rows)
+    }
+
+    /// Orders snapshots from oldest to newest.
+    fn age_key(&self) -> (i64, String) {
+        let record = self.manifest.statekeep.as_ref();
+        (
+            record.map_or(self.created.saturating_mul(1000), |record| record.created_ms),
+            self.id.clone(),
+        )
+    }
+}

@@ -1,0 +1,249 @@
+//! Taking a snapshot on the real disk. [`TakeSnapshot`] decides; this performs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use statekeep_core::restore::snapshot::{Effect, Reply, TakeSnapshot};
+use statekeep_core::restore::{InsidePath, RunId};
+use statekeep_core::{World, run};
+
+use super::contents::{self, STORE};
+use super::manifest::{self, Manifest, Origin, Record};
+use super::{Counts, Snapshot, find};
+use crate::error::{At, LastError};
+use crate::health::{self, Depth, Sharing};
+use crate::journal::Journal;
+use crate::sqlite::{self, copy};
+use crate::sys::fs;
+use crate::{Emptiness, Error, ErrorKind, Home, Progress, Result, Root, Verdict, versioned};
+
+const LONGEST_LABEL: usize = 200;
+
+/// How to take a snapshot.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BackupOptions {
+    /// What to call it. A plain form of this becomes part of its id.
+    pub label: Option<String>,
+    /// Put it in `<to>/<profile>/`, and not in the home.
+    pub to: Option<PathBuf>,
+}
+
+impl Root {
+    /// Takes a consistent, checked snapshot of one profile, also beside a busy writer.
+    ///
+    /// A damaged store is copied too, and is no error: see [`Snapshot::is_damaged`].
+    pub fn backup(&self, home: &Home, options: &BackupOptions) -> Result<Snapshot> {
+        let journal = self.lock_for_change()?;
+        let request = Request {
+            label: options.label.as_deref(),
+            to: options.to.as_deref(),
+            ..Request::new(Origin::Backup)
+        };
+        request.take(self, &self.home(home.name())?, &journal)
+    }
+
+    /// How many bytes a snapshot of `home` would take now.
+    pub fn backup_size(&self, home: &Home) -> Result<u64> {
+        size_of(home.dir(), &contents::present(home.dir())?)
+    }
+}
+
+fn size_of(home: &Path, files: &BTreeSet<InsidePath>) -> Result<u64> {
+    files.iter().map(|file| copy::footprint(&home.join(file.as_str()))).sum()
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) origin: Origin,
+    pub(crate) label: Option<&'a str>,
+    pub(crate) to: Option<&'a Path>,
+    pub(crate) run: Option<RunId>,
+    /// Files about to be written. Each is taken if it exists, and noted as absent if not.
+    pub(crate) covering: &'a [InsidePath],
+}
+
+impl Request<'_> {
+    pub(crate) fn new(origin: Origin) -> Self {
+        let label = match origin {
+            Origin::Guard => Some("guard"),
+            Origin::Restore => Some("before-restore"),
+            Origin::Merge => Some("before-merge"),
+            Origin::Backup | Origin::Hermes => None,
+        };
+        Self { origin, label, to: None, run: None, covering: &[] }
+    }
+
+    /// The root's lock keeps a rename or delete from moving the home meanwhile.
+    pub(crate) fn take(&self, root: &Root, home: &Home, _locked: &Journal) -> Result<Snapshot> {
+        if self.label.is_some_and(|label| label.chars().count() > LONGEST_LABEL) {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("a label has at most {LONGEST_LABEL} characters"),
+            ));
+        }
+        let folder = match self.to {
+            Some(dir) => std::path::absolute(dir).at(dir)?.join(home.name().as_str()),
+            None => find::own_folder(home.dir()),
+        };
+        let mut shell = Shell {
+            request: self,
+            home,
+            progress: root.progress(),
+            // Named for the root, since several roots may share one backup disk.
+            dir: folder.join(format!(
+                ".partial-{:.8}",
+                blake3::hash(root.dir().as_os_str().as_encoded_bytes()).to_hex().as_str()
+            )),
+            files: BTreeSet::new(),
+            hashes: BTreeMap::new(),
+            verdict: Verdict::Empty(Emptiness::Absent),
+            error: LastError::default(),
+        };
+        match run(TakeSnapshot::default(), &mut shell) {
+            Ok(_) => Snapshot::read(&shell.dir, Some(home.name())),
+            Err(_) => Err(shell.error.take()),
+        }
+    }
+}
+
+struct Shell<'a> {
+    request: &'a Request<'a>,
+    home: &'a Home,
+    progress: &'a Progress,
+    /// The hidden folder, and once it is published the snapshot's.
+    dir: PathBuf,
+    files: BTreeSet<InsidePath>,
+    hashes: BTreeMap<InsidePath, String>,
+    verdict: Verdict,
+    error: LastError,
+}
+
+impl World<TakeSnapshot> for Shell<'_> {
+    fn perform(&mut self, effect: Effect) -> Reply {
+        let result = match effect {
+            Effect::Prepare => self.prepare().map(|()| Reply::Done),
+            Effect::Copy => self.copy().map(|()| Reply::Done),
+            Effect::Check => self.check().map(Reply::Checked),
+            Effect::Publish => self.publish().map(|()| Reply::Done),
+            // The error to report is the one that led here.
+            Effect::Discard => {
+                return fs::remove_tree(&self.dir)
+                    .map_or_else(|error| Reply::Failed(error.failure()), |()| Reply::Done);
+            }
+        };
+        result.unwrap_or_else(|error| Reply::Failed(self.error.keep(error)))
+    }
+}
+
+impl Shell<'_> {
+    fn prepare(&mut self) -> Result<()> {
+        let home = self.home.dir();
+        self.files = contents::present(home)?;
+        self.files.extend(
+            self.request.covering.iter().filter(|file| home.join(file.as_str()).is_file()).cloned(),
+        );
+        let existing =
+            self.dir.ancestors().find(|dir| dir.is_dir()).filter(|_| self.request.to.is_some());
+        let base = existing.map_or(home, |dir| if dir == self.dir { fs::parent(dir) } else { dir });
+        fs::remove_tree(&self.dir)?;
+        fs::create_dirs(base, &self.dir)?;
+        fs::require_space(&self.dir, size_of(home, &self.files)?)
+    }
+
+    fn copy(&mut self) -> Result<()> {
+        for file in &self.files {
+            let (from, to) = (self.home.dir().join(file.as_str()), self.dir.join(file.as_str()));
+            fs::create_dirs(&self.dir, fs::parent(&to))?;
+            let copy = if contents::is_database(file) { copy::consistent } else { copy::bytes };
+            match copy(&from, &to, self.progress) {
+                Ok(hash) => drop(self.hashes.insert(file.clone(), hash)),
+                // Hermes removed it since we listed it.
+                Err(error) if error.kind() == ErrorKind::NotFound && file.as_str() != STORE => {
+                    fs::remove_file(&to)?
+                }
+                Err(error) if error.kind() == ErrorKind::Busy => {
+                    return Err(crate::sys::holders::of_store(&from).in_use(&from));
+                }
+                Err(error) => return Err(error),
+            }
+            fs::sync_dir(fs::parent(&to))?;
+        }
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result<Verdict> {
+        let copy = self.dir.join(STORE);
+        let mut health = health::examine(&copy, Sharing::Still, Depth::Pages, self.progress)?;
+        if health.verdict == Verdict::Empty(Emptiness::Abandoned) {
+            // Only the original's holders tell a file that was cut from one that is being made.
+            let original = health::check(self.home.store(), Depth::Probe, self.progress)?.verdict;
+            if original != health.verdict {
+                fs::remove_file(&copy)?;
+                self.hashes.retain(|file, _| file.as_str() != STORE);
+                health.verdict = Verdict::Empty(Emptiness::Absent);
+            }
+        }
+        self.error.keep(health.refusal());
+        self.verdict = health.verdict;
+        Ok(health.verdict)
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        let now = Timestamp::now();
+        let timestamp = now.strftime("%Y%m%d-%H%M%S").to_string();
+        let name = [timestamp.clone(), self.request.label.map(slug).unwrap_or_default()].join("-");
+        let dir = fs::unused_name(fs::parent(&self.dir), name.trim_end_matches('-'))?;
+
+        let mut files = BTreeMap::new();
+        for file in self.hashes.keys() {
+            files.insert(file.clone(), fs::size(&self.dir.join(file.as_str()))?);
+        }
+        let manifest = Manifest {
+            id: fs::name(&dir).unwrap_or_default().into(),
+            timestamp,
+            label: self.request.label.map(String::from),
+            file_count: files.len(),
+            total_size: files.values().sum(),
+            statekeep: Some(Record {
+                profile: self.home.name().clone(),
+                created_ms: now.as_millisecond(),
+                origin: self.request.origin,
+                run: self.request.run,
+                verdict: self.verdict,
+                counts: self.count()?,
+                absent: self
+                    .request
+                    .covering
+                    .iter()
+                    .filter(|file| !files.contains_key(file))
+                    .cloned()
+                    .collect(),
+                blake3: std::mem::take(&mut self.hashes),
+            }),
+            files,
+        };
+        versioned::write(&self.dir.join(manifest::FILE), &manifest)?;
+        self.progress.report("Publishing", 0, 0)?;
+        fs::rename(&self.dir, &dir)?;
+        self.dir = dir;
+        Ok(())
+    }
+
+    fn count(&self) -> Result<Counts> {
+        if !self.verdict.rows_are_sound() {
+            return Ok(Counts::default());
+        }
+        let store = self.dir.join(STORE);
+        let db = sqlite::open_source(&store)?;
+        // A broken schema entry must not hide sound rows.
+        db.execute_batch("PRAGMA writable_schema = ON").at(&store)?;
+        Counts::of(&db).at(&store)
+    }
+}
+
+/// A label as part of a folder's name.
+fn slug(label: &str) -> String {
+    let words = label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").chars().take(40).collect()
+}

@@ -1,0 +1,78 @@
+//! Proving that a snapshot would restore.
+
+use serde::Serialize;
+use statekeep_core::restore::SnapshotFacts;
+
+use super::Snapshot;
+use super::contents::STORE;
+use crate::health::{self, Depth, Sharing};
+use crate::sqlite::copy;
+use crate::sys::fs;
+use crate::{Error, ErrorKind, Health, Progress, Result, Verdict};
+
+/// What a fresh look at a snapshot found.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether it would restore.
+    pub ok: bool,
+    /// Why not: files that are missing or altered, and damage to the store.
+    pub problems: Vec<String>,
+    /// The state of its store.
+    pub store: Health,
+    #[serde(skip)]
+    pub(crate) facts: SnapshotFacts,
+}
+
+impl Snapshot {
+    /// Compares every file with the manifest, and checks every page of the store.
+    pub fn verify(&self, progress: &Progress) -> Result<Verification> {
+        let record = self.manifest.statekeep.as_ref();
+        let folder = fs::resolve(&self.path)?;
+        let mut problems = Vec::new();
+        for (file, size) in &self.manifest.files {
+            let path = self.path.join(file.as_str());
+            let is_altered = || -> Result<bool> {
+                let Some(record) = record else { return Ok(false) };
+                Ok(record.blake3.get(file) != Some(&copy::hash(&path, progress)?))
+            };
+            problems.extend(match fs::metadata(&path)?.filter(|found| found.is_file()) {
+                None => Some(format!("{file} is missing")),
+                Some(_) if !fs::resolve(&path)?.starts_with(&folder) => {
+                    Some(format!("{file} is a link out of the snapshot"))
+                }
+                Some(found) if found.len() != *size => {
+                    Some(format!("{file} has {} bytes, not {size}", found.len()))
+                }
+                Some(_) => is_altered()?.then(|| format!("{file} has changed since it was taken")),
+            });
+        }
+        let is_listed = self.manifest.files.keys().any(|file| file.as_str() == STORE);
+        if !is_listed && fs::exists(&self.store())? {
+            problems.push(format!("{STORE} is not in the manifest"));
+        }
+        // Every snapshot of a sound store is one file, so a log with content is someone's later write.
+        if self.looks_good() && copy::footprint(&self.store())? > fs::size(&self.store())? {
+            problems.push(format!("{STORE} has been written to since it was taken"));
+        }
+
+        let store = health::examine(&self.store(), Sharing::Still, Depth::Pages, progress)?;
+        if let Verdict::Busy(_) = store.verdict {
+            return Err(store.refusal());
+        }
+        let run = record.and_then(|record| record.run);
+        let facts = SnapshotFacts { run, intact: problems.is_empty(), verdict: store.verdict };
+        if !store.verdict.is_fit() {
+            problems.push(format!("{STORE} is {}", store.verdict));
+        }
+        Ok(Verification { ok: facts.is_restorable(), problems, store, facts })
+    }
+
+    /// The error of an operation that a failed verification rules out.
+    pub(crate) fn refusal(&self, verification: &Verification) -> Error {
+        let message = format!("this snapshot cannot be used: {}", verification.problems.join("; "));
+        Error::new(ErrorKind::Corrupt, message)
+            .at(&self.path)
+            .with_hint("use another snapshot, or `statekeep db salvage` on this one's state.db")
+    }
+}

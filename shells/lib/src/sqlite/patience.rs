@@ -1,0 +1,37 @@
+//! Keeping the write lock no longer than Hermes waits for it.
+
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, TransactionBehavior};
+
+use crate::{Error, ErrorKind, Progress, Result};
+
+/// Hermes gives up on a write after about 15 seconds. The rest is left for our commit.
+const LONGEST_LOCK: Duration = Duration::from_secs(10);
+
+/// Runs `work` in one write transaction. If the store is `in_use` and the work takes so long that
+/// other writers would fail, it is rolled back as busy.
+pub(crate) fn within_patience<T>(
+    db: &mut Connection,
+    in_use: bool,
+    progress: &Progress,
+    work: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    let (started, watched) = (Instant::now(), progress.clone());
+    let overdue = move || in_use && started.elapsed() > LONGEST_LOCK;
+    db.progress_handler(2_000, Some(move || overdue() || watched.check().is_err()))?;
+    let result = db
+        .transaction_with_behavior(TransactionBehavior::Immediate)
+        .map_err(Error::from)
+        .and_then(|transaction| Ok((work(&transaction)?, transaction.commit()?).0));
+    progress.watch(db)?;
+    match result {
+        Err(error) if error.kind() == ErrorKind::Cancelled && progress.check().is_ok() => {
+            let message =
+                "this would lock writers out for longer than Hermes waits; nothing was changed";
+            Err(Error::new(ErrorKind::Busy, message)
+                .with_hint("stop Hermes, then run this command again"))
+        }
+        other => other,
+    }
+}
