@@ -21,8 +21,11 @@ pub trait Sink {
     /// Why a row could not be written.
     type Error;
 
-    /// A row of `%_data`.
-    fn block(&mut self, id: i64, block: &[u8]) -> Result<(), Self::Error>;
+    /// A row of `%_data` that holds a leaf. These come in order of `id`.
+    fn leaf(&mut self, id: i64, block: &[u8]) -> Result<(), Self::Error>;
+
+    /// A row of `%_data` that holds a page of a doclist index. Its `id` is above every leaf's.
+    fn skips(&mut self, id: i64, block: &[u8]) -> Result<(), Self::Error>;
 
     /// A row of `%_idx`.
     fn separator(&mut self, segment: u32, separator: Separator) -> Result<(), Self::Error>;
@@ -192,7 +195,7 @@ impl<'a, S: Sink> SegmentWriter<'a, S> {
             }
         }
         self.leaf.append(&mut self.footer);
-        self.sink.block(leaf_id(SEGMENT, self.page), &self.leaf)?;
+        self.sink.leaf(leaf_id(SEGMENT, self.page), &self.leaf)?;
         self.leaf.clear();
         self.leaf.resize(LEAF_HEADER, 0);
         (self.page, self.last_term_at, self.leaf_is_fresh) = (self.page + 1, 0, true);
@@ -207,7 +210,7 @@ impl<'a, S: Sink> SegmentWriter<'a, S> {
                 let full = &mut self.skips[height];
                 let (number, first_rowid) = (full.number, full.first_rowid);
                 full.bytes[0] = 1;
-                self.sink.block(skip_id(SEGMENT, height, number), &full.bytes)?;
+                self.sink.skips(skip_id(SEGMENT, height, number), &full.bytes)?;
                 full.bytes.clear();
                 full.number += 1;
                 if self.skips.len() == height + 1 {
@@ -229,7 +232,7 @@ impl<'a, S: Sink> SegmentWriter<'a, S> {
         let is_long = core::mem::take(&mut self.termless_leaves) >= LEAVES_WORTH_SKIPPING;
         let has_skips = is_long && !self.skips[0].bytes.is_empty();
         for (height, page) in self.skips.iter().enumerate().filter(|_| has_skips) {
-            self.sink.block(skip_id(SEGMENT, height, page.number), &page.bytes)?;
+            self.sink.skips(skip_id(SEGMENT, height, page.number), &page.bytes)?;
         }
         self.skips.truncate(1);
         self.skips[0].bytes.clear();

@@ -1,0 +1,7 @@
+//! The readers and writers of this crate, judged by SQLite itself.
+
+#![allow(clippy::unwrap_used)]
+
+mod fts;
+mod pages;
+mod wal;
