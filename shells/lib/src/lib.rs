@@ -11,6 +11,7 @@ mod health;
 mod identity;
 mod journal;
 mod merge;
+mod parallel;
 mod profile;
 mod progress;
 mod recovery;
@@ -42,6 +43,7 @@ pub use restore::{Diff, Restored};
 pub use root::{Home, Root};
 pub use rusqlite;
 pub use salvage::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
+pub use search::{Builder, RebuiltIndex};
 pub use snapshot::{
     BackupOptions, Counts, Listing, Origin, PruneOptions, PrunePlan, Pruned, Snapshot, Verification,
 };

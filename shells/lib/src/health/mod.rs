@@ -2,6 +2,7 @@
 
 mod findings;
 mod pages;
+mod proof;
 mod report;
 mod text;
 
@@ -11,8 +12,9 @@ use rusqlite::Connection;
 use statekeep_core::health::{Damage, FileState, Signal};
 
 use self::findings::Findings;
+use self::proof::Proof;
 pub use self::report::Health;
-use crate::search::{self, Condition};
+use crate::search::{self, Condition, Inspection};
 use crate::sys::{fs, holders};
 use crate::{Error, ErrorKind, Progress, Result, Verdict, snapshot, sqlite};
 
@@ -107,20 +109,36 @@ fn gather(
         findings.file = FileState::NoSchema;
     }
     let indexes = search::indexes(&schema);
-    if depth >= Depth::Pages {
+    if schema.iter().any(|object| object.name.starts_with(search::STAGING)) {
+        let warning =
+            "a search rebuild is under way, or was cut short: `statekeep db reindex` ends it";
+        findings.warnings.push(warning.into());
+    }
+    let proof = match depth {
+        Depth::Probe => Proof::default(),
+        _ => proof::seek(path, open, (&schema, &indexes), depth, progress)?,
+    };
+    if depth >= Depth::Pages && !proof.pages {
         pages::check(open, &schema, &indexes, depth, progress, findings)?;
     }
     if findings.is_structural() {
         return Ok(());
     }
-    if depth == Depth::Deep {
+    if depth == Depth::Deep && !proof.text {
         text::check(&db, &schema, &indexes, progress, findings)?;
     }
     for index in &indexes {
         progress.report(&format!("Checking {}", index.name), 0, 0)?;
+        let inspection = match proof.search.get(&index.name).copied().unwrap_or_default() {
+            // Text that changed on disk is the cause, and has been reported as that.
+            Inspection::Unfaithful if findings.damage().contains(Damage::Text) => {
+                Inspection::WellFormed
+            }
+            inspection => inspection,
+        };
         let condition = match depth {
             Depth::Probe => search::probe(&db, &schema, index)?,
-            _ => search::check(&db, &schema, index, depth == Depth::Deep)?,
+            _ => search::check(&db, &schema, index, depth == Depth::Deep, inspection)?,
         };
         match condition {
             Condition::Sound => {}

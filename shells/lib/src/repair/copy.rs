@@ -37,12 +37,11 @@ pub(super) fn stage(
     }
     let health = health::examine(staged, Sharing::Still, Depth::Deep, progress)?;
     let mut db = sqlite::open_private(staged)?;
-    sqlite::within_patience(&mut db, false, progress, |db| {
-        if rung == Rung::RebuildIndexes {
-            db.execute_batch("REINDEX")?;
-        }
-        search::rebuild(db, Some(&health.stale_search), progress)
-    })?;
+    progress.watch(&mut db)?;
+    if rung == Rung::RebuildIndexes {
+        db.execute_batch("REINDEX")?;
+    }
+    search::rebuild_private(&mut db, staged, Some(&health.stale_search), progress)?;
     db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(None)).at(staged)
 }
 

@@ -16,8 +16,8 @@ use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
 use crate::snapshot::contents::STORE;
 use crate::sys::fs;
 use crate::{
-    Error, ErrorKind, Health, Obstacle, Progress, Result, Root, Salvaged, Verdict, salvage, search,
-    sqlite,
+    Error, ErrorKind, Health, Obstacle, Progress, RebuiltIndex, Result, Root, Salvaged, Verdict,
+    salvage, search, sqlite,
 };
 
 /// What a repair did.
@@ -31,7 +31,7 @@ pub struct Repaired {
     /// The rungs that were tried, in order. If `after` is sound, the last one cured it.
     pub steps: Vec<Rung>,
     /// The search indexes that were rebuilt in place.
-    pub rebuilt: Vec<String>,
+    pub rebuilt: Vec<RebuiltIndex>,
     /// Where the store that was replaced is kept.
     pub set_aside: Option<PathBuf>,
     /// What a salvage kept and what it did not, if one was run.
@@ -57,8 +57,8 @@ impl Root {
         repair(self, &self.lock_for_change()?, &store, tolerance)
     }
 
-    /// Rebuilds every search index of the SQLite file at `store`, and returns their names.
-    pub fn reindex(&self, store: impl AsRef<Path>) -> Result<Vec<String>> {
+    /// Rebuilds every search index of the SQLite file at `store`, and says how.
+    pub fn reindex(&self, store: impl AsRef<Path>) -> Result<Vec<RebuiltIndex>> {
         let (store, _journal) = (store.as_ref(), self.lock_for_change()?);
         recover(store, self.progress())?;
         let health = health::check(store, Depth::Pages, self.progress())?;

@@ -9,6 +9,7 @@ use statekeep_format::tree::{self, Chains};
 use statekeep_format::{Header, PageSet, Pages, freelist};
 
 use crate::Result;
+use crate::search::STAGING;
 use crate::sqlite::{ImagePages, SchemaObject};
 
 /// What is left of a file's schema.
@@ -88,7 +89,7 @@ pub(super) fn take_free_pages(
 
 /// Whether an object is part of a search index, and so is made anew rather than copied.
 pub(super) fn is_search(object: &SchemaObject) -> bool {
-    object.name.starts_with("messages_fts") || object.name.starts_with("fts_v22_trash_")
+    ["messages_fts", "fts_v22_trash_", STAGING].iter().any(|start| object.name.starts_with(start))
 }
 
 fn read_object(

@@ -1,12 +1,14 @@
 //! The new store's frame: settings and tables before the rows, and derived objects after.
 
+use std::path::Path;
+
 use rusqlite::{Connection, OptionalExtension};
 
 use super::catalog::is_search;
 use super::survey::Survey;
 use super::table::{KEPT_SEQUENCES, SEQUENCES};
 use crate::sqlite::{self, SchemaObject};
-use crate::{Error, ErrorKind, Progress, Result};
+use crate::{Error, ErrorKind, Progress, Result, search};
 
 /// Opens the one transaction in which the store is written, and makes its tables.
 pub(super) fn begin(db: &Connection, survey: &Survey) -> Result<()> {
@@ -50,7 +52,12 @@ pub(super) fn restore_sequences(db: &Connection, survey: &Survey) -> Result<Opti
 }
 
 /// Makes indexes, views, triggers and search, and closes the store. Returns what could not be made.
-pub(super) fn end(db: Connection, survey: &Survey, progress: &Progress) -> Result<Vec<String>> {
+pub(super) fn end(
+    mut db: Connection,
+    path: &Path,
+    survey: &Survey,
+    progress: &Progress,
+) -> Result<Vec<String>> {
     let mut skipped = Vec::new();
     let derived = |object: &&SchemaObject| {
         !object.is_stored_table() && !is_search(object) && !object.name.starts_with("sqlite_")
@@ -67,8 +74,9 @@ pub(super) fn end(db: Connection, survey: &Survey, progress: &Progress) -> Resul
         if header.application_id == 0 { application_id(&db) } else { header.application_id as i32 };
     db.pragma_update(None, "application_id", id)?;
     db.pragma_update(None, "user_version", header.user_version as i32)?;
+    declare_search(&db, survey)?;
     db.execute_batch("COMMIT")?;
-    make_search(&db, survey, progress)?;
+    search::rebuild_private(&mut db, path, None, progress)?;
     if header.wal {
         db.execute_batch("PRAGMA journal_mode = WAL")?;
     }
@@ -76,9 +84,22 @@ pub(super) fn end(db: Connection, survey: &Survey, progress: &Progress) -> Resul
     Ok(skipped)
 }
 
-fn make_search(db: &Connection, survey: &Survey, _progress: &Progress) -> Result<()> {
-    for object in survey.objects.iter().filter(|o| is_search(o) && !o.is_stored_table()) {
-        make(db, object)?;
+/// Makes Hermes's search indexes, empty, from what is left of their statements.
+fn declare_search(db: &Connection, survey: &Survey) -> Result<()> {
+    let declared = survey.objects.iter().filter(|o| is_search(o) && !o.is_stored_table());
+    for object in declared.filter(|object| !object.name.starts_with(search::STAGING)) {
+        // Only Hermes has this one's tokenizer. Told that the index is stale, it makes it anew.
+        if !object.name.starts_with("messages_fts_cjk") {
+            make(db, object)?;
+        } else if sqlite::has_table(db, "state_meta")? {
+            db.execute(
+                "INSERT OR REPLACE INTO state_meta(key, value) VALUES ('fts_cjk_stale', '1')",
+                [],
+            )?;
+        }
+    }
+    if !survey.schema_is_whole {
+        search::declare_missing(db)?;
     }
     Ok(())
 }

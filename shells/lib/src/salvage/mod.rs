@@ -24,13 +24,14 @@ use std::time::SystemTime;
 use rusqlite::Connection;
 use statekeep_format::Header;
 
+pub(crate) use catalog::Catalog;
 pub(crate) use marks::{PARTIAL_MARK, PLACEHOLDER_SOURCE, is_partial};
 pub(crate) use mend::mend;
 pub use report::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
 
 use self::survey::Survey;
 use crate::error::At;
-use crate::sqlite::{self, Image, ImagePages, RawFile};
+use crate::sqlite::{self, Image, ImagePages};
 use crate::sys::fs;
 use crate::{Error, ErrorKind, Progress, Result};
 
@@ -65,7 +66,7 @@ pub(crate) fn salvage(
     }
     fs::require_space(fs::parent(output), fs::size(source)?)?;
     let source = sqlite::real_path(source);
-    let recovered = roll_back_copy(&source, output)?;
+    let recovered = roll_back_copy(&source, output, progress)?;
     let source = recovered.as_ref().map_or(source, |dir| dir.path().join("store"));
 
     let stillness = Stillness::hold(&source)?;
@@ -85,12 +86,13 @@ pub(crate) fn salvage(
     }
 
     let db = sqlite::create(output)?;
-    let report = write(db, &pages, survey, donors, progress).at(output).and_then(|report| {
-        stillness.confirm(&source, &image)?;
-        fs::private().write(true).open(output).and_then(|file| file.sync_all()).at(output)?;
-        fs::sync_dir(fs::parent(output))?;
-        Ok(report)
-    });
+    let report =
+        write(db, output, &pages, survey, donors, progress).at(output).and_then(|report| {
+            stillness.confirm(&source, &image)?;
+            fs::private().write(true).open(output).and_then(|file| file.sync_all()).at(output)?;
+            fs::sync_dir(fs::parent(output))?;
+            Ok(report)
+        });
     if report.is_err() {
         for suffix in [""].into_iter().chain(sqlite::SIDECARS) {
             let _ = fs::remove_file(&fs::suffixed(output, suffix));
@@ -101,6 +103,7 @@ pub(crate) fn salvage(
 
 fn write(
     mut db: Connection,
+    output: &Path,
     pages: &ImagePages<'_>,
     mut survey: Survey,
     donors: &Donors,
@@ -118,31 +121,26 @@ fn write(
     loss::account(&db, pages, &survey, &tallies, last_id, &mut report)?;
     report.tables_may_be_missing = survey.tables_may_be_missing;
     report.unconfirmed_rows = tallies.iter().map(|tally| tally.unconfirmed).sum();
-    report.skipped_objects = finish::end(db, &survey, progress)?;
+    report.skipped_objects = finish::end(db, output, &survey, progress)?;
     Ok(report)
 }
 
 /// With a rollback journal beside it, the file may hold half a transaction. SQLite undoes that, on
 /// a copy of the pair.
-fn roll_back_copy(source: &Path, output: &Path) -> Result<Option<tempfile::TempDir>> {
+fn roll_back_copy(
+    source: &Path,
+    output: &Path,
+    progress: &Progress,
+) -> Result<Option<tempfile::TempDir>> {
     if fs::size(&fs::suffixed(source, "-journal"))? == 0 || fs::size(source)? == 0 {
         return Ok(None);
     }
     let folder = fs::parent(output);
     let dir = tempfile::Builder::new().prefix(".statekeep-").tempdir_in(folder).at(folder)?;
-    let (copy, mut buffer) = (dir.path().join("store"), vec![0; 1 << 20]);
-    for suffix in ["", "-journal"] {
-        let from = RawFile::open(&fs::suffixed(source, suffix))?;
-        let (size, mut to) = (from.size()?, fs::create_file(&fs::suffixed(&copy, suffix))?);
-        for offset in (0..size).step_by(buffer.len()) {
-            let chunk = &mut buffer[..(size - offset).min(1 << 20) as usize];
-            from.read_at(offset, chunk)?;
-            std::io::Write::write_all(&mut to, chunk).at(&copy)?;
-        }
-    }
+    let copy = dir.path().join("store");
+    sqlite::copy::with_logs(source, &copy, progress)?;
     // The first read plays the journal back, whether or not it then finds the file damaged.
-    match sqlite::open_private(&copy)?.query_row("PRAGMA schema_version", [], |_| Ok(())).at(&copy)
-    {
+    match sqlite::copy::settle(&sqlite::open_private(&copy)?).at(&copy) {
         Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
         _ => Ok(Some(dir)),
     }

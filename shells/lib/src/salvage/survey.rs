@@ -47,6 +47,7 @@ pub(super) struct Survey {
     pub(super) free_pages_known: bool,
     /// Orphaned leaves of some table whose definition is lost.
     pub(super) strays: Vec<u32>,
+    pub(super) schema_is_whole: bool,
     pub(super) tables_may_be_missing: bool,
     pub(super) payloads: Payloads,
 }
@@ -76,6 +77,7 @@ impl Survey {
             derived: HashMap::new(),
             free_pages_known: false,
             strays: Vec::new(),
+            schema_is_whole: false,
             tables_may_be_missing: false,
             payloads: Payloads::new(pages),
         };
@@ -85,6 +87,7 @@ impl Survey {
         progress.check()?;
 
         let schema_is_whole = catalog.complete && undefined.is_empty();
+        survey.schema_is_whole = schema_is_whole;
         let mut adopted = PageSet::new(pages.count());
         if !schema_is_whole {
             let cut = assumed.page_count.is_some_and(|count| count > pages.count());

@@ -2,8 +2,8 @@
 
 use rusqlite::Connection;
 
-use super::hermes;
 use super::layout::{SearchIndex, Source};
+use super::{Inspection, hermes};
 use crate::sqlite::{self, SchemaObject, quote};
 use crate::{Error, ErrorKind, Result};
 
@@ -25,18 +25,25 @@ pub(crate) fn probe(
     as_condition(try_probe(db, schema, index))
 }
 
-/// Decodes the whole index; if `deep`, also makes sure that it has every row that it should.
+/// Has SQLite decode the whole index, unless `inspection` has; if `deep`, also makes sure that it
+/// has every row that it should.
 pub(crate) fn check(
     db: &Connection,
     schema: &[SchemaObject],
     index: &SearchIndex,
     deep: bool,
+    inspection: Inspection,
 ) -> Result<Condition> {
     as_condition(try_probe(db, schema, index).and_then(|condition| {
         if condition != Condition::Sound {
             return Ok(condition);
         }
-        decode(db, index)?;
+        match inspection {
+            Inspection::Undecided => decode(db, index)?,
+            Inspection::Unfaithful => return Err(broken("it does not say what the messages say")),
+            Inspection::WellFormed | Inspection::Faithful => {}
+        }
+        find_stray_segments(db, index)?;
         if deep { compare_rows(db, index) } else { Ok(Condition::Sound) }
     }))
 }
@@ -76,10 +83,13 @@ fn try_probe(db: &Connection, schema: &[SchemaObject], index: &SearchIndex) -> R
 fn decode(db: &Connection, index: &SearchIndex) -> Result<()> {
     let pragma = format!("PRAGMA main.quick_check({})", quote(&index.name));
     match db.query_row(&pragma, [], |row| sqlite::lossy_text(row, 0))? {
-        Some(finding) if finding != "ok" => return Err(broken(finding)),
-        _ => {}
+        Some(finding) if finding != "ok" => Err(broken(finding)),
+        _ => Ok(()),
     }
-    // Every check of SQLite's passes these, and the next segment to get such an id fails to insert.
+}
+
+/// Every check of SQLite's passes these, and the next segment to get such an id fails to insert.
+fn find_stray_segments(db: &Connection, index: &SearchIndex) -> Result<()> {
     let [idx, data] = ["_idx", "_data"].map(|suffix| quote(&format!("{}{suffix}", index.name)));
     let strays = format!(
         "SELECT 1 FROM (SELECT DISTINCT segid FROM {idx}) WHERE NOT EXISTS

@@ -42,8 +42,30 @@ pub(super) fn has_parts(schema: &[SchemaObject], index: &str) -> bool {
 
 /// The statement that makes an index, in the layout that the rest of the schema shows.
 pub(super) fn declaration(schema: &[SchemaObject], index: &str) -> String {
-    let is_external = INDEXES.iter().any(|name| has(schema, &format!("{name}_src")))
-        && !has(schema, &format!("{index}_content"));
+    let is_external = shows_external(schema) && !has(schema, &format!("{index}_content"));
+    declaration_in(is_external, index)
+}
+
+fn shows_external(schema: &[SchemaObject]) -> bool {
+    let views = INDEXES.map(|name| format!("{name}_src"));
+    schema.iter().any(|object| views.iter().any(|view| object.sql.contains(view)))
+}
+
+/// Declares each of the two indexes that is not there, in a store that has lost part of its schema.
+pub(crate) fn declare_missing(db: &Connection) -> Result<()> {
+    let schema = sqlite::schema(db)?;
+    let marker = "SELECT 1 FROM state_meta WHERE key = 'fts_storage_version'";
+    let is_external = shows_external(&schema)
+        || (sqlite::has_table(db, "state_meta")? && db.prepare(marker)?.exists([])?);
+    for index in
+        INDEXES.into_iter().filter(|index| has(&schema, "messages") && !has(&schema, index))
+    {
+        db.execute(&declaration_in(is_external, index), [])?;
+    }
+    Ok(())
+}
+
+fn declaration_in(is_external: bool, index: &str) -> String {
     let source = format!(", content='{index}_src', content_rowid='id'");
     let arguments = match (is_external, index) {
         (false, _) => "content".to_owned(),

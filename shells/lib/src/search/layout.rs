@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 
-use super::hermes;
+use super::{STAGING, hermes};
 use crate::sqlite::SchemaObject;
 
 const SHADOWS: [&str; 5] = ["_data", "_idx", "_docsize", "_config", "_content"];
@@ -49,7 +49,8 @@ pub(crate) fn indexes(schema: &[SchemaObject]) -> Vec<SearchIndex> {
         found.extend(own.or_else(|| Some(SearchIndex { misdeclared: true, ..usual()? })));
     }
     for object in schema.iter().filter(|object| object.kind == "table" && object.root_page == 0) {
-        if found.iter().all(|index| index.name != object.name) {
+        if found.iter().all(|index| index.name != object.name) && !object.name.starts_with(STAGING)
+        {
             found.extend(SearchIndex::parse(&object.name, &object.sql));
         }
     }
@@ -110,6 +111,9 @@ impl SearchIndex {
     /// Whether `table` is part of it and can be computed again.
     pub(crate) fn derives(&self, table: &str) -> bool {
         match (&self.source, table.strip_prefix(&self.name)) {
+            _ if table.strip_prefix(STAGING).is_some_and(|rest| rest.starts_with(&self.name)) => {
+                true
+            }
             (Source::Discarded, _) | (Source::Own, Some("_content")) | (_, None) => false,
             (_, Some(suffix)) => SHADOWS.contains(&suffix),
         }

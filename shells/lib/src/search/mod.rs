@@ -3,9 +3,12 @@
 mod check;
 mod hermes;
 mod layout;
+mod native;
 mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};
-pub(crate) use hermes::detach_foreign;
+pub(crate) use hermes::{declare_missing, detach_foreign};
 pub(crate) use layout::{SearchIndex, indexes};
-pub(crate) use rebuild::{rebuild, rebuild_store};
+pub(crate) use native::{Inspection, STAGING, inspect};
+pub use rebuild::{Builder, RebuiltIndex};
+pub(crate) use rebuild::{rebuild_private, rebuild_store};

@@ -95,7 +95,11 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                 Report::new(&json!({ "path": store.to_string_lossy(), "rebuilt": rebuilt }));
             report.line(match rebuilt.is_empty() {
                 true => format!("{} has no search index to rebuild.", store.display()),
-                false => format!("Rebuilt {} in {}.", rebuilt.join(" and "), store.display()),
+                false => format!(
+                    "Rebuilt {} in {}.",
+                    rebuilt.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "),
+                    store.display()
+                ),
             });
             Ok(report)
         }
