@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod guard;
+mod health;
+mod merge;
 mod profile_gateway;
 mod profile_lifecycle;
 mod profile_rename;
 mod profile_support;
+mod snapshots;
 mod support;

@@ -49,6 +49,18 @@ impl User {
         self.root.join("profiles").join(name)
     }
 
+    /// Adds Hermes's optional CJK index, whose tokenizer is an extension that we lack.
+    pub fn plant_cjk_index(&self) {
+        sql(
+            &self.store(),
+            "CREATE VIRTUAL TABLE messages_fts_cjk USING fts5(content, tokenize='ascii');
+             CREATE TRIGGER messages_fts_cjk_insert AFTER INSERT ON messages
+             BEGIN INSERT INTO messages_fts_cjk(rowid, content) VALUES (new.id, new.content); END;
+             PRAGMA writable_schema = ON;
+             UPDATE sqlite_master SET sql = replace(sql, 'ascii', 'cjk_unicode61') WHERE name = 'messages_fts_cjk'",
+        );
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_statekeep"));
         command.args(args).current_dir(&self.dir).stdin(Stdio::null());
@@ -94,4 +106,14 @@ pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         }
     }
     files
+}
+
+#[track_caller]
+pub fn sql(store: &Path, statements: &str) {
+    rusqlite::Connection::open(store).unwrap().execute_batch(statements).unwrap();
+}
+
+#[track_caller]
+pub fn value<T: rusqlite::types::FromSql>(store: &Path, query: &str) -> T {
+    rusqlite::Connection::open(store).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
 }

@@ -1,0 +1,240 @@
+//! `backup` and `snapshot`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::{Value, json};
+use statekeep_sample::{Accident, Layout, append, history, write_hermes_snapshot};
+
+use crate::support::{User, contents, sql, value};
+
+fn backup(user: &User, profile: &str) -> (String, PathBuf) {
+    let snapshot = &user.json(&["-p", profile, "backup"], 0)["snapshots"][0];
+    (snapshot["id"].as_str().unwrap().into(), snapshot["path"].as_str().unwrap().into())
+}
+
+fn kinds(checkup: &Value) -> Vec<&str> {
+    checkup["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["kind"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_backup_beside_a_busy_writer_is_whole_and_fails_no_commit() {
+    let user = User::new(Layout::External);
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let keeps_the_wal = rusqlite::Connection::open(user.store()).unwrap();
+            keeps_the_wal.query_row("SELECT 1 FROM messages", [], |_| Ok(())).unwrap();
+            while !done.load(Ordering::Relaxed) {
+                append(&user.store(), "busy", "again").unwrap();
+            }
+        });
+        let ran = [(); 3].map(|()| user.run(&["backup"]));
+        done.store(true, Ordering::Relaxed);
+        assert!(ran.iter().all(|ran| ran.code == 0), "{ran:?}");
+    });
+    let verified = user.json(&["snapshot", "verify"], 0);
+    assert_eq!(verified["snapshots"].as_array().unwrap().len(), 12);
+}
+
+#[test]
+fn a_damaged_store_never_makes_a_good_snapshot_nor_pushes_one_out() {
+    let user = User::new(Layout::Inline);
+    let (good, _) = backup(&user, "default");
+    Accident::MessagesLeaf.apply(&user.store(), 1).unwrap();
+    let bad = user.json(&["-p", "default", "backup"], 3)["snapshots"][0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    user.json(&["snapshot", "verify", &bad], 3);
+    user.json(&["snapshot", "restore", &bad, "--yes"], 3);
+    assert_eq!(user.json(&["snapshot", "prune", "--keep", "0"], 1)["error"]["code"], "refused");
+    assert_eq!(
+        user.json(&["snapshot", "prune", "--keep", "0", "--yes"], 0)["removed"][0]["id"],
+        bad
+    );
+    user.json(&["snapshot", "restore", &good, "--yes"], 0);
+    user.json(&["db", "check", "--deep"], 0);
+}
+
+#[test]
+fn a_restore_shows_its_loss_asks_and_can_be_undone() {
+    let user = User::new(Layout::External);
+    fs::write(user.root.join("auth.json"), "{}").unwrap();
+    fs::write(user.root.join("gateway_state.json"), r#"{"pid": 1}"#).unwrap();
+    let (id, _) = backup(&user, "default");
+    let then = history(&user.store()).unwrap();
+    append(&user.store(), "later", "one").unwrap();
+    append(&user.store(), "later", "two").unwrap();
+    sql(&user.store(), "DELETE FROM messages WHERE id = 3");
+    fs::write(user.root.join("config.yaml"), "model: newer\n").unwrap();
+    fs::write(user.root.join("gateway_state.json"), r#"{"pid": 2}"#).unwrap();
+    fs::remove_file(user.root.join("auth.json")).unwrap();
+    let (now, files) = (history(&user.store()).unwrap(), contents(&user.root));
+
+    let diff = user.json(&["snapshot", "diff", &id], 0);
+    assert_eq!(
+        [&diff["lost"]["sessions"], &diff["lost"]["messages"], &diff["regained"]["messages"]],
+        [1, 2, 1]
+    );
+    assert_eq!(
+        [&diff["files_replaced"], &diff["files_regained"]],
+        [&json!(["config.yaml"]), &json!(["auth.json"])]
+    );
+    user.json(&["snapshot", "restore", &id, "--dry-run"], 0);
+    assert_eq!(user.json(&["snapshot", "restore", &id], 1)["lost"]["messages"], 2);
+    assert!(contents(&user.root) == files);
+
+    let restored = user.json(&["snapshot", "restore", &id, "--yes"], 0);
+    assert_eq!(restored["verified"], true);
+    assert_eq!(history(&user.store()).unwrap(), then);
+    assert_eq!(fs::read_to_string(user.root.join("gateway_state.json")).unwrap(), r#"{"pid": 2}"#);
+
+    user.json(&["snapshot", "restore", restored["set_aside"].as_str().unwrap(), "--yes"], 0);
+    assert_eq!(history(&user.store()).unwrap(), now);
+    assert_eq!(fs::read_to_string(user.root.join("config.yaml")).unwrap(), "model: newer\n");
+    assert!(!user.root.join("auth.json").exists());
+}
+
+#[test]
+fn a_stale_wal_is_never_replayed_over_a_restore() {
+    for accident in [None, Some(Accident::ZeroByte)] {
+        let user = User::new(Layout::External);
+        let rows = history(&user.store()).unwrap();
+        let (id, _) = backup(&user, "default");
+        let killed = rusqlite::Connection::open(user.store()).unwrap();
+        killed
+            .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
+            .unwrap();
+        killed.execute_batch("DELETE FROM messages WHERE id % 2 = 0").unwrap();
+        drop(killed);
+        if accident.is_some() {
+            fs::write(user.store(), "").unwrap();
+        }
+        user.json(&["snapshot", "restore", &id, "--yes"], 0);
+        assert_eq!(history(&user.store()).unwrap(), rows);
+    }
+}
+
+#[test]
+fn a_file_is_never_swapped_under_its_holder() {
+    let user = User::new(Layout::External);
+    let (id, _) = backup(&user, "default");
+    Accident::Header.apply(&user.store(), 1).unwrap();
+    fs::write(user.root.join("config.yaml"), "model: newer\n").unwrap();
+    let (holder, damaged) =
+        (fs::File::open(user.store()).unwrap(), fs::read(user.store()).unwrap());
+    user.json(&["snapshot", "restore", &id, "--yes"], 75);
+    assert!(fs::read(user.store()).unwrap() == damaged);
+    assert_eq!(fs::read_to_string(user.root.join("config.yaml")).unwrap(), "model: newer\n");
+    drop(holder);
+    user.json(&["snapshot", "restore", &id, "--yes"], 0);
+}
+
+#[test]
+fn a_restore_does_not_bring_an_old_name_back() {
+    let user = User::new(Layout::External);
+    fs::write(user.profile("mybot").join("profile.yaml"), "display_name: My Bot\n").unwrap();
+    let ((own, _), (roots, _)) = (backup(&user, "mybot"), backup(&user, "default"));
+    user.json(&["profile", "rename", "mybot", "helper"], 0);
+    user.json(&["-p", "helper", "snapshot", "restore", &own, "--yes"], 0);
+    user.json(&["-p", "default", "snapshot", "restore", &roots, "--yes"], 0);
+    for home in [user.root.clone(), user.profile("helper")] {
+        assert_eq!(
+            value::<i64>(
+                &home.join("state.db"),
+                "SELECT count(*) FROM sessions WHERE profile_name = 'mybot'"
+            ),
+            0
+        );
+        assert!(
+            !fs::read_to_string(home.join("sessions/sessions.json"))
+                .unwrap()
+                .contains("agent:mybot:")
+        );
+    }
+    assert!(user.run(&["-p", "mybot", "db", "check"]).stderr.contains("helper"));
+}
+
+#[test]
+fn snapshots_on_another_disk_are_used_by_path() {
+    let user = User::new(Layout::Inline);
+    let store = user.profile("mybot").join("state.db");
+    let rows = history(&store).unwrap();
+    let taken =
+        user.json(&["-p", "mybot", "backup", "--to", "disk/nightly", "--label", "../a b"], 0);
+    assert!(taken["snapshots"][0]["id"].as_str().unwrap().ends_with("-a-b"));
+    assert_eq!(
+        user.json(&["snapshot", "list", "disk/nightly"], 0)["snapshots"][0]["profile"],
+        "mybot"
+    );
+    fs::remove_file(&store).unwrap();
+    user.json(&["snapshot", "restore", taken["snapshots"][0]["path"].as_str().unwrap()], 0);
+    assert_eq!(history(&store).unwrap(), rows);
+}
+
+#[test]
+fn one_of_hermes_snapshots_is_listed_and_restored() {
+    let user = User::new(Layout::External);
+    let rows = history(&user.store()).unwrap();
+    let dir = write_hermes_snapshot(&user.root, "20260718-132211-pre-update").unwrap();
+    append(&user.store(), "later", "one").unwrap();
+    let listed = &user.json(&["snapshot", "list"], 0)["snapshots"][0];
+    assert_eq!(
+        [&listed["origin"], &listed["behind"], &listed["created"]],
+        [&json!("hermes"), &json!(1), &json!(1_784_380_931)]
+    );
+    assert!(kinds(&user.json(&["doctor"], 0)).contains(&"stale-snapshot"));
+    user.json(&["snapshot", "restore", "20260718-132211-pre-update", "--yes"], 0);
+    assert_eq!(history(&user.store()).unwrap(), rows);
+    assert_eq!(fs::read_dir(dir).unwrap().count(), 3, "we left something in Hermes's snapshot");
+}
+
+#[test]
+fn a_manifest_that_names_a_path_outside_the_home_is_refused() {
+    let user = User::new(Layout::Inline);
+    let dir = write_hermes_snapshot(&user.root, "20260718-132211").unwrap();
+    for path in [
+        "../outside",
+        "/etc/outside",
+        "a/../../outside",
+        "..\\outside",
+        "C:outside",
+        "profiles/mybot/state.db",
+    ] {
+        fs::write(dir.join("manifest.json"), json!({ "files": { path: 1 } }).to_string()).unwrap();
+        let before = contents(&user.dir);
+        assert_eq!(
+            user.json(&["snapshot", "restore", "20260718-132211", "--yes"], 1)["error"]["code"],
+            "invalid",
+            "{path}"
+        );
+        assert!(contents(&user.dir) == before);
+    }
+}
+
+#[test]
+fn doctor_finds_history_in_a_file_that_was_set_aside_and_its_advice_brings_it_back() {
+    let user = User::new(Layout::External);
+    let (rows, kept) =
+        (history(&user.store()).unwrap(), user.root.join("state.db.pre-update-emergency-1.bak"));
+    fs::copy(user.store(), &kept).unwrap();
+    sql(&user.store(), "DELETE FROM messages WHERE id > 200");
+    let checkup = user.json(&["-p", "default", "doctor"], 0);
+    let finding = checkup["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|finding| finding["kind"] == "set-aside-history")
+        .unwrap();
+    assert!(finding["next"].as_str().unwrap().contains("sessions merge"));
+    user.json(&["sessions", "merge", kept.to_str().unwrap()], 0);
+    assert_eq!(history(&user.store()).unwrap(), rows);
+    assert!(!kinds(&user.json(&["doctor"], 0)).contains(&"set-aside-history"));
+}
