@@ -138,6 +138,10 @@ fn gather(
         };
         let condition = match depth {
             Depth::Probe => search::probe(&db, &schema, index)?,
+            // Its rows are listed through ordinary indexes, whose damage would be blamed on it.
+            _ if findings.damage().contains(Damage::Index) => {
+                search::check(&db, &schema, index, false, inspection)?
+            }
             _ => search::check(&db, &schema, index, depth == Depth::Deep, inspection)?,
         };
         match condition {

@@ -89,6 +89,8 @@ pub(super) fn pair(ours: &Path, theirs: &Path) -> Result<Connection> {
     };
     // A broken schema entry must not hide sound rows.
     db.execute_batch("PRAGMA writable_schema = ON").at(ours)?;
+    // Attaching reads our schema too, and would blame the other file for it.
+    sqlite::schema(&db).at(ours)?;
     attach(&db, theirs)?;
     db.execute_batch("BEGIN").at(ours)?;
     Ok(db)

@@ -101,8 +101,9 @@ fn refuse_zero_length(path: &Path) -> Result<()> {
     if !found.is_file() {
         return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(path));
     }
-    if found.len() == 0 {
-        return Err(Error::new(ErrorKind::Corrupt, "the file is 0 bytes long").at(path));
+    // SQLite counts a file of one byte as empty too.
+    if found.len() <= 1 {
+        return Err(Error::new(ErrorKind::Corrupt, "the file is empty").at(path));
     }
     Ok(())
 }
