@@ -75,6 +75,7 @@ pub struct Retire {
     shell_in_the_way: bool,
     /// A delete must not bring to life what was already under a tombstone.
     keep_tombstone: bool,
+    resuming: bool,
     /// A new profile took the old name while this was unfinished; what bears the name is its own.
     name_reused: bool,
     /// The first failure since the move.
@@ -106,6 +107,7 @@ impl Retire {
             settle: Settle::new(intent),
             shell_in_the_way: false,
             keep_tombstone: false,
+            resuming: false,
             name_reused: false,
             failure: None,
             ending: Outcome::Done,
@@ -116,7 +118,8 @@ impl Retire {
         self.settle.cover(survey.homes);
         self.shell_in_the_way = self.renaming && survey.target.folder == Folder::Shell;
         self.keep_tombstone = !self.renaming && survey.subject.tombstone;
-        let moved = survey.is_resuming() && self.has_moved(&survey);
+        self.resuming = survey.is_resuming();
+        let moved = self.resuming && self.has_moved(&survey);
         self.name_reused = moved && survey.subject.is_live();
         let refusal = if moved {
             (self.renaming && survey.target.folder != Folder::Profile).then_some(Refusal::NoTarget)
@@ -127,7 +130,7 @@ impl Retire {
             None if self.options.dry_run => Finish(Outcome::Planned),
             None if moved => Do(E::RecordMoved),
             None => Do(E::Record),
-            Some(refusal) if self.options.dry_run || !survey.is_resuming() => {
+            Some(refusal) if self.options.dry_run || !self.resuming => {
                 Finish(Outcome::Refused(refusal))
             }
             // The profile is gone by other means, so its tombstone is not ours to lift.
@@ -135,7 +138,6 @@ impl Retire {
                 self.ending = Outcome::Refused(refusal);
                 Do(E::Clear)
             }
-            Some(_) if self.keep_tombstone => Finish(Outcome::Unfinished(Failure::Busy)),
             Some(refusal) => self.undo(Outcome::Refused(refusal)),
         }
     }
@@ -168,7 +170,13 @@ impl Retire {
 
     fn undo(&mut self, ending: Outcome) -> Next {
         self.ending = ending;
-        Do(if self.keep_tombstone { E::Announce } else { E::LiftTombstone })
+        match ending {
+            _ if !self.keep_tombstone => Do(E::LiftTombstone),
+            _ if !self.resuming => Do(E::Announce),
+            // The tombstone may be the earlier run's, and then only the journal explains it.
+            Outcome::Failed(failure) => Finish(Outcome::Unfinished(failure)),
+            _ => Finish(Outcome::Unfinished(Failure::Busy)),
+        }
     }
 
     /// Goes on to `next` whatever the reply, noting a failure.

@@ -225,6 +225,8 @@ fn a_second_run_goes_on_from_where_the_folder_is() {
         "Lock Survey LiftTombstone Announce Clear = Refused(InUse)"
     );
     assert_eq!(delete(held(HIDDEN), &[]), "Lock Survey = Unfinished(Busy)");
+    let failing = [("Tombstone", Reply::Failed(Failure::Error))];
+    assert_ends(delete(survey(HIDDEN, ABSENT, Begun), &failing), "Tombstone = Unfinished(Error)");
 }
 
 #[test]

@@ -159,9 +159,10 @@ fn twin_that_makes_every_parent_brings_the_home_back() {
 fn is_serial(scene: &Scene, intents: &[Intent; 2]) -> bool {
     [[0, 1], [1, 0]].iter().any(|order| {
         let mut disk = sample_disk();
-        let done = order.iter().filter(|&&it| scene.commands[it].outcome() == Some(Outcome::Done));
-        let all_done = done.fold(true, |all, &it| {
-            all && process(1, &intents[it], None).run(&mut disk, &mut None) == Some(Outcome::Done)
+        let mut done =
+            order.iter().filter(|&&it| scene.commands[it].outcome() == Some(Outcome::Done));
+        let all_done = done.all(|&it| {
+            process(1, &intents[it], None).run(&mut disk, &mut None) == Some(Outcome::Done)
         });
         all_done && disk == scene.disk
     })

@@ -246,6 +246,7 @@ fn a_store_shared_among_threads_loses_no_row() {
         .unwrap();
     sql(&user.store(), "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 21001)
         INSERT INTO sessions(rowid, id, source, started_at, session_key) SELECT i, i, 'cli', 0, 'agent:mybot:' || i FROM n");
+    sql(&user.store(), "CREATE INDEX remade ON sessions(session_key DESC, id) WHERE id NOT NULL");
     let schema = "SELECT name || coalesce(sql, '') FROM sqlite_master ORDER BY 1";
     let before = column(&user.store(), schema);
     user.json(&RENAME, 0);

@@ -1,20 +1,22 @@
 //! Rewriting one database, in one transaction.
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::collide::{self, Clash};
 use super::places::{Database, Purge};
-use super::scan::{AMONG, Found, scan};
+use super::scan::{AMONG, FUNCTION_FLAGS, Found, scan};
 use super::{Collision, Prefer, Reference, Rewrite, Tally};
 use crate::Result;
 use crate::sqlite::{self, quote};
 
 /// Enough for the pages of an index whose entries change in no particular order.
 const CACHE_KIB: i64 = 64 << 10;
+const ROWS_WORTH_A_SORT: i64 = 10_000;
 
 pub(super) fn apply(
     job: &Rewrite,
@@ -68,7 +70,7 @@ pub(super) fn apply(
         }
         tally.receipts.push(job.keep_receipt(path, displaced)?);
     }
-    for found in &found {
+    for found in &mut found {
         if job.purging { purge(&transaction, found)? } else { rekey(&transaction, job, found)? }
     }
     transaction.commit()?;
@@ -108,27 +110,53 @@ fn references(path: &Path, found: &[Found]) -> impl Iterator<Item = Reference> {
 }
 
 /// One `UPDATE` for the table, of only the columns and rows that change.
-fn rekey(db: &Connection, job: &Rewrite, found: &Found) -> Result<()> {
+fn rekey(db: &Connection, job: &Rewrite, found: &mut Found) -> Result<()> {
+    found.columns.retain(|(.., count)| *count > 0);
+    let counts: Arc<[AtomicU64]> = found.columns.iter().map(|_| AtomicU64::new(0)).collect();
     let mut assignments = Vec::new();
-    for &(column, fields, _) in found.columns.iter().filter(|(.., count)| *count > 0) {
-        let (function, rule) = (format!("follow_{}", assignments.len()), job.rule.clone());
-        let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DIRECTONLY;
-        db.create_scalar_function(function.as_str(), 1, flags, move |call| {
-            match call.get_raw(0) {
-                ValueRef::Text(bytes) => Ok(rule.column(fields, bytes)),
-                _ => Ok(None),
-            }
+    for (index, &(column, fields, _)) in found.columns.iter().enumerate() {
+        let (function, rule, counts) =
+            (format!("follow_{index}"), job.rule.clone(), Arc::clone(&counts));
+        db.create_scalar_function(function.as_str(), 1, FUNCTION_FLAGS, move |call| {
+            let ValueRef::Text(bytes) = call.get_raw(0) else { return Ok(None) };
+            Ok(rule
+                .column(fields, bytes)
+                .inspect(|_| _ = counts[index].fetch_add(1, Ordering::Relaxed)))
         })?;
         let column = quote(column);
         assignments.push(format!("{column} = coalesce({function}({column}), {column})"));
     }
+    let indexes = indexes_to_remake(db, found)?;
+    for (name, _) in &indexes {
+        db.execute(&format!("DROP INDEX {}", quote(name)), [])?;
+    }
     let (table, assignments) = (quote(found.table.name), assignments.join(", "));
     // A failure rolls back the whole transaction, so SQLite need not journal the statement too.
-    db.execute(
-        &format!("UPDATE OR ROLLBACK {table} SET {assignments} WHERE {AMONG}"),
-        [found.row_list()],
-    )?;
+    let update = format!("UPDATE OR ROLLBACK {table} SET {assignments} WHERE {AMONG}");
+    db.execute(&update, [found.row_list()])?;
+    for (_, sql) in &indexes {
+        db.execute(sql, [])?;
+    }
+    for (column, count) in found.columns.iter_mut().zip(&*counts) {
+        column.2 = count.load(Ordering::Relaxed);
+    }
     Ok(())
+}
+
+/// When most of a large table changes, sorting an index anew beats moving each of its entries.
+fn indexes_to_remake(db: &Connection, found: &Found) -> Result<Vec<(String, String)>> {
+    let changing = found.rows.len() as i64;
+    if changing < ROWS_WORTH_A_SORT || changing < found.table_size() / 2 {
+        return Ok(Vec::new());
+    }
+    let mut query = db.prepare(
+        "SELECT DISTINCT m.name, m.sql FROM sqlite_master m, pragma_index_info(m.name) i
+         WHERE m.type = 'index' AND m.tbl_name = ? AND m.sql NOT NULL
+           AND i.name IN (SELECT value FROM json_each(?))",
+    )?;
+    let columns = serde_json::Value::from_iter(found.columns.iter().map(|(name, ..)| *name));
+    let indexes = query.query_map((found.table.name, columns.to_string()), |row| row.try_into())?;
+    Ok(indexes.collect::<Result<_, _>>()?)
 }
 
 fn purge(db: &Connection, found: &Found) -> Result<()> {

@@ -45,14 +45,32 @@ impl Rule {
 
     /// The new content of a column, or `None` if it stays. What is not UTF-8 or valid JSON stays.
     pub(super) fn column(&self, fields: &[Field], bytes: &[u8]) -> Option<String> {
-        // Nearly every value ends here, unparsed.
-        self.finder.find(bytes)?;
+        if !self.may_change(fields, bytes) {
+            return None;
+        }
         let text = str::from_utf8(bytes).ok()?;
         if let [([], kind)] = fields {
             return self.value(*kind, text);
         }
         let edits = json::edits(text, fields, self).ok()?;
         (!edits.is_empty()).then(|| super::splice(text, edits))
+    }
+
+    /// A test that parses nothing and that nearly every value fails. For a bare name or key it is
+    /// exact; anywhere else it asks whether the name occurs, and not just as part of a longer one.
+    pub(super) fn may_change(&self, fields: &[Field], bytes: &[u8]) -> bool {
+        let old = self.old.as_str().as_bytes();
+        match fields {
+            [([], Kind::Name)] => bytes == old,
+            [([], Kind::Key)] => bytes.starts_with(self.old_prefix.as_bytes()),
+            _ => self.finder.find_iter(bytes).any(|at| {
+                let neighbours = [bytes[..at].last(), bytes.get(at + old.len())];
+                !neighbours
+                    .iter()
+                    .flatten()
+                    .any(|it| it.is_ascii_alphanumeric() || b"_-".contains(it))
+            }),
+        }
     }
 
     /// The new form of one value, or `None` if it does not hold the old name.

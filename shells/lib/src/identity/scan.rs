@@ -2,9 +2,12 @@
 
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
 
 use super::Rewrite;
@@ -15,11 +18,16 @@ use crate::{Error, ErrorKind, Result, sqlite};
 const ROWS_WORTH_SHARING: i64 = 20_000;
 const MOST_THREADS: usize = 4;
 
+/// No trigger or view in a store can call our functions.
+pub(super) const FUNCTION_FLAGS: FunctionFlags =
+    FunctionFlags::SQLITE_UTF8.union(FunctionFlags::SQLITE_DIRECTONLY);
+
 /// The rows of one table that carry the name.
 #[derive(Clone, Debug)]
 pub(super) struct Found {
     pub(super) table: &'static Table,
-    /// The columns that exist, each with how many of its values carry the name.
+    /// The columns that exist, each with how many of its values carry the name. Outside a dry
+    /// run that is an upper bound, until the update has counted.
     pub(super) columns: Vec<(&'static str, &'static [Field], u64)>,
     /// Row ids, ascending.
     pub(super) rows: Vec<i64>,
@@ -42,29 +50,38 @@ impl Found {
     fn read(&mut self, db: &Connection, job: &Rewrite, share: usize, shares: usize) -> Result<()> {
         let (first, last) = (i128::from(*self.ids.start()), i128::from(*self.ids.end()));
         let bound = |share: usize| first + (last - first + 1) * share as i128 / shares as i128;
+        let counts: Arc<[AtomicU64]> = self.columns.iter().map(|_| AtomicU64::new(0)).collect();
+        let fields: Vec<_> = self.columns.iter().map(|(_, fields, _)| *fields).collect();
+        let (rule, counted, is_plan) = (job.rule.clone(), Arc::clone(&counts), job.dry_run);
+        let function = format!("carries_name_{}", self.table.name);
+        db.create_scalar_function(function.as_str(), -1, FUNCTION_FLAGS, move |call| {
+            let mut carries_name = false;
+            for (index, (fields, count)) in
+                fields.iter().zip(&*counted).enumerate().take(call.len())
+            {
+                // A row that will be updated anyway has its JSON parsed then, and only then.
+                if let ValueRef::Text(bytes) = call.get_raw(index)
+                    && rule.may_change(fields, bytes)
+                    && ((carries_name && !is_plan) || rule.column(fields, bytes).is_some())
+                {
+                    count.fetch_add(1, Ordering::Relaxed);
+                    carries_name = true;
+                }
+            }
+            Ok(carries_name)
+        })?;
         let names: Vec<_> = self.columns.iter().map(|(name, ..)| sqlite::quote(name)).collect();
         let mut query = db.prepare(&format!(
-            "SELECT rowid, {} FROM {} WHERE rowid BETWEEN {} AND {} AND {}",
-            names.join(", "),
+            "SELECT rowid FROM {} WHERE rowid BETWEEN {} AND {} AND CASE WHEN {} THEN {function}({}) END",
             sqlite::quote(self.table.name),
             bound(share),
             bound(share + 1) - 1,
             self.filter,
+            names.join(", "),
         ))?;
-        let mut rows = query.raw_query();
-        while let Some(row) = rows.next()? {
-            let mut carries_name = false;
-            for (index, (_, fields, count)) in self.columns.iter_mut().enumerate() {
-                if let ValueRef::Text(bytes) = row.get_ref(index + 1)?
-                    && job.rule.column(fields, bytes).is_some()
-                {
-                    *count += 1;
-                    carries_name = true;
-                }
-            }
-            if carries_name {
-                self.rows.push(row.get(0)?);
-            }
+        self.rows = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        for (column, count) in self.columns.iter_mut().zip(&*counts) {
+            column.2 = count.load(Ordering::Relaxed);
         }
         Ok(())
     }
