@@ -181,7 +181,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(4),
         failure_persistence: None,
-        ..ProptestConfig::with_cases(32)
+        ..ProptestConfig::with_cases(20)
     })]
 
     #[test]

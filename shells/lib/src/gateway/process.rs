@@ -54,7 +54,7 @@ impl Process {
     }
 
     fn with<T>(&self, act: impl FnOnce(&sysinfo::Process) -> T) -> Option<T> {
-        let (mut system, pid) = (sysinfo::System::new(), sysinfo::Pid::from_u32(self.pid));
+        let (mut system, pid) = (sysinfo::System::new().ok()?, sysinfo::Pid::from_u32(self.pid));
         system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), true);
         let process = system.process(pid)?;
         let is_it = process.start_time().abs_diff(self.start_time / 100) <= 1;
