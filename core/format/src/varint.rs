@@ -38,13 +38,21 @@ pub fn push(out: &mut Vec<u8>, value: u64) {
         out.push(value as u8);
     } else if value < 0x4000 {
         out.extend_from_slice(&[(value >> 7) as u8 | 0x80, value as u8 & 0x7f]);
-    } else if value >> 56 == 0 {
-        out.extend((1..len(value)).rev().map(|group| (value >> (7 * group)) as u8 | 0x80));
-        out.push(value as u8 & 0x7f);
     } else {
-        out.extend((0..8).rev().map(|group| (value >> (8 + 7 * group)) as u8 | 0x80));
-        out.push(value as u8);
+        let (bytes, length) = encode(value);
+        out.extend_from_slice(&bytes[..length]);
     }
+}
+
+/// The bytes of `value`, and how many of them count.
+pub fn encode(value: u64) -> ([u8; 9], usize) {
+    let (length, mut bytes) = (len(value), [0; 9]);
+    let last_bits = if length == 9 { 8 } else { 7 };
+    bytes[length - 1] = (value & ((1 << last_bits) - 1)) as u8;
+    for (group, byte) in bytes[..length - 1].iter_mut().rev().enumerate() {
+        *byte = (value >> (last_bits + 7 * group)) as u8 | 0x80;
+    }
+    (bytes, length)
 }
 
 /// How many bytes `value` takes.

@@ -1,6 +1,7 @@
 //! Checking an index: that it is well formed, and that it says what its rows say.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::reader::{LeafWatcher, Read, SegmentReader};
 use super::tokenizer::Token;
@@ -137,25 +138,32 @@ impl Digest {
     }
 }
 
+/// Not linear, so that moving two tokens by opposite amounts shows.
 #[inline]
 fn weight(place: u64) -> u64 {
-    mix(place)
+    let shifted = place.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    shifted.wrapping_mul(shifted)
 }
 
-/// The sum of the weights of a list of positions.
+/// The sum of the weights of a list of positions. It goes byte by byte with no branch on where a
+/// varint ends, which cannot be predicted.
 #[inline]
-fn weigh(mut positions: &[u8]) -> Option<u64> {
-    let (mut place, mut sum) = (0_u64, 0_u64);
-    while !positions.is_empty() {
-        let value = varint::take(&mut positions)?;
-        if value == u64::from(NEW_COLUMN) {
-            place = varint::take(&mut positions)? << 32;
-        } else {
-            place = place.wrapping_add(value.checked_sub(2)?);
-            sum = sum.wrapping_add(weight(place));
+fn weigh(positions: &[u8]) -> Option<u64> {
+    let (mut place, mut sum, mut value, mut bytes) = (0_u64, 0_u64, 0_u64, positions.iter());
+    while let Some(&byte) = bytes.next() {
+        value = value << 7 | u64::from(byte & 0x7f);
+        let is_last = byte < 0x80;
+        if value | u64::from(byte & 0x80) == u64::from(NEW_COLUMN) {
+            let mut rest = bytes.as_slice();
+            (place, value) = (varint::take(&mut rest)? << 32, 0);
+            bytes = rest.iter();
+            continue;
         }
+        place = place.wrapping_add(select_unpredictable(is_last, value.wrapping_sub(2), 0));
+        sum = sum.wrapping_add(select_unpredictable(is_last, weight(place), 0));
+        value = select_unpredictable(is_last, 0, value);
     }
-    Some(sum)
+    (value == 0).then_some(sum)
 }
 
 /// The digest of everything that a search of the index could find.
@@ -168,29 +176,33 @@ pub fn digest<B: Blocks>(blocks: &B, structure: &Structure) -> Read<Digest, B> {
         }
     }
     let (mut digest, mut tied, mut heads) = (Digest::default(), Vec::new(), Vec::new());
-    while let Some(term) = readers.iter().map(|reader| &reader.term).min() {
-        let key = Token::new(&term[1..]).key;
+    while let Some(least) = readers.iter().map(|reader| reader.term_prefix).min() {
         tied.clear();
-        tied.extend((0..readers.len()).filter(|index| readers[*index].term == *term));
-        if let [only] = tied[..] {
-            while let Some((rowid, weights)) = next_weighed(&mut readers[only])? {
+        tied.extend((0..readers.len()).filter(|index| readers[*index].term_prefix == least));
+        let term = tied.iter().map(|index| &readers[*index].term[1..]).min().unwrap_or_default();
+        let key = Token::new(term).key;
+        tied.retain(|index| readers[*index].term[1..] == *term);
+        for &index in &tied {
+            heads.extend(next_weighed(&mut readers[index])?.map(|entry| (entry, index)));
+        }
+        let mut counted = None;
+        // Of equal rowids this picks the first, which is the newest segment's.
+        while let Some(at) = (0..heads.len()).min_by_key(|at| heads[*at].0.0) {
+            let ((rowid, weights), index) = heads[at];
+            if counted.replace(rowid) != Some(rowid) {
                 digest.add_entry(key, rowid, weights);
             }
-        } else {
-            for &index in &tied {
-                heads.extend(next_weighed(&mut readers[index])?.map(|entry| (entry, index)));
+            // Segments seldom interleave, so this one is followed until another has a say.
+            let others = heads.iter().filter(|head| head.1 != index);
+            let limit = others.map(|head| head.0.0).min().unwrap_or(i64::MAX);
+            let mut next = next_weighed(&mut readers[index])?;
+            while let Some((rowid, weights)) = next.filter(|entry| entry.0 < limit) {
+                digest.add_entry(key, rowid, weights);
+                next = next_weighed(&mut readers[index])?;
             }
-            let mut counted = None;
-            // Of equal rowids this picks the first, which is the newest segment's.
-            while let Some(at) = (0..heads.len()).min_by_key(|at| heads[*at].0.0) {
-                let ((rowid, weights), index) = heads[at];
-                if counted.replace(rowid) != Some(rowid) {
-                    digest.add_entry(key, rowid, weights);
-                }
-                match next_weighed(&mut readers[index])? {
-                    Some(entry) => heads[at].0 = entry,
-                    None => drop(heads.remove(at)),
-                }
+            match next {
+                Some(entry) => heads[at].0 = entry,
+                None => _ = heads.remove(at),
             }
         }
         for &index in tied.iter().rev() {
@@ -202,7 +214,7 @@ pub fn digest<B: Blocks>(blocks: &B, structure: &Structure) -> Read<Digest, B> {
     Ok(digest)
 }
 
-#[inline]
+#[inline(always)]
 fn next_weighed<B: Blocks>(reader: &mut SegmentReader<'_, B, ()>) -> Read<Option<(i64, u64)>, B> {
     let Some((rowid, positions)) = reader.next_entry()? else { return Ok(None) };
     let weights = weigh(positions).ok_or_else(|| reader.fault())?;

@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use super::run::prefix;
 use super::{LEAF_HEADER, MAIN_INDEX, Segment, leaf_id};
 use crate::{be16, varint};
 
@@ -53,6 +54,8 @@ pub(super) struct SegmentReader<'a, B, W> {
     leaf_is_fresh: bool,
     leaf_has_term: bool,
     pub(super) term: Vec<u8>,
+    /// Sorts as the start of `term` does, and is quicker to compare.
+    pub(super) term_prefix: u64,
     rowid: Option<i64>,
     spanning: Vec<u8>,
 }
@@ -72,6 +75,7 @@ impl<'a, B: Blocks, W: LeafWatcher> SegmentReader<'a, B, W> {
             leaf_is_fresh: false,
             leaf_has_term: false,
             term: Vec::new(),
+            term_prefix: 0,
             rowid: None,
             spanning: Vec::new(),
         }
@@ -87,7 +91,7 @@ impl<'a, B: Blocks, W: LeafWatcher> SegmentReader<'a, B, W> {
     }
 
     /// The current term's next row, and its positions. None at all mark it as deleted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_entry(&mut self) -> Read<Option<(i64, &[u8])>, B> {
         if self.at == self.stop {
             let goes_on = self.at == self.footer && self.next_leaf()? && self.at < self.stop;
@@ -141,12 +145,13 @@ impl<'a, B: Blocks, W: LeafWatcher> SegmentReader<'a, B, W> {
         let misleads = self.leaf_is_fresh && be16(&self.leaf, 0) != Some(0);
         self.term.truncate(shared);
         self.term.extend_from_slice(suffix);
+        self.term_prefix = prefix(&self.term);
         self.at = self.stop - rest.len();
         (self.rowid, self.leaf_is_fresh, self.leaf_has_term) = (None, false, true);
         (in_order && in_place && !misleads && self.term.first() == Some(&MAIN_INDEX)).then_some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_entry_header(&mut self) -> Option<(i64, usize)> {
         let mut rest = &self.leaf[self.at..self.stop];
         let (step, size) = (varint::take(&mut rest)? as i64, varint::take(&mut rest)?);
@@ -162,6 +167,7 @@ impl<'a, B: Blocks, W: LeafWatcher> SegmentReader<'a, B, W> {
     }
 
     /// Collects positions that run on over later leaves.
+    #[inline(never)]
     fn gather(&mut self, size: usize) -> Read<(), B> {
         self.spanning.clear();
         loop {
@@ -177,6 +183,7 @@ impl<'a, B: Blocks, W: LeafWatcher> SegmentReader<'a, B, W> {
         }
     }
 
+    #[inline(never)]
     fn next_leaf(&mut self) -> Read<bool, B> {
         if self.leaf_is_fresh && be16(&self.leaf, 0) != Some(0) {
             return Err(self.fault());

@@ -5,6 +5,7 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
+use core::hint::select_unpredictable;
 
 use super::tokenizer::Token;
 use super::{NEW_COLUMN, Oracle, Tokenizer, mix};
@@ -39,7 +40,11 @@ impl RunBuilder {
         text: &[u8],
     ) -> Result<u32, O::Error> {
         let before = self.tokens.len();
-        let outcome = tokenizer.run(text, |token| self.tokens.push(self.terms.count(token)));
+        let outcome = tokenizer.run(
+            text,
+            #[inline(always)]
+            |token| self.tokens.push(self.terms.count(token)),
+        );
         let tokens = (self.tokens.len() - before) as u32;
         if tokens > 0 {
             self.values.push(ValueSpan { rowid, column, tokens });
@@ -49,24 +54,24 @@ impl RunBuilder {
 
     /// Roughly how many bytes the rows so far will need while they are sorted.
     pub fn footprint(&self) -> usize {
-        self.tokens.len() * 12 + self.terms.counts.len() * 80 + self.terms.text.len()
+        self.tokens.len() * 12 + self.terms.len() * 80 + self.terms.text.len()
     }
 
     /// Appends the run to `out`, and starts afresh.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
-        let order = self.terms.in_order();
+        let (order, mut places) = (self.terms.in_order(), self.terms.counts());
         // A counting sort: each term's count becomes the place of its next token.
         let mut next = 0;
         for &term in &order {
-            next += core::mem::replace(&mut self.terms.counts[term as usize], next);
+            next += core::mem::replace(&mut places[term as usize], next);
         }
-        self.sorted.resize(self.tokens.len(), 0);
+        self.sorted.resize(self.tokens.len().max(self.sorted.len()), 0);
         let mut rest = &self.tokens[..];
         for (number, value) in (0_u64..).zip(&self.values) {
             let own;
             (own, rest) = rest.split_at(value.tokens as usize);
             for (position, &term) in (number << 32..).zip(own) {
-                let place = &mut self.terms.counts[term as usize];
+                let place = &mut places[term as usize];
                 self.sorted[*place as usize] = position;
                 *place += 1;
             }
@@ -74,10 +79,9 @@ impl RunBuilder {
 
         let (mut start, mut doclist) = (0, Vec::new());
         for &term in &order {
-            let end = self.terms.counts[term as usize] as usize;
-            doclist.clear();
-            self.encode(&self.sorted[start..end], &mut doclist);
-            for part in [self.terms.bytes(term), &doclist] {
+            let end = places[term as usize] as usize;
+            let length = self.encode(&self.sorted[start..end], &mut doclist);
+            for part in [self.terms.bytes(term), &doclist[..length]] {
                 varint::push(out, part.len() as u64);
                 out.extend_from_slice(part);
             }
@@ -88,52 +92,75 @@ impl RunBuilder {
         self.values.clear();
     }
 
-    fn encode(&self, hits: &[u64], out: &mut Vec<u8>) {
-        let (mut rowid, mut size_at, mut previous) = (None, 0, u64::MAX);
+    /// Writes one term's doclist at the start of `out`, and returns its length.
+    fn encode(&self, hits: &[u64], out: &mut Vec<u8>) -> usize {
+        /// The most that one hit adds: a rowid, a size, a column and a position.
+        const ROOM: usize = 32;
+        let (mut rowid, mut at, mut size_at, mut previous) = (0_i64, 0, 0, u64::MAX);
         for &hit in hits {
+            if out.len() < at + ROOM {
+                out.resize(2 * (at + ROOM), 0);
+            }
             if hit >> 32 != previous >> 32 {
                 let value = &self.values[(hit >> 32) as usize];
-                if rowid != Some(value.rowid) {
-                    if rowid.is_some() {
-                        close_entry(out, size_at);
+                if at == 0 || rowid != value.rowid {
+                    if at > 0 {
+                        at = close_entry(out, size_at, at);
                     }
-                    varint::push(out, value.rowid.wrapping_sub(rowid.unwrap_or(0)) as u64);
-                    (rowid, size_at) = (Some(value.rowid), out.len());
-                    out.push(0);
+                    size_at = put(out, at, value.rowid.wrapping_sub(rowid) as u64);
+                    (rowid, at) = (value.rowid, size_at + 1);
                 }
                 if value.column != 0 {
-                    out.push(NEW_COLUMN);
-                    varint::push(out, value.column.into());
+                    out[at] = NEW_COLUMN;
+                    at = put(out, at + 1, value.column.into());
                 }
                 previous = hit >> 32 << 32;
             }
-            varint::push(out, hit - previous + 2);
+            at = put(out, at, hit - previous + 2);
             previous = hit;
         }
-        close_entry(out, size_at);
+        close_entry(out, size_at, at)
     }
 }
 
+/// Writes a varint, and returns where it ends. Whether it takes one byte or two cannot be
+/// predicted, so that is computed without a branch.
+#[inline(always)]
+fn put(out: &mut [u8], at: usize, value: u64) -> usize {
+    if value >= 0x4000 {
+        return put_long(out, at, value);
+    }
+    let (high, low, is_long) = ((value >> 7) as u8 | 0x80, value as u8 & 0x7f, value >= 0x80);
+    out[at..at + 2].copy_from_slice(&[select_unpredictable(is_long, high, low), low]);
+    at + 1 + usize::from(is_long)
+}
+
+#[inline(never)]
+fn put_long(out: &mut [u8], at: usize, value: u64) -> usize {
+    let (bytes, length) = varint::encode(value);
+    out[at..at + length].copy_from_slice(&bytes[..length]);
+    at + length
+}
+
 /// Writes the size of an entry's positions into the byte left for it, which is seldom too small.
-#[inline]
-fn close_entry(out: &mut Vec<u8>, size_at: usize) {
-    let size = 2 * (out.len() - size_at - 1) as u64;
+/// Returns where the entry then ends.
+#[inline(always)]
+fn close_entry(out: &mut [u8], size_at: usize, end: usize) -> usize {
+    let size = 2 * (end - size_at - 1) as u64;
     if size < 0x80 {
         out[size_at] = size as u8;
-    } else {
-        let end = out.len();
-        varint::push(out, size);
-        let length = out.len() - end;
-        out[size_at + 1..].rotate_right(length);
-        out.remove(size_at);
+        return end;
     }
+    let extra = varint::len(size) - 1;
+    out.copy_within(size_at + 1..end, size_at + 1 + extra);
+    put_long(out, size_at, size);
+    end + extra
 }
 
 /// The distinct terms, numbered from 0 in the order first seen.
 struct Terms {
     /// An open-addressed table, at most half full.
     slots: Vec<Slot>,
-    counts: Vec<u32>,
     text: Vec<u8>,
     /// Where each term starts in `text`, and then where the last one ends.
     starts: Vec<usize>,
@@ -143,29 +170,30 @@ struct Terms {
 struct Slot {
     key: u64,
     term: u32,
+    count: u32,
 }
 
-const VACANT: Slot = Slot { key: 0, term: u32::MAX };
+const VACANT: Slot = Slot { key: 0, term: u32::MAX, count: 0 };
 
 impl Default for Terms {
     fn default() -> Self {
-        Self { slots: vec![VACANT; 1024], counts: Vec::new(), text: Vec::new(), starts: vec![0] }
+        Self { slots: vec![VACANT; 1024], text: Vec::new(), starts: vec![0] }
     }
 }
 
 impl Terms {
     /// Counts one token, and returns its term's number.
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, token: Token<'_>) -> u32 {
         let mut at = mix(token.key) as usize;
         loop {
             at &= self.slots.len() - 1;
-            let Slot { key, term } = self.slots[at];
+            let Slot { key, term, .. } = self.slots[at];
             if term == VACANT.term {
                 return self.add(at, token);
             }
             if key == token.key && (token.long.is_empty() || self.bytes(term) == token.long) {
-                self.counts[term as usize] += 1;
+                self.slots[at].count += 1;
                 return term;
             }
             at += 1;
@@ -174,12 +202,11 @@ impl Terms {
 
     #[inline(never)]
     fn add(&mut self, at: usize, token: Token<'_>) -> u32 {
-        let term = self.counts.len() as u32;
-        self.slots[at] = Slot { key: token.key, term };
-        self.counts.push(1);
+        let term = self.len() as u32;
+        self.slots[at] = Slot { key: token.key, term, count: 1 };
         token.append_to(&mut self.text);
         self.starts.push(self.text.len());
-        if self.counts.len() * 2 > self.slots.len() {
+        if self.len() * 2 > self.slots.len() {
             let mut slots = vec![VACANT; self.slots.len() * 2];
             let mask = slots.len() - 1;
             for slot in self.slots.iter().filter(|slot| slot.term != VACANT.term) {
@@ -198,8 +225,23 @@ impl Terms {
         &self.text[self.starts[term as usize]..self.starts[term as usize + 1]]
     }
 
+    fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// How many tokens each term has.
+    fn counts(&self) -> Vec<u32> {
+        let mut counts = vec![0; self.len()];
+        for slot in &self.slots {
+            if let Some(count) = counts.get_mut(slot.term as usize) {
+                *count = slot.count;
+            }
+        }
+        counts
+    }
+
     fn in_order(&self) -> Vec<u32> {
-        let prefixed = (0..self.counts.len() as u32).map(|term| (prefix(self.bytes(term)), term));
+        let prefixed = (0..self.len() as u32).map(|term| (prefix(self.bytes(term)), term));
         let mut order: Vec<_> = prefixed.collect();
         order.sort_unstable_by_key(|entry| entry.0);
         for ties in order.chunk_by_mut(|a, b| a.0 == b.0) {
@@ -210,13 +252,16 @@ impl Terms {
 
     fn clear(&mut self) {
         self.slots.fill(VACANT);
-        self.counts.clear();
         self.text.clear();
         self.starts.truncate(1);
     }
 }
 
 /// A number that sorts as a term's first eight bytes do.
+#[inline]
 pub(super) fn prefix(term: &[u8]) -> u64 {
+    if let Some(start) = term.first_chunk() {
+        return u64::from_be_bytes(*start);
+    }
     term.iter().zip((0..8).rev()).fold(0, |all, (byte, at)| all | u64::from(*byte) << (8 * at))
 }

@@ -87,17 +87,19 @@ impl Glyph {
     }
 }
 
-/// An ASCII letter or digit in lower case, and 0 for every other byte.
-const WORD_BYTES: [u8; 256] = {
-    let (mut table, mut byte) = ([0; 256], 0_u8);
-    while byte < 128 {
-        if byte.is_ascii_alphanumeric() {
-            table[byte as usize] = byte.to_ascii_lowercase();
-        }
-        byte += 1;
-    }
-    table
-};
+/// Letters and digits differ from their lower case at most in this bit.
+const LOWER_CASE: u64 = 0x2020_2020_2020_2020;
+const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
+
+/// A bit for each byte that may be part of a word: ASCII letters and digits, and all that is not ASCII.
+#[inline]
+fn word_bits(block: &[u8; 64]) -> u64 {
+    let flags = block.map(|byte| u8::from(byte.is_ascii_alphanumeric() | !byte.is_ascii()));
+    // The product gathers eight flags in its top byte.
+    let gather =
+        |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | gather(flags))
+}
 
 /// Cuts text exactly as SQLite does, whatever bytes it holds.
 pub struct Tokenizer<O> {
@@ -123,46 +125,66 @@ impl<O: Oracle> Tokenizer<O> {
         }
     }
 
+    /// Finds the ends of words 64 bytes at a time: a branch for each byte would often be mispredicted.
     fn words(&mut self, text: &[u8], mut emit: impl FnMut(Token<'_>)) -> Result<(), O::Error> {
-        let (mut at, mut word) = (0, core::mem::take(&mut self.word));
-        let folded = |at: usize| text.get(at).map_or(0, |byte| WORD_BYTES[usize::from(*byte)]);
-        while let Some(&first) = text.get(at) {
-            if first.is_ascii() && folded(at) == 0 {
-                at += 1;
-                continue;
-            }
-            let (start, mut key) = (at, 0_u64);
-            while folded(at) != 0 {
-                (key, at) = (key << 8 | u64::from(folded(at)), at + 1);
-            }
-            if at - start < 8 && text.get(at).is_none_or(u8::is_ascii) {
-                emit(Token::short(key));
-                continue;
-            }
-            word.clear();
-            word.extend(text[start..at].iter().map(u8::to_ascii_lowercase));
-            let mut started = at > start;
-            while let Some(byte) = text.get(at) {
-                if byte.is_ascii() {
-                    if folded(at) == 0 || !started {
-                        break;
-                    }
-                    word.push(folded(at));
-                    at += 1;
-                    continue;
+        let ((blocks, tail), mut last) = (text.as_chunks::<64>(), [0; 64]);
+        last[..tail.len()].copy_from_slice(tail);
+        let (mut start, mut inside) = (0, false);
+        for (base, block) in (0..).step_by(64).zip(blocks.iter().chain([&last])) {
+            let bits = word_bits(block);
+            let mut edges = bits ^ (bits << 1 | u64::from(inside));
+            while edges != 0 {
+                let at = base + edges.trailing_zeros() as usize;
+                (edges, inside) = (edges & (edges - 1), !inside);
+                if inside {
+                    start = at;
+                } else if let (spare @ 1.., Some(bytes)) =
+                    (8_usize.saturating_sub(at - start), text[start..].first_chunk())
+                    && let key = (u64::from_be_bytes(*bytes) | LOWER_CASE) >> (8 * spare)
+                    && key & HIGH_BITS == 0
+                {
+                    emit(Token::short(key));
+                } else {
+                    self.unusual_words(&text[start..at], &mut emit)?;
                 }
-                let glyph = self.next_glyph(text, &mut at)?;
-                if !if started { glyph.continues_word } else { glyph.starts_word } {
-                    break;
-                }
-                started = true;
-                word.extend_from_slice(glyph.bytes());
-            }
-            if started {
-                emit(Token::new(&word[..word.len().min(LONGEST_TOKEN)]));
             }
         }
-        self.word = word;
+        Ok(())
+    }
+
+    /// Cuts a stretch in which every ASCII character is a letter or a digit.
+    #[inline(never)]
+    fn unusual_words(
+        &mut self,
+        text: &[u8],
+        emit: &mut impl FnMut(Token<'_>),
+    ) -> Result<(), O::Error> {
+        let mut end_word = |word: &[u8]| emit(Token::new(&word[..word.len().min(LONGEST_TOKEN)]));
+        self.word.clear();
+        if text.is_ascii() {
+            self.word.extend(text.iter().map(|byte| byte | LOWER_CASE as u8));
+            end_word(&self.word);
+            return Ok(());
+        }
+        let (mut at, mut started) = (0, false);
+        while let Some(byte) = text.get(at) {
+            let glyph = if byte.is_ascii() {
+                at += 1;
+                Glyph::new(&[byte.to_ascii_lowercase()], true)
+            } else {
+                self.next_glyph(text, &mut at)?
+            };
+            if glyph.starts_word || (started && glyph.continues_word) {
+                self.word.extend_from_slice(glyph.bytes());
+                started = true;
+            } else if core::mem::take(&mut started) {
+                end_word(&self.word);
+                self.word.clear();
+            }
+        }
+        if started {
+            end_word(&self.word);
+        }
         Ok(())
     }
 
@@ -170,6 +192,16 @@ impl<O: Oracle> Tokenizer<O> {
         // The last bytes seen, and in the low three bytes of `lengths` the last characters' lengths.
         let (mut at, mut window, mut lengths) = (0, 0_u128, 0_u32);
         while let Some(&byte) = text.get(at) {
+            if lengths & 0xff_ffff == 0x01_0101 && (1..0x80).contains(&byte) {
+                let mut key = window as u64;
+                for byte in text[at..].iter().take_while(|byte| (1..0x80).contains(*byte)) {
+                    key = (key << 8 | u64::from(byte.to_ascii_lowercase())) & 0xff_ffff;
+                    emit(Token::short(key));
+                    at += 1;
+                }
+                window = key.into();
+                continue;
+            }
             if byte.is_ascii() {
                 at += 1;
                 if byte == 0 {
@@ -177,10 +209,6 @@ impl<O: Oracle> Tokenizer<O> {
                 }
                 window = window << 8 | u128::from(byte.to_ascii_lowercase());
                 lengths = lengths << 8 | 1;
-                if lengths & 0xff_ffff == 0x01_0101 {
-                    emit(Token::short(window as u64 & 0xff_ffff));
-                    continue;
-                }
             } else {
                 let glyph = self.next_glyph(text, &mut at)?;
                 window =

@@ -101,7 +101,7 @@ impl Plan {
 }
 
 /// Rebuilds the planned indexes of the store at `path`, which `db` has open for writing.
-/// `also` runs in the transaction that puts them in place.
+/// Their pages must be sound. `also` runs in the transaction that puts them in place.
 pub(super) fn rebuild(
     db: &mut Connection,
     path: &Path,

@@ -66,12 +66,6 @@ impl Pacer {
 
 /// Makes the staged indexes, empty, and starts their logs.
 pub(super) fn begin(db: &mut Connection, plans: &[Plan], pacer: Pacer) -> Result<()> {
-    // The old tables are dropped last. If their pages are broken, fail now with nothing changed.
-    for table in plans.iter().flat_map(|plan| EXCHANGED.map(|(suffix, _)| plan.live(suffix))) {
-        if sqlite::has_table(db, &table)? {
-            time_to_read(db, &table)?;
-        }
-    }
     pacer.write(db, |db| plans.iter().try_for_each(|plan| begin_one(db, plan)))
 }
 
