@@ -17,7 +17,7 @@ const DEEPEST: usize = 20;
 pub struct Tree {
     /// The number of records reached.
     pub entries: u64,
-    /// Pages that the tree names, but that are missing, malformed or out of place.
+    /// Pages that the tree names, but that are missing, malformed or out of place; ascending.
     pub bad_pages: Vec<u32>,
     /// The number of records whose overflow chain does not hold together.
     pub broken_chains: u64,
@@ -61,6 +61,7 @@ pub fn walk<P: Pages>(
     let mut walk = Walk { pages, kind, chains, taken, visit, tree, gap, buffers, leaf_depth: None };
     walk.descend(root, Bounds { above: None, up_to: i64::MAX }, 0)?;
     walk.tree.lost.extend(walk.gap.from.map(|from| from..=i64::MAX));
+    walk.tree.bad_pages.sort_unstable();
     Ok(walk.tree)
 }
 

@@ -77,7 +77,7 @@ impl Orphans {
     ) -> Option<usize> {
         let first = leaf.sound_cells().next()?.rowid;
         let claims = tables.into_iter().enumerate().filter_map(|(index, (shape, tree))| {
-            let named = tree.bad_pages.contains(&number);
+            let named = tree.bad_pages.binary_search(&number).is_ok();
             let range = tree.lost_range(first);
             let within = range.is_some_and(|r| leaf.sound_cells().all(|c| r.contains(&c.rowid)));
             let fit = (named || within).then(|| shape.fit(leaf.sound_cells().map(|c| c.local)))?;

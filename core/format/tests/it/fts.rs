@@ -264,9 +264,9 @@ fn the_scripts_that_have_case_are_tokenized_as_sqlite_does() {
 }
 
 #[test]
-#[ignore = "takes a minute; run it after a change of SQLite's version"]
+#[ignore = "takes minutes; run it after a change of SQLite's version"]
 fn every_character_is_tokenized_as_sqlite_does() {
-    assert_characters_agree(0..=char::MAX.into());
+    (0..=16).for_each(|plane| assert_characters_agree(plane << 16..(plane + 1) << 16));
 }
 
 #[test]

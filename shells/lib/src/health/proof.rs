@@ -149,3 +149,28 @@ fn indexes_agree(
     }
     Ok(true)
 }
+
+#[cfg(test)]
+mod tests {
+    use statekeep_sample::{Layout, Spec};
+
+    use super::*;
+
+    /// Otherwise every check would be right, and quietly as slow as SQLite's.
+    #[test]
+    fn a_sound_store_with_commits_in_its_wal_is_cleared_without_sqlite() {
+        for layout in Layout::ALL {
+            let dir = tempfile::tempdir().unwrap();
+            let path = dir.path().join("state.db");
+            Spec { messages: 60, ..Spec::new(layout) }.write(&path).unwrap();
+            let writer = Connection::open(&path).unwrap();
+            writer.execute("DELETE FROM messages WHERE id % 3 = 0", []).unwrap();
+            let schema = sqlite::schema(&writer).unwrap();
+            let (open, indexes) = (|| sqlite::open_read_only(&path), search::indexes(&schema));
+            let proof =
+                seek(&path, open, (&schema, &indexes), Depth::Deep, &Progress::default()).unwrap();
+            assert!(proof.pages && proof.text);
+            assert_eq!(Vec::from_iter(proof.search.into_values()), [Inspection::Faithful; 2]);
+        }
+    }
+}

@@ -123,15 +123,18 @@ fn best<'a>(
     let ranked = candidates.filter_map(|Candidate { table, root, expected }| {
         let fit = table.shape.fit(sample.iter().map(Vec::as_slice));
         let width = table.shape.0.len();
+        let same_root = root.is_some_and(|root| roots.contains(&root));
         let rank = (
             (fit.impossible, fit.oddities),
-            sample.first().map(|record| table.unlikeness(record)),
             fit.width != width && !(*expected && width > DISTINCTIVE_WIDTH),
-            !root.is_some_and(|root| roots.contains(&root)),
+            !same_root,
+            sample.first().map(|record| table.unlikeness(record)),
             has_rows(&table.name),
             !expected,
         );
-        (sample.is_empty() || fit.is_plausible()).then_some((rank, table))
+        // A few values fit the start of almost any wide table, which proves nothing.
+        let is_likely = fit.is_plausible() && (same_root || 2 * fit.width > width);
+        (sample.is_empty() || is_likely).then_some((rank, table))
     });
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, table)| table)
 }

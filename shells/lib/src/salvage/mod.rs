@@ -57,13 +57,7 @@ pub(crate) fn salvage(
     if !source.metadata().at(source)?.is_file() {
         return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(source));
     }
-    for suffix in ["", "-wal", "-journal"] {
-        let taken = fs::suffixed(output, suffix);
-        if fs::exists(&taken)? {
-            let error = Error::new(ErrorKind::Refused, "it exists, and salvage overwrites nothing");
-            return Err(error.with_hint("choose another name for the output").at(&taken));
-        }
-    }
+    refuse_existing(output)?;
     fs::require_space(fs::parent(output), fs::size(source)?)?;
     let source = sqlite::real_path(source);
     let recovered = roll_back_copy(&source, output, progress)?;
@@ -85,20 +79,37 @@ pub(crate) fn salvage(
         return Ok(Salvaged::nothing());
     }
 
-    let db = sqlite::create(output)?;
-    let report =
-        write(db, output, &pages, survey, donors, progress).at(output).and_then(|report| {
-            stillness.confirm(&source, &image)?;
-            fs::private().write(true).open(output).and_then(|file| file.sync_all()).at(output)?;
-            fs::sync_dir(fs::parent(output))?;
-            Ok(report)
-        });
-    if report.is_err() {
-        for suffix in [""].into_iter().chain(sqlite::SIDECARS) {
-            let _ = fs::remove_file(&fs::suffixed(output, suffix));
+    // Under another name until it is whole, so that a crash leaves nothing that passes for a store.
+    let unfinished = &fs::suffixed(output, ".statekeep-unfinished");
+    let discard = || {
+        let mut suffixes = [""].into_iter().chain(sqlite::SIDECARS);
+        suffixes.try_for_each(|suffix| fs::remove_file(&fs::suffixed(unfinished, suffix)))
+    };
+    discard()?;
+    let db = sqlite::create(unfinished)?;
+    let written = write(db, unfinished, &pages, survey, donors, progress).at(output);
+    let report = written.and_then(|report| {
+        stillness.confirm(&source, &image)?;
+        fs::private().write(true).open(unfinished).and_then(|file| file.sync_all()).at(output)?;
+        refuse_existing(output)?;
+        fs::rename(unfinished, output)?;
+        fs::sync_dir(fs::parent(output))?;
+        Ok(report)
+    });
+    let _ = discard();
+    report
+}
+
+/// A log under the output's name would be replayed over it, so that counts too.
+fn refuse_existing(output: &Path) -> Result<()> {
+    for suffix in ["", "-wal", "-journal"] {
+        let taken = fs::suffixed(output, suffix);
+        if fs::exists(&taken)? {
+            let error = Error::new(ErrorKind::Refused, "it exists, and salvage overwrites nothing");
+            return Err(error.with_hint("choose another name for the output").at(&taken));
         }
     }
-    report
+    Ok(())
 }
 
 fn write(

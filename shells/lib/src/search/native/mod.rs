@@ -26,6 +26,7 @@ use self::stage::Pacer;
 use super::hermes;
 use super::layout::{SearchIndex, Source};
 use crate::sqlite::{self, quote};
+use crate::sys::fs;
 use crate::{Progress, Result};
 
 /// How the name of every object of an unfinished rebuild begins.
@@ -115,6 +116,8 @@ pub(super) fn rebuild(
     progress.watch(db)?;
     let built = (|| {
         if !plans.is_empty() {
+            // The runs, and then the new indexes, each take about a quarter of a store's size.
+            fs::require_space(fs::parent(path), fs::size(path)? / 2)?;
             stage::begin(db, plans, pacer)?;
             load::load(db, plans, &invert::invert(path, plans, progress)?, pacer, progress)?;
         }
@@ -128,6 +131,7 @@ pub(super) fn rebuild(
     })();
     // Whichever index is not in place goes, even if the work was cancelled.
     Progress::default().watch(db)?;
-    let cleared = stage::clear(db, pacer);
-    built.and(cleared)
+    // If this fails the outcome stands: checks point out what is left, and the next rebuild takes it.
+    let _ = stage::clear(db, pacer);
+    built
 }
