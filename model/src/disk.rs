@@ -28,6 +28,8 @@ pub enum Node {
 pub struct Store {
     /// The messages, each known by a number that no other message anywhere has.
     pub messages: BTreeSet<u32>,
+    /// The message that each row id was given to, in order. Its length is the id sequence.
+    pub ids: Vec<u32>,
     /// The rows that carry a profile's name, by key.
     pub rows: BTreeMap<String, String>,
     /// What is wrong with it.
@@ -80,10 +82,31 @@ pub struct Disk {
     open: BTreeSet<(String, Pid)>,
     /// A fault, and how many operations succeed before it.
     planned: Option<(u32, Fault)>,
+    tally: Tally,
     /// Whether holders cannot be seen, as on a network mount.
     pub blind: bool,
     /// Set once a file was moved, replaced or removed while a process had it open.
     pub pulled_from_under_a_holder: bool,
+}
+
+/// Counts that are no part of a disk's state: two disks that differ only here are the same.
+#[derive(Clone, Debug, Default)]
+struct Tally {
+    operations: u64,
+    changes: u64,
+    has_faulted: bool,
+}
+
+impl PartialEq for Tally {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Tally {}
+
+impl std::hash::Hash for Tally {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
 }
 
 /// Whether `path` is `dir` or lies below it.
@@ -127,6 +150,21 @@ impl Disk {
         }
         self.sync_all();
         self.nodes.insert(path.into(), node);
+    }
+
+    /// How many operations have been tried.
+    pub fn operations(&self) -> u64 {
+        self.tally.operations
+    }
+
+    /// A number that grows whenever an operation changes a file.
+    pub fn changes(&self) -> u64 {
+        self.tally.changes
+    }
+
+    /// Whether the fault that was last planned has hit.
+    pub fn has_faulted(&self) -> bool {
+        self.tally.has_faulted || self.is_dead()
     }
 
     fn is_dir(&self, path: &str) -> bool {
@@ -215,6 +253,7 @@ impl Disk {
     }
 
     fn set(&mut self, path: &str, node: Option<Node>) {
+        self.tally.changes += 1;
         let before = match node {
             Some(node) => self.nodes.insert(path.into(), node),
             None => self.nodes.remove(path),
@@ -234,7 +273,8 @@ impl Disk {
     }
 
     fn attempt(&mut self, needs_space: bool) -> Io {
-        match self.planned {
+        self.tally.operations += 1;
+        let result = match self.planned {
             Some((0, Fault::Full)) if !needs_space => Ok(()),
             Some((0, fault @ (Fault::Full | Fault::Killed))) => Err(fault),
             Some((0, fault)) => {
@@ -246,7 +286,9 @@ impl Disk {
                 Ok(())
             }
             None => Ok(()),
-        }
+        };
+        self.tally.has_faulted |= result.is_err();
+        result
     }
 }
 
@@ -303,7 +345,7 @@ impl Disk {
 
     /// Calls off any planned fault, and frees space on a full disk.
     pub fn calm(&mut self) {
-        self.planned = None;
+        (self.planned, self.tally.has_faulted) = (None, false);
     }
 
     /// Ends a process, with its locks and descriptors.

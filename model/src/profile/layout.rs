@@ -120,8 +120,12 @@ pub fn plant_profile(disk: &mut Disk, name: &ProfileName, message: u32) {
         disk.plant(dir, Node::Dir);
     }
     let session = (format!("session {message}"), name.to_string());
-    let own =
-        Store { messages: [message].into(), rows: [session.clone()].into(), ..Store::default() };
+    let own = Store {
+        messages: [message].into(),
+        ids: vec![message],
+        rows: [session.clone()].into(),
+        ..Store::default()
+    };
     disk.plant(&store(name), Node::Store(own));
     disk.plant(&format!("{}/config.yaml", home(name)), Node::Text("model".into()));
     disk.plant(&alias(name), Node::Text(name.to_string()));

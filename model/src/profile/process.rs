@@ -108,6 +108,11 @@ impl Process {
         self.memory.pid
     }
 
+    /// What it will do next, or how it ended.
+    pub fn next(&self) -> Step<AnyEffect, Outcome> {
+        self.machine.step()
+    }
+
     /// How it ended, if it has.
     pub fn outcome(&self) -> Option<Outcome> {
         if let Step::Finish(outcome) = self.machine.step() { Some(outcome) } else { None }

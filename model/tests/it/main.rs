@@ -2,4 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod charts;
+mod decisions;
 mod profile;
+mod whole_homes;

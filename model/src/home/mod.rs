@@ -1,0 +1,15 @@
+//! Whole homes: commands, a gateway, a late writer and an updater, interleaved under faults.
+//!
+//! A history is a list of [`Event`]s. [`Scene::play`] applies one, and checks every guarantee after
+//! each effect in it; [`Scene::settle`] stops the faults, and checks that all work finishes.
+
+mod event;
+mod explore;
+mod guarantees;
+mod scene;
+mod surroundings;
+
+pub use event::{Accident, Event, Order, history};
+pub use explore::{Coverage, Failure, exhaust, simulate};
+pub use guarantees::{Guarantee, Violation};
+pub use scene::{Scene, Twin};

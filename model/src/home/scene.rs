@@ -1,0 +1,428 @@
+//! A root with everyone who acts on it.
+
+use std::collections::BTreeSet;
+
+use statekeep_core::Step;
+use statekeep_core::health::repair::Tolerance;
+use statekeep_core::profile::{Intent, Options, Outcome, ProfileName};
+use statekeep_core::restore::{RunId, Ticket, guard};
+
+use super::event::{Event, Order, SLOTS};
+use super::explore::{Coverage, Reached};
+use super::guarantees::{self, Checked, Guarantee, Reference, require};
+use crate::disk::{Disk, Fault, Node, Pid};
+use crate::profile::layout as profiles;
+use crate::profile::{self, LateWriter, Process, SimGateway};
+use crate::stores::layout::{self, is_broken};
+use crate::stores::{self, Command, Ended, StoreProcess};
+
+/// A product with one protection taken away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Twin {
+    /// One of the store machines' worlds.
+    Stores(stores::Flaw),
+    /// One of the profile machines' worlds.
+    Profiles(profile::Flaw),
+    /// The write guard: a late writer makes every folder that is missing.
+    UnguardedWrites,
+}
+
+/// A command that is running.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Actor {
+    /// A profile command starts with this too, as [`Command::Recover`].
+    process: StoreProcess,
+    then: Option<(Intent, Process)>,
+    /// Whether its store has been broken ever since it began its own work.
+    knew_damage: Option<bool>,
+    changed_history: bool,
+    changed_store: bool,
+}
+
+/// A guarded run that has begun, with what the store held then.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct OpenRun {
+    profile: ProfileName,
+    ticket: Ticket,
+    held: BTreeSet<u32>,
+}
+
+/// The whole state of a simulated machine.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scene {
+    /// Its disk.
+    pub disk: Disk,
+    pub(super) gateway: Option<SimGateway>,
+    /// The store that a chat has open.
+    pub(super) chat: Option<String>,
+    pub(super) late_writer: Option<LateWriter>,
+    pub(super) reference: Reference,
+    pub(super) twin: Option<Twin>,
+    pub(super) clock: u64,
+    /// The last number given to a message or a run.
+    pub(super) counter: u32,
+    actors: [Option<Actor>; SLOTS],
+    runs: Vec<OpenRun>,
+    /// How the last store command ended.
+    pub last_ended: Option<Ended>,
+}
+
+pub(super) fn name(text: &str) -> ProfileName {
+    ProfileName::exact(text).unwrap_or_else(|_| ProfileName::default_profile())
+}
+
+impl Scene {
+    /// A root with the profiles `bot` and `other`, each with history and an old snapshot.
+    pub fn new(twin: Option<Twin>) -> Self {
+        let mut disk = Disk::default();
+        profiles::plant_profile(&mut disk, &name("bot"), 1);
+        profiles::plant_profile(&mut disk, &name("other"), 2);
+        disk.plant("config.yaml", Node::Text("model".into()));
+        let mut scene = Self {
+            disk,
+            gateway: None,
+            chat: None,
+            late_writer: None,
+            reference: Reference { owed: [1, 2].into(), ..Reference::default() },
+            twin,
+            clock: 100,
+            counter: 2,
+            actors: Default::default(),
+            runs: Vec::new(),
+            last_ended: None,
+        };
+        for home in layout::homes(&scene.disk) {
+            scene.append(&home);
+            StoreProcess::new(0, &home, Command::Backup(None), 1, None).run(&mut scene.disk);
+            scene.append(&home);
+        }
+        scene
+    }
+
+    /// Applies one event, and checks every guarantee after each effect in it.
+    pub fn play(&mut self, event: Event, coverage: &mut Coverage) -> Checked {
+        let (slot, steps, fault) = match event {
+            Event::Start(slot, order, profile) => {
+                self.start(slot, order, &name(profile));
+                return Ok(());
+            }
+            Event::Run(slot, steps) => (slot, steps, None),
+            Event::RunInto(slot, fault, after) => (slot, u8::MAX, Some((fault, after))),
+            Event::PowerCut(slot, after) => (slot, u8::MAX, Some((Fault::Killed, after))),
+            other => {
+                self.happen(other, coverage);
+                return self.reference.check(&self.disk);
+            }
+        };
+        if let Some((fault, after)) = fault {
+            self.disk.plan(fault, after.into());
+        }
+        for _ in 0..steps {
+            if !self.is_running(slot) || self.disk.is_dead() {
+                break;
+            }
+            self.step(slot, coverage)?;
+        }
+        let has_hit = self.disk.has_faulted();
+        match (event, fault) {
+            (Event::PowerCut(..), _) if has_hit => {
+                coverage.note(Reached::PowerCut);
+                self.disk.power_cut();
+                (self.actors, self.gateway, self.chat, self.late_writer) = Default::default();
+            }
+            (_, Some((fault, _))) if has_hit => {
+                coverage.note(Reached::Fault(fault));
+                if self.disk.is_dead() {
+                    self.kill(slot);
+                }
+            }
+            _ => {}
+        }
+        self.disk.calm();
+        self.reference.check(&self.disk)
+    }
+
+    /// Whether a command is running in `slot`.
+    pub fn is_running(&self, slot: usize) -> bool {
+        self.actors.get(slot).is_some_and(Option::is_some)
+    }
+
+    fn kill(&mut self, slot: usize) {
+        self.disk.kill(slot as Pid);
+        self.actors[slot] = None;
+    }
+
+    fn start(&mut self, slot: usize, order: Order, profile: &ProfileName) {
+        let subject = profile.clone();
+        let (command, intent) = match order {
+            _ if slot >= SLOTS || self.is_running(slot) => return,
+            Order::Check => (Command::Check, None),
+            Order::Backup => (Command::Backup(None), None),
+            Order::GuardBegin => {
+                self.counter += 1;
+                (Command::Backup(Some(RunId(self.counter.into()))), None)
+            }
+            Order::GuardFinish => match self.runs.iter().rfind(|run| run.profile == subject) {
+                Some(run) => (Command::GuardFinish(run.ticket), None),
+                None => return,
+            },
+            Order::Repair => (Command::Repair(Tolerance::BestEffort), None),
+            Order::DoctorFix => (Command::Repair(Tolerance::Lossless), None),
+            Order::Restore(pick) => (Command::Restore(pick), None),
+            Order::Merge(pick) => (Command::Merge(pick), None),
+            // It reads the open runs under the lock, so any that begins before then counts too.
+            Order::Prune => {
+                let open = self.runs.iter().map(|run| run.ticket.run);
+                (
+                    Command::Prune(
+                        open.chain((self.counter..self.counter + 64).map(|run| RunId(run.into())))
+                            .collect(),
+                    ),
+                    None,
+                )
+            }
+            Order::Create => (Command::Recover, Some(Intent::Create { name: subject })),
+            Order::RenameTo(new) => (
+                Command::Recover,
+                Some(Intent::Rename { old: subject, new: name(new), moved: false }),
+            ),
+            Order::Delete => {
+                (Command::Recover, Some(Intent::Delete { name: subject, moved: false }))
+            }
+            Order::Retry => (Command::Recover, profiles::unfinished(&self.disk).pop()),
+        };
+        self.launch(slot, profile, command, intent);
+    }
+
+    fn launch(
+        &mut self,
+        slot: usize,
+        profile: &ProfileName,
+        command: Command,
+        intent: Option<Intent>,
+    ) {
+        let store_flaw = if let Some(Twin::Stores(flaw)) = self.twin { Some(flaw) } else { None };
+        let profile_flaw =
+            if let Some(Twin::Profiles(flaw)) = self.twin { Some(flaw) } else { None };
+        let pid = slot as Pid;
+        let profile =
+            if command == Command::Recover { &ProfileName::default_profile() } else { profile };
+        self.clock += 1;
+        self.actors[slot] = Some(Actor {
+            process: StoreProcess::new(pid, profile, command, self.clock, store_flaw),
+            then: intent.map(|intent| {
+                (
+                    intent.clone(),
+                    Process::new(pid, &intent, Options::default()).with_flaw(profile_flaw),
+                )
+            }),
+            knew_damage: None,
+            changed_history: false,
+            changed_store: false,
+        });
+    }
+
+    fn step(&mut self, slot: usize, coverage: &mut Coverage) -> Checked {
+        let Some(mut actor) = self.actors[slot].take() else { return Ok(()) };
+        let changes = self.disk.changes();
+        let is_over = match (actor.process.ended(), &mut actor.then) {
+            (Some(Ended::Done), Some((intent, process))) => {
+                self.step_profile_command(intent, process, coverage)?
+            }
+            (Some(_), _) => true,
+            (None, _) => self.step_store_command(&mut actor, coverage)?,
+        };
+        match is_over && !self.disk.is_dead() {
+            true => self.disk.kill(slot as Pid),
+            false => self.actors[slot] = Some(actor),
+        }
+        if self.disk.changes() == changes { Ok(()) } else { self.reference.check(&self.disk) }
+    }
+
+    fn step_store_command(
+        &mut self,
+        actor: &mut Actor,
+        coverage: &mut Coverage,
+    ) -> Result<bool, guarantees::Violation> {
+        let (home, is_working) = (actor.process.home().clone(), actor.process.is_working());
+        let store = layout::store(&home);
+        let (before, changes) = (guarantees::see(&self.disk, &store), self.disk.changes());
+        let is_pruning = is_working && matches!(actor.process.command(), Command::Prune(_));
+        let good = |disk: &Disk| {
+            layout::snapshots(disk, &home).iter().any(|snapshot| snapshot.facts(disk).is_good())
+        };
+        let had_good = is_pruning && good(&self.disk);
+        if is_working {
+            let is_broken = self.disk.store(&store).is_some_and(is_broken);
+            actor.knew_damage = Some(is_broken && actor.knew_damage != Some(false));
+        }
+
+        if let Some(mark) = actor.process.advance(&mut self.disk) {
+            coverage.note(Reached::Store(mark));
+        }
+
+        if is_pruning {
+            self.reference.forgive(&self.disk);
+            require(
+                !had_good || good(&self.disk),
+                Guarantee::NothingIsOverwritten,
+                "the last good snapshot was pruned",
+            )?;
+        }
+        let command = actor.process.command();
+        let ticket = if let Command::GuardFinish(ticket) = command { Some(*ticket) } else { None };
+        if is_working && self.disk.changes() != changes {
+            let after = guarantees::see(&self.disk, &store);
+            if after != before {
+                let held = self
+                    .runs
+                    .iter()
+                    .find(|run| Some(run.ticket) == ticket)
+                    .map(|run| run.held.clone());
+                guarantees::check_change(
+                    command,
+                    &before,
+                    &after,
+                    &held.unwrap_or_default(),
+                    actor.knew_damage == Some(true),
+                )?;
+                actor.changed_store = true;
+                actor.changed_history |=
+                    guarantees::messages(&before) != guarantees::messages(&after);
+            }
+        }
+
+        let Some(ended) = actor.process.ended().filter(|_| !self.disk.is_dead()) else {
+            return Ok(false);
+        };
+        self.last_ended = Some(ended);
+        guarantees::check_outcome(ended, actor.changed_history, actor.changed_store)?;
+        match (command, ended) {
+            (Command::Backup(Some(run)), Ended::Snapshot(Ok(verdict))) if verdict.is_fit() => {
+                let copy = actor.process.kept().and_then(|copy| self.disk.store(copy));
+                let held = copy.map(|copy| copy.messages.clone()).unwrap_or_default();
+                self.runs.push(OpenRun {
+                    profile: home,
+                    ticket: Ticket { run: *run, had_rows: !held.is_empty() },
+                    held,
+                });
+            }
+            (_, Ended::Guard(outcome)) if outcome.is_settled() => {
+                self.runs.retain(|run| Some(run.ticket) != ticket)
+            }
+            _ => {}
+        }
+        Ok(actor.then.is_none())
+    }
+
+    fn step_profile_command(
+        &mut self,
+        intent: &Intent,
+        process: &mut Process,
+        coverage: &mut Coverage,
+    ) -> Result<bool, guarantees::Violation> {
+        if let Step::Do(effect) = process.next() {
+            coverage.note(Reached::Profile(effect));
+        }
+        // A name that is being taken is no longer dead.
+        if let Intent::Create { name } | Intent::Rename { new: name, .. } = intent {
+            self.reference.dead.remove(name);
+            self.reference.renamed.remove(name);
+        }
+        let is_deleting = matches!(intent, Intent::Delete { .. });
+        let subject = intent.subject();
+        if is_deleting || matches!(intent, Intent::Rename { .. }) {
+            // Only the heir remembers an old name, and only while it is there to be asked.
+            self.reference.renamed.retain(|_, heir| heir != subject);
+        }
+        let outcome =
+            process.advance(&mut self.disk, &mut self.gateway).filter(|_| !self.disk.is_dead());
+        if is_deleting {
+            self.reference.forgive(&self.disk);
+        }
+        let Some(outcome) = outcome else { return Ok(false) };
+        coverage.note(Reached::ProfileEnded(outcome));
+        let is_reused = profiles::sight(&self.disk, subject).is_live();
+        match (intent, outcome) {
+            (
+                Intent::Rename { moved: false, .. } | Intent::Delete { moved: false, .. },
+                Outcome::Done | Outcome::RowsLeft,
+            ) if is_reused => {
+                return Err(guarantees::Violation(
+                    Guarantee::TruthfulOutcome,
+                    "the old name is still live",
+                ));
+            }
+            (Intent::Rename { .. } | Intent::Delete { .. }, Outcome::Done | Outcome::RowsLeft)
+                if !is_reused =>
+            {
+                self.reference.dead.insert(subject.clone());
+                if let (Some(new), Outcome::Done) = (intent.target(), outcome) {
+                    self.reference.renamed.insert(subject.clone(), new.clone());
+                }
+                self.reference.check(&self.disk)?;
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Stops the faults, ends every process, follows all advice, and checks that nothing is left undone.
+    pub fn settle(&mut self, coverage: &mut Coverage) -> Checked {
+        use Guarantee::CrashAnywhere;
+        (0..SLOTS).for_each(|slot| self.kill(slot));
+        for event in [Event::Blind(false), Event::ChatExits, Event::GatewayStops] {
+            self.play(event, coverage)?;
+        }
+        let root = ProfileName::default_profile();
+        let mut run = |scene: &mut Self, profile: &ProfileName, command, intent| {
+            scene.launch(0, profile, command, intent);
+            scene.play(Event::Run(0, u8::MAX), coverage)?;
+            require(!scene.is_running(0), CrashAnywhere, "a command does not end")
+                .map(|()| scene.last_ended)
+        };
+        let recovered = run(self, &root, Command::Recover, None)?;
+        require(
+            recovered == Some(Ended::Done),
+            CrashAnywhere,
+            "what a killed run left cannot be finished",
+        )?;
+        for _ in 0..2 {
+            for intent in profiles::unfinished(&self.disk) {
+                run(self, &root, Command::Recover, Some(intent))?;
+            }
+        }
+        let is_only_rows =
+            |intent: &Intent| matches!(intent, Intent::Migrate { .. } | Intent::Purge { .. });
+        require(
+            profiles::unfinished(&self.disk).iter().all(is_only_rows),
+            CrashAnywhere,
+            "a profile command stays unfinished",
+        )?;
+
+        for OpenRun { profile, ticket, .. } in self.runs.clone() {
+            let ended = run(self, &profile, Command::GuardFinish(ticket), None)?;
+            let is_over = |outcome: guard::Outcome| {
+                outcome.is_settled() || outcome == guard::Outcome::NoGoodSnapshot
+            };
+            require(
+                !matches!(ended, Some(Ended::Guard(outcome)) if !is_over(outcome)),
+                CrashAnywhere,
+                "a guard cannot finish",
+            )?;
+        }
+        for home in layout::homes(&self.disk) {
+            let store = layout::store(&home);
+            let is_well = |disk: &Disk| {
+                let verdict = layout::verdict(disk, &store, disk.holders(&store), None);
+                verdict.is_fit()
+                    && !matches!(verdict, statekeep_core::health::Verdict::Corrupt(damage) if damage.is_derived())
+            };
+            if !is_well(&self.disk) {
+                run(self, &home, Command::Repair(Tolerance::BestEffort), None)?;
+                require(is_well(&self.disk), CrashAnywhere, "a repair leaves the store unfit")?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! The machines that check, copy, repair and restore stores, on the simulated disk.
+//!
+//! These machines call one another: a guard repairs, and a repair replaces. A [`StoreProcess`] keeps
+//! them on a stack, so that a checker can stop it after any effect at any depth.
+
+mod guard;
+pub mod layout;
+mod merge;
+mod process;
+mod repair;
+mod replace;
+mod restore;
+mod snapshot;
+mod world;
+
+pub use process::{Command, Ended, Mark, StoreProcess};
+
+/// A protection that a twin lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Flaw {
+    /// Takes a store that it cannot read, as after a sharing violation, for a corrupt one.
+    BusyIsCorrupt,
+    /// Takes any damage for the kind that loses rows.
+    AllDamageIsGrave,
+    /// Restores the oldest snapshot that is sound, whoever took it.
+    AnySnapshot,
+    /// Reports a restore as not done if the check after it cannot run.
+    UnverifiedIsFailed,
+    /// Sees no holders.
+    IgnoresHolders,
+    /// Keeps nothing of what it replaces.
+    KeepsNothing,
+    /// Installs a copy without looking whether the store has been written to since.
+    IgnoresWrites,
+    /// Leaves the old WAL beside the new file.
+    LeavesTheWal,
+    /// Moves files without recording that it does.
+    NoJournal,
+    /// Merges into a store whatever its verdict.
+    WritesToDamage,
+    /// Opens a file of no bytes in order to check it, which deletes its WAL.
+    OpensEmptyFiles,
+}

@@ -1,0 +1,257 @@
+//! Every machine, given every reply: the diagrams in the docs are what it does.
+
+use std::fmt::Write;
+
+use statekeep_core::Failure;
+use statekeep_core::health::repair::{self, Diagnosis, Repair, Tolerance};
+use statekeep_core::health::replace::{self, Likeness, Replace, Successor};
+use statekeep_core::profile::{
+    self, Create, CreateEffect, Folder, Gateway, Identity, IdentityEffect, Options, Retire,
+    RetireEffect, SettleEffect, Sighting, Standing, Survey,
+};
+use statekeep_core::restore::guard::{self, Guard};
+use statekeep_core::restore::manual::{self, Advance, Restore};
+use statekeep_core::restore::merge::{self, Merge, Work};
+use statekeep_core::restore::snapshot::{self, TakeSnapshot};
+use statekeep_core::restore::{Lineage, RunId, Ticket};
+use statekeep_model::chart::Chart;
+
+use crate::decisions::{HOLDERS, snapshot_facts, verdicts};
+
+/// The machines that the whole-home simulation runs.
+pub const SIMULATED: [&str; 9] =
+    ["Create", "Retire", "Identity", "Repair", "Replace", "Snapshot", "Guard", "Restore", "Merge"];
+
+/// `answers`, and the failures that any effect can meet.
+fn or_failing<R>(answers: impl IntoIterator<Item = R>, failed: fn(Failure) -> R) -> Vec<R> {
+    answers.into_iter().chain([Failure::Busy, Failure::Error].map(failed)).collect()
+}
+
+fn each<T, R>(values: impl IntoIterator<Item = T>, reply: impl Fn(T) -> R) -> Vec<R> {
+    values.into_iter().map(reply).collect()
+}
+
+fn replace_chart() -> Chart {
+    use replace::{Effect, Reply};
+    let starts = [Successor::Staged, Successor::Nothing].map(|successor| {
+        [
+            Replace::new(successor, false),
+            Replace::new(successor, true),
+            Replace::resume_from_journal(successor),
+        ]
+    });
+    Chart::of("Replace", starts.concat(), |effect| {
+        let answers = match effect {
+            Effect::CheckStaged => each(verdicts(), Reply::Checked),
+            Effect::Seize => [each(HOLDERS, Reply::Unopenable), vec![Reply::Locked]].concat(),
+            Effect::Compare => {
+                each([Likeness::Same, Likeness::LessSidecars, Likeness::Changed], Reply::Compared)
+            }
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn repair_chart() -> Chart {
+    use repair::{Effect, Reply};
+    Chart::of("Repair", [Tolerance::Lossless, Tolerance::BestEffort].map(Repair::new), |effect| {
+        let diagnoses = |search_rebuildable| {
+            each(verdicts(), |verdict| Reply::Examined(Diagnosis { verdict, search_rebuildable }))
+        };
+        let answers = match effect {
+            Effect::Examine | Effect::ExamineStaged => [false, true].map(diagnoses).concat(),
+            Effect::Stage(repair::Rung::Salvage) => {
+                vec![Reply::Done, Reply::Lossy, Reply::NothingLeft, Reply::Defeated]
+            }
+            Effect::Stage(_) | Effect::Apply(_) => vec![Reply::Done, Reply::Defeated],
+            Effect::Install => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn snapshot_chart() -> Chart {
+    use snapshot::{Effect, Reply};
+    Chart::of("Snapshot", [TakeSnapshot::default()], |effect| {
+        or_failing(
+            if *effect == Effect::Check {
+                each(verdicts(), Reply::Checked)
+            } else {
+                vec![Reply::Done]
+            },
+            Reply::Failed,
+        )
+    })
+}
+
+fn guard_chart() -> Chart {
+    use guard::{Effect, Reply};
+    Chart::of(
+        "Guard",
+        [false, true].map(|had_rows| Guard::new(Ticket { run: RunId(1), had_rows })),
+        |effect| {
+            let lineage = |id_reused| {
+                Reply::Compared(Lineage { store_sequence: 1, snapshot_sequence: 1, id_reused })
+            };
+            let answers = match effect {
+                Effect::Examine | Effect::Confirm => each(verdicts(), Reply::Examined),
+                Effect::CompareHistory => vec![lineage(false), lineage(true), Reply::NoSnapshot],
+                Effect::VerifySnapshot => {
+                    [each(snapshot_facts(), Reply::Verified), vec![Reply::NoSnapshot]].concat()
+                }
+                _ => vec![Reply::Done],
+            };
+            or_failing(answers, Reply::Failed)
+        },
+    )
+}
+
+fn restore_chart() -> Chart {
+    use manual::{Effect, Reply};
+    Chart::of("Restore", [Restore::default(), Restore::resume_from_journal()], |effect| {
+        let answers = match effect {
+            Effect::VerifySnapshot => each(snapshot_facts(), Reply::Verified),
+            Effect::Examine | Effect::KeepPresent | Effect::Confirm => {
+                each(verdicts(), Reply::Examined)
+            }
+            Effect::Preview => vec![Reply::Done, Reply::WouldLose],
+            Effect::Review => each(
+                [Advance::NotStarted, Advance::StoreInstalled, Advance::Overtaken],
+                Reply::Reviewed,
+            ),
+            Effect::InstallStore { .. } => vec![Reply::Done, Reply::Unfinished(Failure::Error)],
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn merge_chart() -> Chart {
+    use merge::{Effect, Reply};
+    Chart::of("Merge", [Merge::default()], |effect| {
+        let answers = match effect {
+            Effect::ExamineSource | Effect::ExamineTarget => each(verdicts(), Reply::Examined),
+            Effect::Plan => [Work::Nothing, Work::Adds, Work::Renumbers]
+                .map(|work| each(HOLDERS, |holders| Reply::Planned(work, holders)))
+                .concat(),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn sightings() -> Vec<Sighting> {
+    let folders = [Folder::Absent, Folder::Shell, Folder::Stray, Folder::Profile];
+    [false, true].map(|tombstone| each(folders, |folder| Sighting { folder, tombstone })).concat()
+}
+
+fn surveys() -> Vec<profile::Reply> {
+    let mut all = Vec::new();
+    for (subject, target) in sightings()
+        .into_iter()
+        .flat_map(|subject| each(sightings(), move |target| (subject, target)))
+    {
+        for standing in [Standing::Fresh, Standing::Begun, Standing::Moved, Standing::Blocked] {
+            for (strangers, collisions) in
+                HOLDERS.into_iter().zip([false, false, true]).chain([(HOLDERS[0], true)])
+            {
+                all.push(profile::Reply::Surveyed(Survey {
+                    subject,
+                    target,
+                    standing,
+                    strangers,
+                    collisions,
+                    homes: 2,
+                }));
+            }
+        }
+    }
+    all
+}
+
+fn settling(effect: SettleEffect) -> Vec<profile::Reply> {
+    match effect {
+        SettleEffect::FindGateway(_) => {
+            each([Gateway::Stopped, Gateway::Listening, Gateway::Deaf], profile::Reply::Found)
+        }
+        SettleEffect::CheckRoutes(_) => each([false, true], profile::Reply::RoutesLeft),
+        _ => vec![profile::Reply::Done],
+    }
+}
+
+fn profile_charts() -> [Chart; 3] {
+    use profile::Reply;
+    let (old, new) = (&"old".parse().unwrap(), &"new".parse().unwrap());
+    let options = [Options::default(), Options { dry_run: true, strict: true }];
+    let create = Chart::of("Create", options.map(|options| Create::new(new, options)), |effect| {
+        or_failing(
+            if *effect == CreateEffect::Survey { surveys() } else { vec![Reply::Done] },
+            Reply::Failed,
+        )
+    });
+    let starts =
+        options.map(|options| [Retire::rename(old, new, options), Retire::delete(old, options)]);
+    let retire = Chart::of("Retire", starts.concat(), |effect| {
+        let answers = match effect {
+            RetireEffect::Survey | RetireEffect::Resurvey => surveys(),
+            RetireEffect::FindHolders => each(HOLDERS, Reply::Held),
+            RetireEffect::LookBack => each(sightings(), Reply::Seen),
+            RetireEffect::Settle(effect) => settling(*effect),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    });
+    let starts = options
+        .map(|options| [Identity::migrate(old, new, options), Identity::purge(old, options)]);
+    let identity = Chart::of("Identity", starts.concat(), |effect| {
+        let answers = match effect {
+            IdentityEffect::Survey => surveys(),
+            IdentityEffect::Settle(effect) => settling(*effect),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    });
+    [create, retire, identity]
+}
+
+pub fn all() -> Vec<Chart> {
+    let stores = [
+        repair_chart(),
+        replace_chart(),
+        snapshot_chart(),
+        guard_chart(),
+        restore_chart(),
+        merge_chart(),
+    ];
+    profile_charts().into_iter().chain(stores).collect()
+}
+
+#[test]
+fn the_diagrams_in_the_docs_are_current() {
+    let mut page = String::from(
+        "# State diagrams\n\n\
+         Each diagram is drawn from the shipped machine, by giving it every reply in every state. A node is\n\
+         an effect or an outcome, and an arrow bears the replies that can lead along it. Where one reply has\n\
+         two arrows, what the machine has been told earlier decides.\n\n\
+         Do not edit this page. `STATEKEEP_BLESS=1 cargo test -p statekeep-model diagrams` writes it.\n",
+    );
+    for chart in all() {
+        write!(
+            page,
+            "\n## {}\n\n{} states.\n\n```mermaid\n{}```\n",
+            chart.name,
+            chart.states,
+            chart.mermaid()
+        )
+        .unwrap();
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/diagrams.md");
+    if std::env::var_os("STATEKEEP_BLESS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap().replace('\r', "") == page,
+        "a machine has changed; see the top of {path}"
+    );
+}

@@ -1,0 +1,134 @@
+//! Random histories of whole homes, and every order of two commands.
+
+use std::collections::BTreeSet;
+
+use statekeep_core::health::Damage;
+use statekeep_model::home::{Accident, Event, Guarantee, Order, Twin, exhaust, simulate};
+use statekeep_model::{profile, stores};
+
+use crate::charts;
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap())
+}
+
+/// Ends that no world here can cause, and that are reached in `decisions` instead.
+const OUT_OF_REACH: [&str; 2] = ["Replace ends Unsound", "Profile ends Planned"];
+
+#[test]
+fn whole_homes_keep_every_guarantee() {
+    if let Some(seed) = variable("STATEKEEP_SEED") {
+        return simulate([seed], None).map_or_else(|failure| panic!("{failure}"), drop);
+    }
+    let histories = variable("STATEKEEP_HISTORIES").unwrap_or(12_000);
+    let counts =
+        simulate(0..histories, None).unwrap_or_else(|failure| panic!("{failure}")).counts();
+    println!("{histories} histories reached:");
+    counts.iter().for_each(|(name, count)| println!("{count:>12}  {name}"));
+
+    let mut wanted: BTreeSet<String> = ["PowerCut", "Lock", "ClockJump"].map(String::from).into();
+    wanted.extend(["Sharing", "Full", "Io", "Killed"].map(|fault| format!("Fault({fault})")));
+    wanted.extend(Damage::ALL.map(|damage| format!("Accident(Damage({damage:?}))")));
+    wanted.extend(
+        ["Zeroed", "Emptied", "Removed", "HotJournal", "RolledBack", "SnapshotRots", "Pruned"]
+            .map(|kind| format!("Accident({kind})")),
+    );
+    for chart in charts::all().iter().filter(|chart| charts::SIMULATED.contains(&chart.name)) {
+        let is_profile = ["Create", "Retire", "Identity"].contains(&chart.name);
+        wanted.extend(chart.nodes().into_iter().map(|node| match node.split_once(' ') {
+            Some(("ends", _)) if is_profile => format!("Profile {node}"),
+            Some(("ends", _)) | None => format!("{} {node}", chart.name),
+            Some((effect, _)) => format!("{} {effect}", chart.name),
+        }));
+    }
+    wanted.retain(|name| !counts.contains_key(name) && !OUT_OF_REACH.contains(&name.as_str()));
+    assert!(wanted.is_empty(), "never reached: {wanted:?}");
+}
+
+/// Each twin must be caught, for the right reason, in a trace that a person can read.
+macro_rules! twins {
+    ($($test:ident: $twin:expr => $guarantee:ident,)*) => {$(
+        #[test]
+        fn $test() {
+            let failure = simulate(0..200_000, Some($twin)).expect_err("the twin was not caught");
+            println!("{failure}");
+            assert_eq!(failure.violation.0, Guarantee::$guarantee, "{failure}");
+            assert!(failure.trace.len() <= 9, "{failure}");
+        }
+    )*};
+}
+
+twins! {
+    twin_that_takes_busy_for_corrupt: Twin::Stores(stores::Flaw::BusyIsCorrupt) => BusyIsNotCorrupt,
+    twin_that_restores_any_snapshot: Twin::Stores(stores::Flaw::AnySnapshot) => NoStaleRestore,
+    twin_that_calls_an_unverified_restore_failed: Twin::Stores(stores::Flaw::UnverifiedIsFailed) => TruthfulOutcome,
+    twin_that_restores_over_derived_damage: Twin::Stores(stores::Flaw::AllDamageIsGrave) => LeastHarmFirst,
+    twin_that_quarantines_a_store_being_created: Twin::Stores(stores::Flaw::IgnoresHolders) => NewIsNotEmpty,
+    twin_that_keeps_nothing: Twin::Stores(stores::Flaw::KeepsNothing) => NothingIsOverwritten,
+    twin_that_installs_over_new_writes: Twin::Stores(stores::Flaw::IgnoresWrites) => NoSilentLoss,
+    twin_that_leaves_the_wal: Twin::Stores(stores::Flaw::LeavesTheWal) => NoStaleRestore,
+    twin_that_writes_to_a_broken_store: Twin::Stores(stores::Flaw::WritesToDamage) => FailClosed,
+    twin_that_opens_empty_files: Twin::Stores(stores::Flaw::OpensEmptyFiles) => LookingIsFree,
+    twin_that_rekeys_behind_the_gateway: Twin::Profiles(profile::Flaw::BehindTheGateway) => IdentityFollowsTheName,
+    twin_that_renames_without_a_journal: Twin::Profiles(profile::Flaw::NoJournal) => CrashAnywhere,
+    twin_whose_late_writes_make_every_folder: Twin::UnguardedWrites => DeadStaysDead,
+}
+
+/// A guard has begun on `bot`, which has a newer message and has then met `accident`.
+fn setup(accident: Option<Accident>, first: Order, second: Order) -> Vec<Event> {
+    let begun =
+        [Event::Start(0, Order::GuardBegin, "bot"), Event::Run(0, u8::MAX), Event::Append("bot")];
+    let befalls = accident.map(|accident| Event::Befall(accident, "bot"));
+    begun
+        .into_iter()
+        .chain(befalls)
+        .chain([Event::Start(0, first, "bot"), Event::Start(1, second, "bot")])
+        .collect()
+}
+
+#[test]
+fn every_order_of_two_commands_with_one_crash_keeps_every_guarantee() {
+    use Order::*;
+    let orders = [
+        GuardFinish,
+        Restore(1),
+        RenameTo("spare"),
+        Delete,
+        Repair,
+        Merge(1),
+        Backup,
+        Prune,
+        Check,
+    ];
+    let accidents = [
+        Some(Accident::Emptied),
+        Some(Accident::Damage(Damage::Tables)),
+        Some(Accident::RolledBack),
+        None,
+    ];
+    // The long run tries all of them.
+    let (orders, accidents) = if variable("STATEKEEP_HISTORIES").is_some() {
+        (&orders[..], &accidents[..])
+    } else {
+        (&orders[..4], &accidents[..1])
+    };
+    let (mut pairs, mut states) = (0, 0);
+    for (at, first) in orders.iter().enumerate() {
+        for (second, accident) in orders[at..]
+            .iter()
+            .flat_map(|second| accidents.iter().map(move |accident| (second, accident)))
+        {
+            states += exhaust(&setup(*accident, *first, *second), None)
+                .unwrap_or_else(|failure| panic!("{failure}"));
+            pairs += 1;
+        }
+    }
+    println!("{pairs} scenes of two commands, {states} states");
+}
+
+#[test]
+fn twin_without_a_journal_is_caught_by_the_exhaustive_search() {
+    let scene = setup(None, Order::RenameTo("spare"), Order::Check);
+    let failure = exhaust(&scene, Some(Twin::Profiles(profile::Flaw::NoJournal))).unwrap_err();
+    assert_eq!(failure.violation.0, Guarantee::CrashAnywhere, "{failure}");
+}
