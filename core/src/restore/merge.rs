@@ -8,6 +8,8 @@ use crate::{Failure, Holders, Machine, Step};
 pub enum Effect {
     /// Check the other store.
     ExamineSource,
+    /// Make a private copy of the other store with sound indexes and schema, and read that instead.
+    MendSource,
     /// Check ours.
     ExamineTarget,
     /// Work out what would be written, and look for holders.
@@ -93,13 +95,15 @@ impl Machine for Merge {
         let Do(effect) = self.next else { return };
         self.next = match (effect, reply) {
             (ExamineSource, Reply::Examined(verdict)) => match verdict {
-                // Its rows are read through its indexes, so those must be sound too.
                 Verdict::Ok | Verdict::Corrupt(Damage::Text | Damage::SearchIndex) => {
                     Do(ExamineTarget)
                 }
+                // Its rows are sound, but they are read through these.
+                Verdict::Corrupt(Damage::Index | Damage::Schema) => Do(MendSource),
                 Verdict::Empty(Emptiness::NoSchema) => Finish(Outcome::NothingNew),
                 _ => Finish(Outcome::BadSource),
             },
+            (MendSource, Reply::Done) => Do(ExamineTarget),
             (ExamineTarget, Reply::Examined(verdict)) => match verdict {
                 Verdict::Ok | Verdict::Corrupt(Damage::Text) => Do(Plan),
                 Verdict::Empty(_) => Do(Adopt),

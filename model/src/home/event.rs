@@ -80,6 +80,8 @@ pub enum Event {
     GatewayStops,
     /// A thread that has a profile's path starts a guarded write, or takes its next step.
     LateWrite(&'static str),
+    /// An old Hermes, which has no write guard, makes a dead profile's folder for a cache file.
+    UnguardedWrite(&'static str),
     /// Holders become invisible, as on a network mount, or visible again.
     Blind(bool),
     /// The clock jumps to this time.
@@ -151,7 +153,7 @@ fn progress(rng: &mut Rng, slot: usize) -> Event {
 fn surroundings(rng: &mut Rng, slot: usize, name: &'static str) -> Event {
     use Accident::*;
     let damage = Damage(pick(rng, &statekeep_core::health::Damage::ALL));
-    match rng.u8(..28) {
+    match rng.u8(..30) {
         0..5 => progress(rng, slot),
         5..10 => Event::Append(name),
         10..13 => Event::Befall(damage, name),
@@ -180,6 +182,7 @@ fn surroundings(rng: &mut Rng, slot: usize, name: &'static str) -> Event {
         23 => Event::GatewayStops,
         24..26 => Event::LateWrite(name),
         26 => Event::Blind(rng.u8(..3) == 0),
+        27..29 => Event::UnguardedWrite(name),
         _ => Event::Clock(rng.u8(..)),
     }
 }

@@ -115,13 +115,13 @@ pub(super) fn messages(seen: &Seen) -> BTreeSet<u32> {
 
 /// What one step of `command` may do to the live store.
 ///
-/// `at_begin` is what the store held when a guard began, and `knew_damage` says that it has been
+/// `at_begin` is what the store held when a guard that is now restoring began, and `knew_damage` says that it has been
 /// broken since before the command looked.
 pub(super) fn check_change(
     command: &Command,
     before: &Seen,
     after: &Seen,
-    at_begin: &BTreeSet<u32>,
+    at_begin: Option<&BTreeSet<u32>>,
     knew_damage: bool,
 ) -> Checked {
     use Guarantee::*;
@@ -146,7 +146,8 @@ pub(super) fn check_change(
             require(had.is_subset(&has), LeastHarmFirst, "derived damage cost a row")
         }
         (Command::GuardFinish(_), _)
-            if store(after).is_some() && !is_still_broken && before.0 != after.0 =>
+            if let Some(at_begin) = at_begin
+                && before.0 != after.0 =>
         {
             require(
                 at_begin.is_subset(&has),
@@ -154,7 +155,7 @@ pub(super) fn check_change(
                 "what was restored is older than this run",
             )
         }
-        (Command::Repair(_) | Command::Merge(_), _) => {
+        (Command::GuardFinish(_) | Command::Repair(_) | Command::Merge(_), _) => {
             require(had.is_subset(&has), NoSilentLoss, "a committed message left the store")
         }
         _ => Ok(()),

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use statekeep_core::Step;
 use statekeep_core::health::repair::Tolerance;
-use statekeep_core::profile::{Intent, Options, Outcome, ProfileName};
+use statekeep_core::profile::{Ghost, Intent, Options, Outcome, ProfileName};
 use statekeep_core::restore::{RunId, Ticket, guard};
 
-use super::event::{Event, Order, SLOTS};
+use super::event::{Event, NAMES, Order, SLOTS};
 use super::explore::{Coverage, Reached};
 use super::guarantees::{self, Checked, Guarantee, Reference, require};
 use crate::disk::{Disk, Fault, Node, Pid};
@@ -283,7 +283,7 @@ impl Scene {
                     command,
                     &before,
                     &after,
-                    &held.unwrap_or_default(),
+                    held.as_ref().filter(|_| actor.process.is_restoring()),
                     actor.knew_damage == Some(true),
                 )?;
                 actor.changed_store = true;
@@ -356,7 +356,10 @@ impl Scene {
             (Intent::Rename { .. } | Intent::Delete { .. }, Outcome::Done | Outcome::RowsLeft)
                 if !is_reused =>
             {
-                self.reference.dead.insert(subject.clone());
+                // An old Hermes may have made the folder again since the command last looked.
+                if self.disk.peek(&profiles::home(subject)).is_none() {
+                    self.reference.dead.insert(subject.clone());
+                }
                 if let (Some(new), Outcome::Done) = (intent.target(), outcome) {
                     self.reference.renamed.insert(subject.clone(), new.clone());
                 }
@@ -399,6 +402,10 @@ impl Scene {
             CrashAnywhere,
             "a profile command stays unfinished",
         )?;
+
+        let is_hidden =
+            |text: &&str| profiles::sight(&self.disk, &name(text)).ghost() == Some(Ghost::Hidden);
+        require(!NAMES[1..].iter().any(is_hidden), CrashAnywhere, "a tombstone hides a profile")?;
 
         for OpenRun { profile, ticket, .. } in self.runs.clone() {
             let ended = run(self, &profile, Command::GuardFinish(ticket), None)?;

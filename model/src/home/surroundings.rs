@@ -48,9 +48,15 @@ impl Scene {
                     self.disk.plant(&store, Node::Store(Store::default()));
                 }
             }
-            Event::GatewayStarts(listens) if self.gateway.is_none() && layout::homes(&self.disk).iter().all(|home| self.is_open_to_others(home))
-                    && self.is_writable(ROOT_STORE)
-                 => { self.gateway = Some(SimGateway::start(&mut self.disk, GATEWAY, listens)); }
+            Event::GatewayStarts(listens)
+                if self.gateway.is_none()
+                    && layout::homes(&self.disk)
+                        .iter()
+                        .all(|home| self.is_open_to_others(home))
+                    && self.is_writable(ROOT_STORE) =>
+            {
+                self.gateway = Some(SimGateway::start(&mut self.disk, GATEWAY, listens));
+            }
             Event::GatewayFlushes | Event::GatewayStops => {
                 if let Some(gateway) =
                     self.gateway.as_ref().filter(|_| self.is_writable(ROOT_STORE))
@@ -70,6 +76,13 @@ impl Scene {
                 };
                 let mut writer = self.late_writer.take().unwrap_or_else(|| new(&name(profile)));
                 self.late_writer = writer.advance(&mut self.disk).is_none().then_some(writer);
+            }
+            Event::UnguardedWrite(profile) if !name(profile).is_default() => {
+                self.disk.plant(
+                    &layout::in_home(&name(profile), "cache/models"),
+                    Node::Text("late".into()),
+                );
+                self.reference.dead.remove(&name(profile));
             }
             Event::Blind(blind) => self.disk.blind = blind,
             Event::Clock(time) => {

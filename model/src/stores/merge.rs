@@ -8,7 +8,7 @@ use statekeep_core::{Holders, World};
 use super::process::Frame;
 use super::world::{Calls, Sim};
 use super::{Flaw, layout};
-use crate::disk::{Fault, Io, Store};
+use crate::disk::{Fault, Io, Node, Store};
 
 /// All messages count as one conversation, in the order of their numbers.
 fn work(ours: &Store, theirs: &Store) -> Work {
@@ -26,6 +26,12 @@ impl Sim<'_> {
         let (source, store) = (self.memory.source.clone(), self.store());
         Ok(match effect {
             Effect::ExamineSource => Reply::Examined(self.examine(&source)),
+            Effect::MendSource => {
+                let mended = Store { damage: None, ..self.read_store(&source)? };
+                self.memory.source = self.path("work/mended/state.db");
+                self.write(&self.memory.source.clone(), Node::Store(mended))
+                    .map(|()| Reply::Done)?
+            }
             Effect::ExamineTarget if self.has(Flaw::WritesToDamage) => Reply::Examined(Verdict::Ok),
             Effect::ExamineTarget => {
                 self.recover().map(|()| Reply::Examined(self.examine_store()))?

@@ -34,8 +34,6 @@ pub enum Flaw {
     IgnoresWrites,
     /// Leaves the old WAL beside the new file.
     LeavesTheWal,
-    /// Moves files without recording that it does.
-    NoJournal,
     /// Merges into a store whatever its verdict.
     WritesToDamage,
     /// Opens a file of no bytes in order to check it, which deletes its WAL.

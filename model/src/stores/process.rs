@@ -177,6 +177,11 @@ impl StoreProcess {
         self.phase == Phase::Working || self.command == Command::Check
     }
 
+    /// Whether it is a guard that is putting its snapshot in the store's place.
+    pub fn is_restoring(&self) -> bool {
+        matches!(self.stack.first(), Some(Frame::Guard(guard)) if matches!(guard.step(), Step::Do(guard::Effect::Restore(_))))
+    }
+
     /// The store that it last set aside or took a snapshot of.
     pub fn kept(&self) -> Option<&str> {
         self.memory.kept.as_deref()

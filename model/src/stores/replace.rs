@@ -67,7 +67,7 @@ impl Sim<'_> {
                 let successor = self.read_store(&staged)?;
                 self.disk.transact(&store, |store| *store = successor)?;
             }
-            Effect::Record if self.has(Flaw::NoJournal) => {}
+
             Effect::Record => self.record(REPLACE_ENTRY, &job)?,
             Effect::RemoveSidecars if self.has(Flaw::LeavesTheWal) => {}
             Effect::RemoveSidecars => self.disk.remove(&layout::wal(&store))?,

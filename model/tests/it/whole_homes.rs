@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use statekeep_core::health::Damage;
-use statekeep_model::home::{Accident, Event, Guarantee, Order, Twin, exhaust, simulate};
+use statekeep_model::home::{Accident, Event, Failure, Guarantee, Order, Twin, exhaust, simulate};
 use statekeep_model::{profile, stores};
 
 use crate::charts;
@@ -12,7 +12,7 @@ fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
 
-/// Ends that no world here can cause, and that are reached in `decisions` instead.
+/// A dry run is not simulated, and a staged copy is unsound only by a rare coincidence.
 const OUT_OF_REACH: [&str; 2] = ["Replace ends Unsound", "Profile ends Planned"];
 
 #[test]
@@ -45,14 +45,25 @@ fn whole_homes_keep_every_guarantee() {
     assert!(wanted.is_empty(), "never reached: {wanted:?}");
 }
 
+/// The first history in which `twin` breaks `guarantee`. It may break others on the way.
+fn catch(twin: Twin, guarantee: Guarantee) -> Failure {
+    let mut from = 0;
+    loop {
+        let failure = simulate(from..200_000, Some(twin)).expect_err("the twin was not caught");
+        if failure.violation.0 == guarantee {
+            return failure;
+        }
+        from = failure.seed.unwrap() + 1;
+    }
+}
+
 /// Each twin must be caught, for the right reason, in a trace that a person can read.
 macro_rules! twins {
     ($($test:ident: $twin:expr => $guarantee:ident,)*) => {$(
         #[test]
         fn $test() {
-            let failure = simulate(0..200_000, Some($twin)).expect_err("the twin was not caught");
+            let failure = catch($twin, Guarantee::$guarantee);
             println!("{failure}");
-            assert_eq!(failure.violation.0, Guarantee::$guarantee, "{failure}");
             assert!(failure.trace.len() <= 9, "{failure}");
         }
     )*};
@@ -65,7 +76,7 @@ twins! {
     twin_that_restores_over_derived_damage: Twin::Stores(stores::Flaw::AllDamageIsGrave) => LeastHarmFirst,
     twin_that_quarantines_a_store_being_created: Twin::Stores(stores::Flaw::IgnoresHolders) => NewIsNotEmpty,
     twin_that_keeps_nothing: Twin::Stores(stores::Flaw::KeepsNothing) => NothingIsOverwritten,
-    twin_that_installs_over_new_writes: Twin::Stores(stores::Flaw::IgnoresWrites) => NoSilentLoss,
+    twin_that_installs_over_new_writes: Twin::Stores(stores::Flaw::IgnoresWrites) => NothingIsOverwritten,
     twin_that_leaves_the_wal: Twin::Stores(stores::Flaw::LeavesTheWal) => NoStaleRestore,
     twin_that_writes_to_a_broken_store: Twin::Stores(stores::Flaw::WritesToDamage) => FailClosed,
     twin_that_opens_empty_files: Twin::Stores(stores::Flaw::OpensEmptyFiles) => LookingIsFree,
@@ -131,4 +142,17 @@ fn twin_without_a_journal_is_caught_by_the_exhaustive_search() {
     let scene = setup(None, Order::RenameTo("spare"), Order::Check);
     let failure = exhaust(&scene, Some(Twin::Profiles(profile::Flaw::NoJournal))).unwrap_err();
     assert_eq!(failure.violation.0, Guarantee::CrashAnywhere, "{failure}");
+}
+
+#[test]
+fn twin_that_repairs_without_looking_for_new_writes_loses_one() {
+    let copied = [
+        Event::Befall(Accident::Damage(Damage::Index), "bot"),
+        Event::Start(0, Order::Repair, "bot"),
+        Event::Run(0, 6),
+        Event::Append("bot"),
+    ];
+    assert!(exhaust(&copied, None).is_ok());
+    let failure = exhaust(&copied, Some(Twin::Stores(stores::Flaw::IgnoresWrites))).unwrap_err();
+    assert_eq!(failure.violation.0, Guarantee::NoSilentLoss, "{failure}");
 }

@@ -112,3 +112,14 @@ fn an_import_reads_a_file_as_people_save_it_and_names_a_bad_line() {
         b"\0json:[{\"type\":\"text\"}]"
     );
 }
+
+#[test]
+fn a_source_whose_index_lacks_rows_still_gives_them_all() {
+    let user = User::new(Layout::External);
+    let (rows, other) = (history(&user.store()).unwrap(), user.dir.join("other.db"));
+    fs::copy(user.store(), &other).unwrap();
+    statekeep_sample::Accident::IndexStale.apply(&other, 1).unwrap();
+    sql(&user.store(), "DELETE FROM messages WHERE id > 200");
+    assert_eq!(user.json(&["sessions", "merge", "other.db"], 0)["added"]["messages"], 40);
+    assert_eq!(history(&user.store()).unwrap(), rows);
+}

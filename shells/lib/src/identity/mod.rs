@@ -110,7 +110,7 @@ impl Rewrite {
         Self { purging: true, ..Self::rename(root, name, name) }
     }
 
-    fn for_staged(root: &Root, old: &ProfileName, new: &ProfileName) -> Self {
+    pub(crate) fn for_staged(root: &Root, old: &ProfileName, new: &ProfileName) -> Self {
         Self { staged: true, prefer: Some(Prefer::Existing), ..Self::rename(root, old, new) }
     }
 
@@ -191,31 +191,6 @@ impl Rewrite {
         versioned::write(&path, &receipt)?;
         Ok(path)
     }
-}
-
-/// Gives a staged copy of a `state.db` its profile's present name, leaving no sidecars.
-/// Where both names have a key, the present name's row stays and the other goes to a receipt.
-pub(crate) fn rekey_staged_store(
-    root: &Root,
-    store: &Path,
-    old: &ProfileName,
-    new: &ProfileName,
-) -> Result<()> {
-    let job = Rewrite::for_staged(root, old, new);
-    database::apply(&job, store, &places::STORE, &mut Tally::default())
-        .map_err(|error| error.at(store))
-}
-
-/// As [`rekey_staged_store`], for every database and file in a folder laid out like a home.
-pub(crate) fn rekey_staged_home(
-    root: &Root,
-    dir: &Path,
-    old: &ProfileName,
-    new: &ProfileName,
-) -> Result<()> {
-    let mut tally = Tally::default();
-    Rewrite::for_staged(root, old, new).home(dir, &mut tally);
-    tally.errors.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// Calls `apply` on each file that `pattern` names. Returns whether all went well.

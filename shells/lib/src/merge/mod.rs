@@ -6,7 +6,7 @@ pub(crate) mod conversation;
 pub(crate) mod import;
 mod plan;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use statekeep_core::restore::merge::{Effect, Merge, Outcome, Reply, Work};
@@ -23,7 +23,7 @@ use crate::snapshot::take::Request;
 use crate::sqlite::{self, copy};
 use crate::sys::fs;
 use crate::sys::holders::{self, Sighting};
-use crate::{Error, ErrorKind, Home, Origin, ProfileName, Result, Root, Snapshot, search};
+use crate::{Error, ErrorKind, Home, Origin, ProfileName, Result, Root, Snapshot, salvage, search};
 
 /// What a merge did, or in a dry run would do.
 #[derive(Debug, Default, Serialize)]
@@ -129,6 +129,8 @@ impl<'a> Job<'a> {
             root,
             home,
             journal,
+            source: self.source.into(),
+            scratch: None,
             sighting: Sighting::default(),
             basis: None,
             report: Merged::default(),
@@ -167,6 +169,9 @@ struct Shell<'a> {
     root: &'a Root,
     home: &'a Home,
     journal: Option<&'a Journal>,
+    /// What is read: the job's source, or a mended copy of it in `scratch`.
+    source: PathBuf,
+    scratch: Option<tempfile::TempDir>,
     sighting: Sighting,
     /// The bytes of a store that was found empty.
     basis: Option<Fingerprint>,
@@ -188,16 +193,15 @@ impl Shell<'_> {
             self.journal.ok_or_else(|| Error::new(ErrorKind::Refused, "a dry run changes nothing"));
         match effect {
             Effect::ExamineSource => {
-                let health =
-                    health::examine(self.job.source, Sharing::Still, Depth::Pages, progress)?;
+                let health = health::examine(&self.source, Sharing::Still, Depth::Pages, progress)?;
                 let refusal = health.refusal();
                 self.error.keep(match health.is_trouble() {
                     true => refusal.with_hint("make a sound copy with `statekeep db salvage FILE --output NEW`, and merge that"),
                     false => refusal,
                 });
-                if health.verdict.rows_are_sound()
+                if health.verdict == crate::Verdict::Ok
                     && !conversation::has_history(
-                        &compare::pair(Path::new(""), self.job.source)?,
+                        &compare::pair(Path::new(""), &self.source)?,
                         "other",
                     )?
                 {
@@ -205,9 +209,22 @@ impl Shell<'_> {
                         ErrorKind::Invalid,
                         "it has no sessions and messages, so it is not a Hermes store",
                     )
-                    .at(self.job.source));
+                    .at(&self.source));
                 }
                 return Ok(Reply::Examined(health.verdict));
+            }
+            Effect::MendSource => {
+                // A dry run must leave the home alone.
+                let place =
+                    if journal.is_ok() { Workspace::parent(&store) } else { std::env::temp_dir() };
+                fs::create_dirs(fs::parent(&place), &place)?;
+                let mended = self
+                    .scratch
+                    .insert(tempfile::tempdir_in(&place).at(&place)?)
+                    .path()
+                    .join("source.db");
+                salvage::salvage(&self.source, &mended, &salvage::Donors::default(), progress)?;
+                self.source = mended;
             }
             Effect::ExamineTarget => {
                 if journal.is_ok() {
@@ -242,7 +259,7 @@ impl Shell<'_> {
 
     fn plan(&mut self) -> Result<Work> {
         let plan = Plan::make(
-            &compare::pair(&self.home.store(), self.job.source)?,
+            &compare::pair(&self.home.store(), &self.source)?,
             self.job.after,
             self.root.progress(),
         )?;
@@ -257,9 +274,9 @@ impl Shell<'_> {
         let renamed = workspace.file("source.db");
         let renames = crate::restore::renames::since(self.root, self.home, job.taken_of)?;
         let source = if renames.is_empty() {
-            job.source
+            &self.source
         } else {
-            copy::consistent(job.source, &renamed, progress)?;
+            copy::consistent(&self.source, &renamed, progress)?;
             renames.apply_to_store(&renamed)?;
             &renamed
         };
@@ -301,7 +318,7 @@ impl Shell<'_> {
             .ok_or_else(|| Error::new(ErrorKind::Busy, "it changed while it was being checked"))?;
         let workspace = Workspace::beside(&store, "merge", journal)?;
         let staged = workspace.file("state.db");
-        stage::store(self.root, self.home, self.job.source, self.job.taken_of, &staged)?;
+        stage::store(self.root, self.home, &self.source, self.job.taken_of, &staged)?;
         let home = self.home.dir().into();
         let replacement =
             Replacement { store, home, staged: Some(staged), basis, reason: "merge".into() };

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::identity::{Rewrite, Tally};
-use crate::{Home, Lifecycle, Prefer, ProfileName, Result, Root, profile};
+use crate::{Home, Lifecycle, ProfileName, Result, Root, profile};
 
 /// The renames that a copy from the past may not know of.
 pub(crate) struct Renames(Vec<Rewrite>);
@@ -32,11 +32,7 @@ pub(crate) fn since(root: &Root, home: &Home, taken_of: Option<&ProfileName>) ->
                 .map(|old| (old, other.name().clone())),
         );
     }
-    let rewrite = |(old, new): &(ProfileName, ProfileName)| {
-        let mut rewrite = Rewrite::rename(root, old, new);
-        rewrite.prefer = Some(Prefer::Existing);
-        rewrite
-    };
+    let rewrite = |(old, new): &(ProfileName, ProfileName)| Rewrite::for_staged(root, old, new);
     Ok(Renames(pairs.iter().map(rewrite).collect()))
 }
 
