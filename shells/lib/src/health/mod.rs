@@ -5,6 +5,7 @@ mod pages;
 mod proof;
 mod report;
 mod text;
+mod triggers;
 
 use std::path::Path;
 
@@ -108,6 +109,7 @@ fn gather(
     if schema.is_empty() {
         findings.file = FileState::NoSchema;
     }
+    triggers::check(&schema, findings)?;
     let indexes = search::indexes(&schema);
     if schema.iter().any(|object| object.name.starts_with(search::STAGING)) {
         let warning =

@@ -147,6 +147,16 @@ fn an_object_declared_twice_is_declared_once() {
 }
 
 #[test]
+fn a_garbled_trigger_is_found_though_a_reader_never_parses_it() {
+    assert_cured(Layout::Inline, Damage::Schema, Rung::Salvage, |scene| {
+        scene.run(
+            "PRAGMA writable_schema = ON; UPDATE sqlite_master
+             SET sql = replace(sql, 'WHERE', 'WHERF') WHERE name = 'messages_fts_update'",
+        );
+    });
+}
+
+#[test]
 fn every_way_of_breaking_a_search_index_from_within_is_cured_in_place() {
     for layout in Layout::ALL {
         for harm in [
