@@ -1,9 +1,11 @@
 //! Store health: from evidence to a verdict, and from a verdict to a repair.
 
+pub mod open;
 pub mod repair;
 pub mod replace;
 mod signal;
 mod verdict;
+pub mod writer;
 
 pub use signal::{Obstacle, Platform, Signal};
 pub use verdict::{Damage, DamageSet, Emptiness, Evidence, FileState, Verdict};

@@ -1,7 +1,5 @@
 //! The `statekeep` command: arguments in, reports out.
 
-#![allow(dead_code)]
-
 mod args;
 mod commands;
 mod context;

@@ -1,8 +1,6 @@
 //! Keeps an AI agent's local state safe: checks, snapshots, repairs and renames Hermes Agent
 //! homes, also while Hermes runs.
 
-#![allow(dead_code, unused_imports)]
-
 mod doctor;
 mod error;
 mod gateway;
@@ -23,6 +21,7 @@ mod salvage;
 mod search;
 mod snapshot;
 mod sqlite;
+mod store;
 mod sys;
 mod versioned;
 mod yaml;
@@ -35,7 +34,8 @@ pub use health::{Depth, Health, check};
 pub use identity::{Collision, Prefer, Reference};
 pub use merge::{ConversationSurplus, Merged, Surplus};
 pub use profile::{
-    Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary, write_guarded,
+    Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary, create_dirs_guarded,
+    edit_yaml_guarded, write_guarded, write_json_guarded,
 };
 pub use progress::{Progress, ProgressEvent};
 pub use repair::{Repaired, Rung, Tolerance};
@@ -52,4 +52,6 @@ pub use statekeep_core::profile::{
     InvalidKey, InvalidName, Lifecycle, ProfileName, Route, RouteCollision, RoutingIndex,
     RoutingKey,
 };
+pub use store::{Opened, Pending, Store, StoreOptions, WriteError};
 pub use sys::holders::Holder;
+pub use yaml::Yaml;

@@ -47,6 +47,16 @@ impl Root {
                 .at(dir)
                 .with_hint("name the home with --home or HERMES_HOME"));
         }
+        Self::at(dir, pinned)
+    }
+
+    /// The root whose lock and journal serve `store`: for one in no named profile, its own folder.
+    pub(crate) fn around(store: &Path) -> Result<Self> {
+        crate::profile::home_around(store)
+            .map_or_else(|| Self::at(fs::parent(store), None), Self::open)
+    }
+
+    fn at(dir: &Path, pinned: Option<ProfileName>) -> Result<Self> {
         Ok(Self {
             dir: fs::resolve(dir)?,
             pinned,

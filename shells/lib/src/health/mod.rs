@@ -34,6 +34,8 @@ pub enum Depth {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sharing {
     Live,
+    /// Live, and holders are looked for only where the verdict depends on them.
+    Opening,
     /// Ours alone, or a snapshot's. No sidecar is left beside it, and nobody looks for holders.
     Still,
 }
@@ -68,8 +70,9 @@ pub(crate) fn examine(
         }
     }
     // Last, so that our own connections are closed and do not count.
-    let sighting =
-        if sharing == Sharing::Live { holders::of_store(path) } else { Default::default() };
+    let wants_holders = sharing == Sharing::Live
+        || (sharing == Sharing::Opening && findings.file == FileState::ZeroLength);
+    let sighting = if wants_holders { holders::of_store(path) } else { Default::default() };
     Ok(Health::new(path, findings, sighting))
 }
 
@@ -95,7 +98,7 @@ fn gather(
     }
     let open = || {
         let mut db = match sharing {
-            Sharing::Live => sqlite::open_read_only(path)?,
+            Sharing::Live | Sharing::Opening => sqlite::open_read_only(path)?,
             Sharing::Still => sqlite::open_source(path)?,
         };
         progress.watch(&mut db)?;

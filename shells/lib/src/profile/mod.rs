@@ -17,7 +17,8 @@ use statekeep_core::profile::{Create, Identity, Intent, Options, Retire};
 
 pub use change::{Contents, ProfileChange, ProfileOptions};
 pub(crate) use findings::findings;
-pub use guarded::write_guarded;
+pub(crate) use guarded::home_around;
+pub use guarded::{create_dirs_guarded, edit_yaml_guarded, write_guarded, write_json_guarded};
 pub use listing::{ProfileDetails, ProfileSummary};
 pub(crate) use meta::{note_previous_name, previous_names};
 use operation::Operation;

@@ -24,7 +24,7 @@ use crate::sqlite::{self, copy};
 use crate::sys::holders::{self, Sighting};
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner};
-use crate::{Error, ErrorKind, Result, Root, Verdict};
+use crate::{Error, ErrorKind, Progress, Result, Root, Verdict};
 
 /// The name of our record in the journal.
 pub(crate) const ENTRY: &str = "replace";
@@ -61,7 +61,7 @@ impl Replacement {
         journal: &Journal,
         assured: Assured,
     ) -> Result<Option<PathBuf>> {
-        self.drive(Replace::new(self.successor(), assured.kept), root, journal, assured).1
+        self.drive(Replace::new(self.successor(), assured.kept), root, journal, assured, None).1
     }
 
     fn successor(&self) -> Successor {
@@ -74,6 +74,7 @@ impl Replacement {
         root: &Root,
         journal: &Journal,
         assured: Assured,
+        callers_lock: Option<&FileLock>,
     ) -> (Outcome, Result<Option<PathBuf>>) {
         let (mut source, mut target) = (None, None);
         let mut shell = Shell {
@@ -84,6 +85,7 @@ impl Replacement {
             assured,
             slots: Some((&mut source, &mut target)),
             backup: None,
+            callers_lock,
             creation_lock: None,
             sighting: Sighting::default(),
             kept: None,
@@ -116,13 +118,47 @@ impl Replacement {
     }
 }
 
+/// Takes the lock under which Hermes checks, quarantines and creates a store.
+pub(crate) fn lock_creation(
+    store: &Path,
+    patience: Duration,
+    progress: &Progress,
+) -> Result<FileLock> {
+    FileLock::acquire(&fs::suffixed(store, ".quarantine.lock"), patience, progress)
+}
+
+/// Sets aside a store of no bytes, and its sidecars, for an opener that holds [`lock_creation`].
+pub(crate) fn quarantine(
+    store: &Path,
+    root: &Root,
+    journal: &Journal,
+    held: &FileLock,
+) -> Result<Option<PathBuf>> {
+    let basis = Fingerprint::of(store, root.progress())?;
+    // A program that takes no lock may have filled it since the verdict.
+    if fs::size(store)? > 0 {
+        return Err(Error::new(ErrorKind::Busy, "another process is creating it").at(store));
+    }
+    let home = fs::parent(store).into();
+    let job =
+        Replacement { store: store.into(), home, staged: None, basis, reason: "quarantine".into() };
+    job.drive(
+        Replace::new(Successor::Nothing, false),
+        root,
+        journal,
+        Assured::default(),
+        Some(held),
+    )
+    .1
+}
+
 /// Finishes a replacement that was cut short, and returns its store if there was one.
 pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<PathBuf>> {
     let Some(job) = journal.pending::<Replacement>(ENTRY)? else { return Ok(None) };
     // A successor that is no longer staged was moved in, or went with its home.
     if fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
         let machine = Replace::resume_from_journal(job.successor());
-        let (outcome, result) = job.drive(machine, root, journal, Assured::default());
+        let (outcome, result) = job.drive(machine, root, journal, Assured::default(), None);
         if !outcome.settles_journal() {
             return result.map(|_| None);
         }
@@ -141,6 +177,8 @@ struct Shell<'a> {
     slots: Option<(&'a mut Option<Connection>, &'a mut Option<Connection>)>,
     /// Holds the store's write lock from its first step.
     backup: Option<Backup<'a, 'a>>,
+    /// The creation lock, if the caller holds it already.
+    callers_lock: Option<&'a FileLock>,
     creation_lock: Option<FileLock>,
     sighting: Sighting,
     kept: Option<PathBuf>,
@@ -211,8 +249,10 @@ impl Shell<'_> {
     }
 
     fn seize(&mut self) -> Result<Reply> {
-        let lock = fs::suffixed(&self.job.store, ".quarantine.lock");
-        self.creation_lock = Some(FileLock::acquire(&lock, LOCK_PATIENCE, self.root.progress())?);
+        if self.callers_lock.is_none() {
+            self.creation_lock =
+                Some(lock_creation(&self.job.store, LOCK_PATIENCE, self.root.progress())?);
+        }
         match self.lock_for_install() {
             Ok(true) => return Ok(Reply::Locked),
             Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {

@@ -115,6 +115,15 @@ pub(crate) fn private() -> OpenOptions {
     options
 }
 
+/// Sets Unix permissions. Elsewhere there are none to set.
+pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    #[cfg(unix)]
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).at(path)?;
+    #[cfg(not(unix))]
+    let _ = (path, mode);
+    Ok(())
+}
+
 /// Makes a file that did not exist. The caller syncs it.
 pub(crate) fn create_file(path: &Path) -> Result<File> {
     let file = private().create_new(true).open(path).at(path)?;

@@ -3,11 +3,13 @@
 //! Every edit is parsed again, and refused unless it changed exactly what it meant to.
 
 mod edit;
+mod editor;
 
 use std::ops::Range;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, Span};
 
+pub use self::editor::Yaml;
 use crate::{Error, ErrorKind, Result};
 
 /// The largest YAML file that we read.
