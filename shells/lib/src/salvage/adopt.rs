@@ -9,7 +9,7 @@ use statekeep_format::tree::{self, Chains, Tree};
 use statekeep_format::{PageSet, Pages};
 
 use super::catalog::is_search;
-use super::survey::{Found, Survey};
+use super::survey::{EVERY_ROWID, Found, Survey};
 use super::table::{SEQUENCES, Table};
 use super::{Definition, Donors, known};
 use crate::Result;
@@ -102,7 +102,7 @@ pub(super) fn adopt(
         let table = best(layouts(), &roots, &sample, |_| false);
         let Some(table) = table.or(layouts().next_back().map(|c| &c.table)) else { continue };
         if (survey.tables_may_be_missing || roots.len() > 1) && name != SEQUENCES {
-            tree.lost = vec![i64::MIN..=i64::MAX];
+            tree.lost = vec![EVERY_ROWID];
         }
         let (table, leaves) = (table.clone(), Vec::new());
         survey.tables.push(Found { table, roots, roots_are_orphans: true, tree, leaves });

@@ -1,6 +1,7 @@
 //! Finding which pages of a damaged file hold which table's rows.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 use statekeep_format::page::{Page, TreeKind};
 use statekeep_format::salvage::{Orphans, Payloads};
@@ -9,9 +10,12 @@ use statekeep_format::{Header, PageSet, Pages, header};
 
 use super::catalog::{self, Catalog, is_search};
 use super::table::{SEQUENCES, Table};
-use super::{Definition, Donors, adopt};
+use super::{Definition, Donors, adopt, roots};
 use crate::sqlite::{ImagePages, SchemaObject};
 use crate::{Progress, Result};
+
+/// The lost range of a table of which any row may be missing.
+pub(super) const EVERY_ROWID: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
 /// One table, and where its rows are.
 #[derive(Debug)]
@@ -82,6 +86,11 @@ impl Survey {
             payloads: Payloads::new(pages),
         };
         let undefined = survey.walk_trees(pages, &mut taken, progress)?;
+        for found in &mut survey.tables {
+            if roots::is_outnumbered(found, &survey.objects, &survey.derived) {
+                found.tree.lost = vec![EVERY_ROWID];
+            }
+        }
         survey.free_pages_known = catalog::take_free_pages(pages, header, &mut taken)?;
         let orphans = Orphans::find(pages, &mut taken)?;
         progress.check()?;
@@ -132,11 +141,14 @@ impl Survey {
         // Real tables go first, so that a stray pointer in an index cannot take a page of theirs.
         let mut stored: Vec<_> = self.objects.iter().filter(|o| o.root_page != 0).collect();
         stored.sort_by_key(|object| !is_copied(object));
-        let mut undefined = Vec::new();
-        for (done, object) in stored.iter().enumerate() {
-            progress.report("Mapping the damage", done as u64, stored.len() as u64)?;
+        let define = |object: &&SchemaObject| {
             let define = || Table::define(&object.name, &object.sql, Definition::File);
-            let table = is_copied(object).then(define).flatten();
+            is_copied(object).then(define).flatten()
+        };
+        let tables: Vec<_> = stored.iter().map(define).collect();
+        let mut undefined = Vec::new();
+        for (done, (object, table)) in stored.iter().zip(&tables).enumerate() {
+            progress.report("Mapping the damage", done as u64, stored.len() as u64)?;
             if is_copied(object) && table.is_none() {
                 undefined.push((*object).clone());
                 continue;
@@ -144,10 +156,18 @@ impl Survey {
             let keyed = object.kind == "index" || object.sql.ends_with("WITHOUT ROWID");
             let usual = if keyed { TreeKind::Index } else { TreeKind::Table };
             let root = (object.root_page, table.as_ref().map_or(usual, |table| table.kind));
-            let tree = tree::walk(pages, root, Chains::Follow, taken, &mut |_| progress.check())?;
-            match table {
+            let is_anothers =
+                |table| roots::is_anothers(pages, root.0, table, tables.iter().flatten());
+            let is_own = table.as_ref().map(is_anothers).transpose()? != Some(true);
+            let tree = match is_own {
+                false => {
+                    Tree { lost: vec![EVERY_ROWID], bad_pages: vec![root.0], ..Tree::default() }
+                }
+                true => tree::walk(pages, root, Chains::Follow, taken, &mut |_| progress.check())?,
+            };
+            match table.clone() {
                 Some(table) => {
-                    let (roots, leaves) = (vec![root.0], Vec::new());
+                    let (roots, leaves) = (Vec::from_iter(is_own.then_some(root.0)), Vec::new());
                     self.tables.push(Found {
                         table,
                         roots,

@@ -3,9 +3,9 @@
 use rusqlite::Connection;
 
 use super::layout::{SearchIndex, Source};
-use super::{Inspection, hermes};
+use super::{Inspection, hermes, inspect};
 use crate::sqlite::{self, SchemaObject, quote};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Progress, Result};
 
 /// The state of one index.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub(crate) fn probe(
     schema: &[SchemaObject],
     index: &SearchIndex,
 ) -> Result<Condition> {
-    as_condition(try_probe(db, schema, index))
+    as_condition(db, index, try_probe(db, schema, index))
 }
 
 /// Has SQLite decode the whole index, unless `inspection` has; if `deep`, also makes sure that it
@@ -34,28 +34,48 @@ pub(crate) fn check(
     deep: bool,
     inspection: Inspection,
 ) -> Result<Condition> {
-    as_condition(try_probe(db, schema, index).and_then(|condition| {
-        if condition != Condition::Sound {
-            return Ok(condition);
-        }
-        match inspection {
-            Inspection::Undecided => decode(db, index)?,
-            Inspection::Unfaithful => return Err(broken("it does not say what the messages say")),
-            Inspection::WellFormed | Inspection::Faithful => {}
-        }
-        find_stray_segments(db, index)?;
-        if deep { compare_rows(db, index) } else { Ok(Condition::Sound) }
-    }))
+    as_condition(
+        db,
+        index,
+        try_probe(db, schema, index).and_then(|condition| {
+            if condition != Condition::Sound {
+                return Ok(condition);
+            }
+            match inspection {
+                Inspection::Undecided | Inspection::Malformed => decode(db, index)?,
+                Inspection::Unfaithful => {
+                    return Err(broken("it does not say what the messages say"));
+                }
+                Inspection::WellFormed | Inspection::Faithful => {}
+            }
+            find_stray_segments(db, index)?;
+            if deep { compare_rows(db, index) } else { Ok(Condition::Sound) }
+        }),
+    )
 }
 
 /// FTS5 reports much of its damage as a plain error. Only an obstacle is not a finding.
-fn as_condition(result: Result<Condition>) -> Result<Condition> {
+fn as_condition(
+    db: &Connection,
+    index: &SearchIndex,
+    result: Result<Condition>,
+) -> Result<Condition> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => {
             Ok(Condition::Broken(error.to_string()))
         }
+        // A garbled length can make FTS5 ask for gigabytes, and then blame the machine.
+        Err(error) if error.kind() == ErrorKind::Io && is_malformed(db, index) => {
+            Ok(Condition::Broken("its blocks are garbled".into()))
+        }
         other => other,
     }
+}
+
+fn is_malformed(db: &Connection, index: &SearchIndex) -> bool {
+    // Running out of memory may have ended the read transaction.
+    (!db.is_autocommit() || db.execute_batch("BEGIN").is_ok())
+        && inspect(db, index, false, &Progress::default()).is_ok_and(|i| i == Inspection::Malformed)
 }
 
 fn broken(why: impl std::fmt::Display) -> Error {

@@ -14,9 +14,11 @@ use crate::{Error, Progress, Result};
 /// What our own reader makes of an index.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Inspection {
-    /// It is of a kind that we do not know, or looks malformed. SQLite must judge.
+    /// It is of a kind that we do not know, or could not be read. SQLite must judge.
     #[default]
     Undecided,
+    /// It looks malformed. SQLite must confirm that.
+    Malformed,
     /// Every block is well formed. It was not compared with its rows, or could not be.
     WellFormed,
     /// It also has exactly the terms, positions and sizes of the rows that it lists.
@@ -48,7 +50,7 @@ pub(crate) fn inspect(
     let structure = Structure::parse(&record(fts::STRUCTURE_ID)?);
     let totals = Totals::parse(&record(fts::AVERAGES_ID)?, plan.values.len());
     let Some(structure) = structure.filter(|_| totals.is_some()) else {
-        return Ok(Inspection::Undecided);
+        return Ok(Inspection::Malformed);
     };
 
     let read = verify(db, &plan, &blocks, &structure).and_then(|()| {
@@ -60,7 +62,7 @@ pub(crate) fn inspect(
     match read {
         Ok(None) => Ok(Inspection::WellFormed),
         Ok(Some(digest)) => compare(db, &plan, digest, progress),
-        Err(Fault::Malformed(_)) => Ok(Inspection::Undecided),
+        Err(Fault::Malformed(_)) => Ok(Inspection::Malformed),
         Err(Fault::Unread(error)) => Err(error),
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 
 use statekeep::rusqlite::config::DbConfig;
 use statekeep::{Damage, Depth, ErrorKind, IdRange, Rung, Tolerance, Verdict};
-use statekeep_sample::Layout;
+use statekeep_sample::{Accident, Layout};
 
 use super::{Scene, changed, rows};
 
@@ -127,6 +127,29 @@ fn deleted_rows_stay_deleted_when_the_root_and_the_freelist_are_both_lost() {
 }
 
 #[test]
+fn a_root_overwritten_by_another_sound_page_costs_no_message() {
+    let original = Scene::small(Layout::External);
+    let image = fs::read(&original.store).unwrap();
+    let root = |name| {
+        u64::from(
+            original
+                .one::<u32>(&format!("SELECT rootpage FROM sqlite_master WHERE name = '{name}'")),
+        )
+    };
+    for (from, onto) in [
+        (root("messages"), "sessions"),
+        (root("messages_fts_data"), "messages"),
+        (original.leaf("sessions", 0), "messages"),
+        (original.leaf("messages", 2), "messages"),
+    ] {
+        let scene = original.copy();
+        scene.overwrite((root(onto) - 1) * 4096, &image[(from as usize - 1) * 4096..][..4096]);
+        scene.repair();
+        assert!(scene.rows("messages") == original.rows("messages"), "page {from} onto {onto}");
+    }
+}
+
+#[test]
 fn an_index_that_went_back_in_time_is_rebuilt() {
     assert_cured(Layout::External, Damage::Index, Rung::RebuildIndexes, |scene| {
         let at = (scene.leaf("idx_sessions_source", 0) - 1) * 4096;
@@ -167,6 +190,24 @@ fn every_way_of_breaking_a_search_index_from_within_is_cured_in_place() {
             "DELETE FROM messages_fts_config",
         ] {
             assert_cured(layout, Damage::SearchIndex, Rung::RebuildSearch, |scene| scene.run(harm));
+        }
+    }
+}
+
+#[test]
+fn noise_in_the_list_of_segments_is_damage_whatever_sqlite_makes_of_it() {
+    for layout in Layout::ALL {
+        let original = Scene::small(layout);
+        for seed in 0..5 {
+            let scene = original.copy();
+            Accident::FtsStructure.apply(&scene.store, seed).unwrap();
+            for depth in [Depth::Probe, Depth::Pages] {
+                assert_eq!(
+                    scene.verdict(depth),
+                    Verdict::Corrupt(Damage::SearchIndex),
+                    "seed {seed}"
+                );
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Damage with no story behind it. `STATEKEEP_SEEDS=5000` runs more cases.
+//! Damage with no story behind it. `STATEKEEP_SEEDS=5000` runs more cases, and
+//! `STATEKEEP_FIRST_SEED` skips to one.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -33,14 +34,15 @@ fn harm(image: &mut Vec<u8>, rng: &mut Rng) {
 
 #[test]
 fn random_damage_ends_in_a_sound_store_with_every_untouched_row() {
-    let seeds = std::env::var("STATEKEEP_SEEDS").map_or(16, |seeds| seeds.parse().unwrap());
+    let setting = |name, usual| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
+    let seeds = setting("STATEKEEP_FIRST_SEED", 0)..setting("STATEKEEP_SEEDS", 16);
     let mut failures = Vec::new();
     for (layout, parity) in Layout::ALL.into_iter().zip(0..) {
         let original = Scene::small(layout);
         original.run("DELETE FROM messages WHERE id BETWEEN 30 AND 55");
         let (before, pages) = (original.rows("messages"), original.pages_of_messages());
         let sound = fs::read(&original.store).unwrap();
-        for seed in (parity..seeds).step_by(2) {
+        for seed in seeds.clone().filter(|seed| seed % 2 == parity) {
             let (scene, mut image) = (Scene::empty(), sound.clone());
             harm(&mut image, &mut Rng::with_seed(seed));
             fs::write(&scene.store, &image).unwrap();
@@ -68,7 +70,10 @@ fn random_damage_ends_in_a_sound_store_with_every_untouched_row() {
             let lost = &changed(&before, &after) - &hit;
             let is_silent = after.len() < before.len() && !repaired.unwrap().rows_lost;
             if !lost.is_empty() || is_silent {
-                failures.push(format!("seed {seed}: lost {lost:?}, in silence: {is_silent}"));
+                let sql: String =
+                    scene.one("SELECT sql FROM sqlite_master WHERE name = 'messages'");
+                failures
+                    .push(format!("seed {seed}: in silence: {is_silent}; {sql}; lost {lost:?}"));
             }
         }
     }
