@@ -6,6 +6,7 @@ mod error;
 mod gateway;
 mod guard;
 mod health;
+mod history;
 mod identity;
 mod journal;
 mod merge;
@@ -31,6 +32,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use gateway::{ControlServer, GatewayHost};
 pub use guard::{GuardBegun, GuardFinished, GuardOutcome, Guarded};
 pub use health::{Depth, Health, check};
+pub use history::{Exported, History, Hit, Message, Query, Session};
 pub use identity::{Collision, Prefer, Reference};
 pub use merge::{ConversationSurplus, Merged, Surplus};
 pub use profile::{

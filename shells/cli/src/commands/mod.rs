@@ -8,6 +8,7 @@ mod guard;
 mod profile;
 mod profile_report;
 mod sessions;
+mod sessions_history;
 mod snapshot;
 
 use clap::Subcommand;

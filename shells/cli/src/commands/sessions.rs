@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use statekeep::{Merged, Result};
 
+use super::sessions_history;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::Report;
@@ -12,6 +13,8 @@ use crate::text::count;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    Read(sessions_history::Command),
     /// Add the history in an export, ours or Hermes's, to the profile's
     #[command(after_help = "Example: statekeep sessions import backup.jsonl")]
     Import {
@@ -34,6 +37,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     let root = context.root()?;
     let home = context.home(&root)?;
     match command {
+        Command::Read(command) => sessions_history::run(command, &home.store(), context),
         Command::Import { file, change } => {
             Ok(merge_report(&root.import(&home, file, change.dry_run)?, change))
         }

@@ -4,6 +4,7 @@
 
 mod guard;
 mod health;
+mod history;
 mod merge;
 mod profile_gateway;
 mod profile_lifecycle;

@@ -102,12 +102,12 @@ impl<'a> Reader<'a> {
             let (id, time) = (row.get(0)?, row.get::<_, Option<f64>>(1)?.unwrap_or(0.0));
             let text = |at| row.get_ref(at).map(bytes);
             let (content, uid) = (text(3)?, text(6)?);
-            let said = content.strip_prefix(STRUCTURED.as_bytes()).and_then(canonical);
+            let said = as_exported(&content);
             let calls = text(4)?;
             let parts: [&[u8]; 5] = [
                 &time.to_le_bytes(),
                 &text(2)?,
-                said.as_deref().unwrap_or(&content),
+                &said,
                 &canonical(&calls).unwrap_or_else(|| calls.to_vec()),
                 &text(5)?,
             ];
@@ -119,7 +119,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub(super) fn has_history(db: &Connection, side: &str) -> Result<bool> {
+pub(crate) fn has_history(db: &Connection, side: &str) -> Result<bool> {
     Ok(has_column(db, side, "sessions", "id")? && has_column(db, side, "messages", "session_id")?)
 }
 
@@ -162,6 +162,18 @@ fn bytes(value: ValueRef<'_>) -> std::borrow::Cow<'_, [u8]> {
         ValueRef::Real(number) => number.to_string().into_bytes().into(),
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => bytes.into(),
     }
+}
+
+/// Content in the form that survives an export and an import.
+fn as_exported(content: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(content);
+    let structured =
+        text.strip_prefix(STRUCTURED).and_then(|json| match json.as_bytes().first()? {
+            b'"' => serde_json::from_str(json).ok().map(String::into_bytes),
+            b'[' | b'{' => canonical(json.as_bytes()),
+            _ => None,
+        });
+    structured.unwrap_or_else(|| text.into_owned().into_bytes())
 }
 
 /// JSON in one spelling, since an export and an import respell it. An empty list is no calls.

@@ -30,6 +30,11 @@ pub(super) const IS_REACHED: &str = "NOT (
 pub(super) const MARKERS: &str =
     "('fts_stale', 'fts_rebuild_deferral', 'fts_rebuild_high_water', 'fts_rebuild_progress')";
 
+/// Whether Hermes has marked its indexes as stale or half filled.
+pub(crate) fn is_detached(db: &Connection) -> Result<bool> {
+    Ok(!markers(db)?.is_empty())
+}
+
 fn has(schema: &[SchemaObject], name: &str) -> bool {
     schema.iter().any(|object| object.name == name)
 }

@@ -7,7 +7,7 @@ mod native;
 mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};
-pub(crate) use hermes::{declare_missing, detach_foreign};
+pub(crate) use hermes::{declare_missing, detach_foreign, is_detached};
 pub(crate) use layout::{SearchIndex, indexes};
 pub(crate) use native::{Inspection, STAGING, inspect};
 pub use rebuild::{Builder, RebuiltIndex};
