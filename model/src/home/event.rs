@@ -94,10 +94,22 @@ pub fn history(seed: u64) -> Vec<Event> {
     // Incidents need several things to meet in one profile, so each history has a favourite.
     let favourite = pick(rng, &NAMES[..3]);
     let mut events = Vec::new();
-    for _ in 0..rng.usize(6..28) {
+    for _ in 0..rng.usize(4..20) {
         let name = if rng.u8(..4) == 0 { pick(rng, &NAMES) } else { favourite };
         let slot = usize::from(rng.u8(..4) == 0);
-        if rng.bool() {
+        if rng.u8(..10) == 0 {
+            // A guarded update: something happens between the two halves.
+            events.extend([
+                Event::Start(slot, Order::GuardBegin, name),
+                Event::Run(slot, u8::MAX),
+                Event::Append(name),
+            ]);
+            events.extend([
+                surroundings(rng, slot, name),
+                Event::Start(slot, Order::GuardFinish, name),
+                progress(rng, slot),
+            ]);
+        } else if rng.bool() {
             events.push(Event::Start(slot, order(rng), name));
             events.push(progress(rng, slot));
         } else {
@@ -138,15 +150,17 @@ fn order(rng: &mut Rng) -> Order {
 }
 
 fn progress(rng: &mut Rng, slot: usize) -> Event {
+    // Short commands have few operations, so faults favour the early ones.
+    let horizon = pick(rng, &[8, 24, 56]);
     match rng.u8(..10) {
         0..5 => Event::Run(slot, u8::MAX),
         5..7 => Event::Run(slot, rng.u8(1..24)),
         7..9 => Event::RunInto(
             slot,
             pick(rng, &[Fault::Sharing, Fault::Full, Fault::Io, Fault::Killed]),
-            rng.u8(..48),
+            rng.u8(..horizon),
         ),
-        _ => Event::PowerCut(slot, rng.u8(..48)),
+        _ => Event::PowerCut(slot, rng.u8(..horizon)),
     }
 }
 

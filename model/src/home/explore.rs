@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use statekeep_core::profile::Outcome;
 
 use super::event::{Accident, Event, history};
-use super::guarantees::Violation;
+use super::guarantees::{Guarantee, Violation};
 use super::scene::{Scene, Twin};
 use crate::chart::word;
 use crate::disk::Fault;
@@ -94,14 +94,20 @@ fn outcome(start: &Scene, events: &[Event], coverage: &mut Coverage) -> Result<(
 }
 
 /// Plays the history of each seed, and stops at the first that breaks a guarantee.
+///
+/// A twin may break several; only the one named with it counts.
 pub fn simulate(
     seeds: impl IntoIterator<Item = u64>,
-    twin: Option<Twin>,
+    twin: Option<(Twin, Guarantee)>,
 ) -> Result<Coverage, Failure> {
+    let (twin, sought) = twin.unzip();
     let (start, mut coverage) = (Scene::new(twin), Coverage::default());
     for seed in seeds {
         let mut trace = history(seed);
         let Err(violation) = outcome(&start, &trace, &mut coverage) else { continue };
+        if sought.is_some_and(|sought| sought != violation.0) {
+            continue;
+        }
         let mut fails = |events: &[Event]| outcome(&start, events, &mut coverage) == Err(violation);
         while let Some(simpler) = simplifications(&trace).into_iter().find(|events| fails(events)) {
             trace = simpler;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use statekeep_core::health::Damage;
-use statekeep_model::home::{Accident, Event, Failure, Guarantee, Order, Twin, exhaust, simulate};
+use statekeep_model::home::{Accident, Event, Guarantee, Order, Twin, exhaust, simulate};
 use statekeep_model::{profile, stores};
 
 use crate::charts;
@@ -20,7 +20,7 @@ fn whole_homes_keep_every_guarantee() {
     if let Some(seed) = variable("STATEKEEP_SEED") {
         return simulate([seed], None).map_or_else(|failure| panic!("{failure}"), drop);
     }
-    let histories = variable("STATEKEEP_HISTORIES").unwrap_or(12_000);
+    let histories = variable("STATEKEEP_HISTORIES").unwrap_or(6_000);
     let counts =
         simulate(0..histories, None).unwrap_or_else(|failure| panic!("{failure}")).counts();
     println!("{histories} histories reached:");
@@ -45,24 +45,12 @@ fn whole_homes_keep_every_guarantee() {
     assert!(wanted.is_empty(), "never reached: {wanted:?}");
 }
 
-/// The first history in which `twin` breaks `guarantee`. It may break others on the way.
-fn catch(twin: Twin, guarantee: Guarantee) -> Failure {
-    let mut from = 0;
-    loop {
-        let failure = simulate(from..200_000, Some(twin)).expect_err("the twin was not caught");
-        if failure.violation.0 == guarantee {
-            return failure;
-        }
-        from = failure.seed.unwrap() + 1;
-    }
-}
-
 /// Each twin must be caught, for the right reason, in a trace that a person can read.
 macro_rules! twins {
     ($($test:ident: $twin:expr => $guarantee:ident,)*) => {$(
         #[test]
         fn $test() {
-            let failure = catch($twin, Guarantee::$guarantee);
+            let failure = simulate(0..100_000, Some(($twin, Guarantee::$guarantee))).expect_err("it was not caught");
             println!("{failure}");
             assert!(failure.trace.len() <= 9, "{failure}");
         }

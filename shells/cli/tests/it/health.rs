@@ -70,6 +70,14 @@ fn the_damaged_object_is_named() {
 }
 
 #[test]
+fn a_broken_freelist_is_found_whatever_the_schema_ends_with() {
+    let user = User::new(Layout::External);
+    sql(&user.store(), "CREATE VIEW newest AS SELECT 1");
+    Accident::Freelist.apply(&user.store(), 1).unwrap();
+    assert_eq!(user.json(&["db", "check"], 3)["damaged"][0], "freelist");
+}
+
+#[test]
 fn derived_damage_is_cured_with_no_row_lost() {
     use Accident::*;
     for layout in Layout::ALL {

@@ -25,7 +25,9 @@ pub(super) fn check(
     let pragma = if depth == Depth::Deep { "integrity_check" } else { "quick_check" };
 
     progress.report("Checking pages", 0, 0)?;
-    let overall = complaints(&db, &format!("PRAGMA {pragma}"))?;
+    let mut overall = complaints(&db, &format!("PRAGMA {pragma}"))?;
+    // SQLite skips the freelist if the first table on its list is a view. This form never does.
+    overall.lines.extend(complaints(&db, "PRAGMA quick_check(sqlite_master)")?.lines);
     let Some(first) = overall.lines.first() else { return Ok(()) };
 
     // The whole-file run stops at the first table that it cannot read, so go table by table.
