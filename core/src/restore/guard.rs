@@ -83,7 +83,10 @@ impl Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Guard {
     ticket: Ticket,
+    /// Whether a repair has run to its end.
     repaired: bool,
+    /// Whether one has begun. It may have cured the store before something else stopped it.
+    touched: bool,
     loss: Option<ProofOfLoss>,
     next: Step<Effect, Outcome>,
 }
@@ -91,7 +94,7 @@ pub struct Guard {
 impl Guard {
     /// Starts once the update has ended.
     pub fn new(ticket: Ticket) -> Self {
-        Self { ticket, repaired: false, loss: None, next: Step::Do(Effect::Examine) }
+        Self { ticket, repaired: false, touched: false, loss: None, next: Step::Do(Effect::Examine) }
     }
 
     fn act_on(&mut self, verdict: Verdict) -> Step<Effect, Outcome> {
@@ -101,7 +104,7 @@ impl Guard {
             Decision::Wait => Effect::Wait,
             // Going back to the snapshot would cost rows, which derived damage must never do.
             Decision::Repair if self.repaired => return Step::Finish(Outcome::Unrepaired),
-            Decision::Repair => Effect::Repair,
+            Decision::Repair => { self.touched = true; Effect::Repair }
             Decision::Restore(proof) => {
                 self.loss = Some(proof);
                 Effect::VerifySnapshot
@@ -117,7 +120,7 @@ impl Guard {
     }
 
     fn all_is_well(&self) -> Step<Effect, Outcome> {
-        Step::Finish(if self.repaired { Outcome::Repaired } else { Outcome::Untouched })
+        Step::Finish(if self.touched { Outcome::Repaired } else { Outcome::Untouched })
     }
 }
 

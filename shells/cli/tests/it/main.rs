@@ -11,4 +11,5 @@ mod profile_lifecycle;
 mod profile_rename;
 mod profile_support;
 mod snapshots;
+mod soak;
 mod support;

@@ -33,7 +33,11 @@ impl User {
 
     /// A user whose home folder has this name.
     pub fn named(name: &str, layout: Layout) -> Self {
-        let scratch = tempfile::tempdir().unwrap();
+        Self::within(&std::env::temp_dir(), name, layout)
+    }
+
+    pub fn within(place: &Path, name: &str, layout: Layout) -> Self {
+        let scratch = tempfile::tempdir_in(place).unwrap();
         let dir = dunce::canonicalize(scratch.path()).unwrap().join(name);
         let root = dir.join(".hermes");
         write_home(&root, layout).unwrap();

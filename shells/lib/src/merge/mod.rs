@@ -192,8 +192,9 @@ impl Shell<'_> {
         let journal =
             self.journal.ok_or_else(|| Error::new(ErrorKind::Refused, "a dry run changes nothing"));
         match effect {
+            // Both deeply: an index that lacks rows would hide them from the comparison.
             Effect::ExamineSource => {
-                let health = health::examine(&self.source, Sharing::Still, Depth::Pages, progress)?;
+                let health = health::examine(&self.source, Sharing::Still, Depth::Deep, progress)?;
                 let refusal = health.refusal();
                 self.error.keep(match health.is_trouble() {
                     true => refusal.with_hint("make a sound copy with `statekeep db salvage FILE --output NEW`, and merge that"),
@@ -234,7 +235,7 @@ impl Shell<'_> {
                 self.basis = (fs::size(&store)? < 1 << 20)
                     .then(|| Fingerprint::of(&store, progress))
                     .transpose()?;
-                let health = health::check(&store, Depth::Pages, progress)?;
+                let health = health::check(&store, Depth::Deep, progress)?;
                 self.error.keep(health.refusal());
                 return Ok(Reply::Examined(health.verdict));
             }

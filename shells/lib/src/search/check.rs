@@ -1,6 +1,7 @@
 //! Whether a search index works, by means that only read.
 
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
+use statekeep_format::fts::{STRUCTURE_ID, Structure};
 
 use super::layout::{SearchIndex, Source};
 use super::{Inspection, hermes, inspect};
@@ -96,8 +97,19 @@ fn try_probe(db: &Connection, schema: &[SchemaObject], index: &SearchIndex) -> R
         return Err(broken(format!("{part} is missing")));
     }
     let name = quote(&index.name);
-    db.prepare(&format!("SELECT 1 FROM {name} WHERE {name} MATCH 'probe' LIMIT 1"))?.exists([])?;
-    Ok(Condition::Sound)
+    let query = format!("SELECT 1 FROM {name} WHERE {name} MATCH 'probe' LIMIT 1");
+    match db.prepare(&query).and_then(|mut query| query.exists([])) {
+        // FTS5 allocates for as many segments as the record claims, before it reads on.
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::OutOfMemory) && !has_structure(db, index)? => {
+            Err(broken("its list of segments is garbled"))
+        }
+        other => Ok(other.map(|_| Condition::Sound)?),
+    }
+}
+
+fn has_structure(db: &Connection, index: &SearchIndex) -> Result<bool> {
+    let sql = format!("SELECT CAST(block AS BLOB) FROM {} WHERE id = ?", quote(&format!("{}_data", index.name)));
+    Ok(Structure::parse(&db.query_row(&sql, [STRUCTURE_ID], |row| row.get::<_, Vec<u8>>(0))?).is_some())
 }
 
 fn decode(db: &Connection, index: &SearchIndex) -> Result<()> {

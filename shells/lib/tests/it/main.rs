@@ -8,3 +8,8 @@ mod reindex;
 mod salvage;
 mod store;
 mod store_races;
+mod merging;
+mod profile_kill;
+mod reindex;
+mod salvage;
+mod store_kill;
