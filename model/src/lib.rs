@@ -3,7 +3,6 @@
 //! The properties, the exhaustive searches and the loom models are this crate's tests. Each has a
 //! twin with one protection removed, in which the same checker must find the bug.
 
-pub mod chart;
 pub mod disk;
 pub mod home;
 pub mod profile;

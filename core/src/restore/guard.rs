@@ -94,7 +94,13 @@ pub struct Guard {
 impl Guard {
     /// Starts once the update has ended.
     pub fn new(ticket: Ticket) -> Self {
-        Self { ticket, repaired: false, touched: false, loss: None, next: Step::Do(Effect::Examine) }
+        Self {
+            ticket,
+            repaired: false,
+            touched: false,
+            loss: None,
+            next: Step::Do(Effect::Examine),
+        }
     }
 
     fn act_on(&mut self, verdict: Verdict) -> Step<Effect, Outcome> {
@@ -104,7 +110,10 @@ impl Guard {
             Decision::Wait => Effect::Wait,
             // Going back to the snapshot would cost rows, which derived damage must never do.
             Decision::Repair if self.repaired => return Step::Finish(Outcome::Unrepaired),
-            Decision::Repair => { self.touched = true; Effect::Repair }
+            Decision::Repair => {
+                self.touched = true;
+                Effect::Repair
+            }
             Decision::Restore(proof) => {
                 self.loss = Some(proof);
                 Effect::VerifySnapshot

@@ -2,5 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod chart;
+mod charts;
+mod decisions;
+mod joining;
 mod profile_machines;
 mod profile_values;

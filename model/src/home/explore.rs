@@ -9,10 +9,9 @@ use statekeep_core::profile::Outcome;
 use super::event::{Accident, Event, history};
 use super::guarantees::{Guarantee, Violation};
 use super::scene::{Scene, Twin};
-use crate::chart::word;
 use crate::disk::Fault;
 use crate::profile::AnyEffect;
-use crate::stores::{Ended, Mark};
+use crate::stores::Mark;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Reached {
@@ -39,24 +38,20 @@ impl Coverage {
     pub fn counts(&self) -> BTreeMap<String, u64> {
         let mut counts = BTreeMap::new();
         for (reached, count) in &self.0 {
-            let parts = |text: String| {
-                text.split_once('(').map(|(machine, rest)| (machine.to_owned(), word(rest)))
+            let words = |value: &dyn fmt::Debug, joint: &str| {
+                let debug = format!("{value:?}");
+                debug
+                    .split(|c: char| !c.is_ascii_alphanumeric())
+                    .take(2)
+                    .collect::<Vec<_>>()
+                    .join(joint)
             };
             let name = match reached {
-                Reached::Store(Mark::Ended(Ended::Snapshot(taken))) => {
-                    format!("Snapshot ends {}", word(&format!("{taken:?}")))
-                }
-                Reached::Store(Mark::Ended(ended)) => parts(format!("{ended:?}"))
-                    .map(|(machine, end)| format!("{machine} ends {end}"))
-                    .unwrap_or_default(),
-                Reached::Store(mark) => parts(format!("{mark:?}"))
-                    .map(|(machine, effect)| format!("{machine} {effect}"))
-                    .unwrap_or_default(),
-                Reached::Profile(effect) => parts(format!("{effect:?}"))
-                    .map(|(machine, effect)| format!("{machine} {effect}"))
-                    .unwrap_or_default(),
+                Reached::Store(Mark::Ended(ended)) => words(ended, " ends "),
+                Reached::Store(mark) => words(mark, " "),
+                Reached::Profile(effect) => words(effect, " "),
                 Reached::ProfileEnded(outcome) => {
-                    format!("Profile ends {}", word(&format!("{outcome:?}")))
+                    words(&format_args!("Profile {outcome:?}"), " ends ")
                 }
                 other => format!("{other:?}"),
             };

@@ -2,9 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
-mod charts;
 mod conformance;
-mod decisions;
-mod joining;
 mod profile;
+mod stores;
 mod whole_homes;

@@ -6,14 +6,34 @@ use statekeep_core::health::Damage;
 use statekeep_model::home::{Accident, Event, Guarantee, Order, Twin, exhaust, simulate};
 use statekeep_model::{profile, stores};
 
-use crate::charts;
-
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
 
 /// A dry run is not simulated, and a staged copy is unsound only by a rare coincidence.
 const OUT_OF_REACH: [&str; 2] = ["Replace ends Unsound", "Profile ends Planned"];
+
+/// Every effect and outcome of the machines that run here, named as the counts name them.
+fn states_in_the_diagrams() -> Vec<String> {
+    const PROFILES: [&str; 3] = ["Create", "Retire", "Identity"];
+    const STORES: [&str; 6] = ["Repair", "Replace", "Snapshot", "Guard", "Restore", "Merge"];
+    let (mut machine, mut states) = ("", Vec::new());
+    for line in include_str!("../../../docs/diagrams.md").lines() {
+        machine = line.strip_prefix("## ").unwrap_or(machine);
+        let Some((_, target)) = line.split_once(" --> ") else { continue };
+        let mut words = target.split([':', '_']);
+        states.extend(match (words.next().unwrap(), words.next()) {
+            _ if !PROFILES.contains(&machine) && !STORES.contains(&machine) => None,
+            ("ends", Some(end)) if PROFILES.contains(&machine) => {
+                Some(format!("Profile ends {end}"))
+            }
+            ("ends", Some(end)) => Some(format!("{machine} ends {end}")),
+            (effect, _) => Some(format!("{machine} {effect}")),
+        });
+    }
+    assert!(states.len() > 100);
+    states
+}
 
 #[test]
 fn whole_homes_keep_every_guarantee() {
@@ -33,14 +53,7 @@ fn whole_homes_keep_every_guarantee() {
         ["Zeroed", "Emptied", "Removed", "HotJournal", "RolledBack", "SnapshotRots", "Pruned"]
             .map(|kind| format!("Accident({kind})")),
     );
-    for chart in charts::all().iter().filter(|chart| charts::SIMULATED.contains(&chart.name)) {
-        let is_profile = ["Create", "Retire", "Identity"].contains(&chart.name);
-        wanted.extend(chart.nodes().into_iter().map(|node| match node.split_once(' ') {
-            Some(("ends", _)) if is_profile => format!("Profile {node}"),
-            Some(("ends", _)) | None => format!("{} {node}", chart.name),
-            Some((effect, _)) => format!("{} {effect}", chart.name),
-        }));
-    }
+    wanted.extend(states_in_the_diagrams());
     wanted.retain(|name| !counts.contains_key(name) && !OUT_OF_REACH.contains(&name.as_str()));
     assert!(wanted.is_empty(), "never reached: {wanted:?}");
 }

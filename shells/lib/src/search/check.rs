@@ -100,7 +100,10 @@ fn try_probe(db: &Connection, schema: &[SchemaObject], index: &SearchIndex) -> R
     let query = format!("SELECT 1 FROM {name} WHERE {name} MATCH 'probe' LIMIT 1");
     match db.prepare(&query).and_then(|mut query| query.exists([])) {
         // FTS5 allocates for as many segments as the record claims, before it reads on.
-        Err(error) if error.sqlite_error_code() == Some(ErrorCode::OutOfMemory) && !has_structure(db, index)? => {
+        Err(error)
+            if error.sqlite_error_code() == Some(ErrorCode::OutOfMemory)
+                && !has_structure(db, index)? =>
+        {
             Err(broken("its list of segments is garbled"))
         }
         other => Ok(other.map(|_| Condition::Sound)?),
@@ -108,8 +111,12 @@ fn try_probe(db: &Connection, schema: &[SchemaObject], index: &SearchIndex) -> R
 }
 
 fn has_structure(db: &Connection, index: &SearchIndex) -> Result<bool> {
-    let sql = format!("SELECT CAST(block AS BLOB) FROM {} WHERE id = ?", quote(&format!("{}_data", index.name)));
-    Ok(Structure::parse(&db.query_row(&sql, [STRUCTURE_ID], |row| row.get::<_, Vec<u8>>(0))?).is_some())
+    let sql = format!(
+        "SELECT CAST(block AS BLOB) FROM {} WHERE id = ?",
+        quote(&format!("{}_data", index.name))
+    );
+    Ok(Structure::parse(&db.query_row(&sql, [STRUCTURE_ID], |row| row.get::<_, Vec<u8>>(0))?)
+        .is_some())
 }
 
 fn decode(db: &Connection, index: &SearchIndex) -> Result<()> {

@@ -14,13 +14,9 @@ use statekeep_core::restore::manual::{self, Advance, Restore};
 use statekeep_core::restore::merge::{self, Merge, Work};
 use statekeep_core::restore::snapshot::{self, TakeSnapshot};
 use statekeep_core::restore::{Lineage, RunId, Ticket};
-use statekeep_model::chart::Chart;
 
+use crate::chart::Chart;
 use crate::decisions::{HOLDERS, snapshot_facts, verdicts};
-
-/// The machines that the whole-home simulation runs.
-pub const SIMULATED: [&str; 9] =
-    ["Create", "Retire", "Identity", "Repair", "Replace", "Snapshot", "Guard", "Restore", "Merge"];
 
 /// `answers`, and the failures that any effect can meet.
 fn or_failing<R>(answers: impl IntoIterator<Item = R>, failed: fn(Failure) -> R) -> Vec<R> {
@@ -215,7 +211,7 @@ fn profile_charts() -> [Chart; 3] {
     [create, retire, identity]
 }
 
-pub fn all() -> Vec<Chart> {
+fn all() -> Vec<Chart> {
     let stores = [
         repair_chart(),
         replace_chart(),
@@ -234,7 +230,7 @@ fn the_diagrams_in_the_docs_are_current() {
          Each diagram is drawn from the shipped machine, by giving it every reply in every state. A node is\n\
          an effect or an outcome, and an arrow bears the replies that can lead along it. Where one reply has\n\
          two arrows, what the machine has been told earlier decides.\n\n\
-         Do not edit this page. `STATEKEEP_BLESS=1 cargo test -p statekeep-model diagrams` writes it.\n",
+         Do not edit this page. `STATEKEEP_BLESS=1 cargo test -p statekeep-core diagrams` writes it.\n",
     );
     for chart in all() {
         write!(

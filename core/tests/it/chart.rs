@@ -18,7 +18,7 @@ pub struct Chart {
 }
 
 /// The name of an enum's variant, from its `Debug` form.
-pub fn word(debug: &str) -> String {
+fn word(debug: &str) -> String {
     debug.chars().take_while(char::is_ascii_alphanumeric).collect()
 }
 
@@ -73,11 +73,6 @@ impl Chart {
             }
         }
         Self { states: seen.len(), ..chart }
-    }
-
-    /// Its effects, and its outcomes as `ends Outcome`.
-    pub fn nodes(&self) -> BTreeSet<&str> {
-        self.edges.keys().flat_map(|(from, to)| [from.as_str(), to.as_str()]).collect()
     }
 
     /// The diagram, in Mermaid's language.

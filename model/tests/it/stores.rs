@@ -1,0 +1,129 @@
+//! One guarantee at a time, on the machine that holds it, with the twin that lacks it.
+
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestRunner};
+use statekeep_core::health::Damage;
+use statekeep_core::restore::guard::Outcome;
+use statekeep_model::disk::Fault;
+use statekeep_model::home::{Accident, Coverage, Event, Guarantee, Order, Scene, Twin};
+use statekeep_model::stores::{Ended, Flaw};
+
+const BOT: &str = "bot";
+const TO_THE_END: Event = Event::Run(0, u8::MAX);
+/// A guard has begun, and a message has come since.
+const BEGUN: [Event; 3] = [Event::Start(0, Order::GuardBegin, BOT), TO_THE_END, Event::Append(BOT)];
+
+fn runner() -> TestRunner {
+    TestRunner::new(ProptestConfig {
+        cases: 400,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })
+}
+
+fn mishaps() -> impl Strategy<Value = Event> {
+    let faults = prop::sample::select(&[Fault::Sharing, Fault::Full, Fault::Io, Fault::Killed][..]);
+    prop_oneof![
+        Just(TO_THE_END),
+        (faults, prop_oneof![0..6_u8, 0..50_u8])
+            .prop_map(|(fault, after)| Event::RunInto(0, fault, after)),
+        (0..50_u8).prop_map(|after| Event::PowerCut(0, after)),
+    ]
+}
+
+fn losses() -> impl Strategy<Value = Accident> {
+    prop::sample::select(
+        &[Accident::Zeroed, Accident::Emptied, Accident::Removed, Accident::Damage(Damage::Tables)]
+            [..],
+    )
+}
+
+fn derived() -> impl Strategy<Value = Accident> {
+    prop::sample::select(&[Damage::SearchIndex, Damage::Index, Damage::Schema][..])
+        .prop_map(Accident::Damage)
+}
+
+/// `order` runs into a mishap, after `accident` and `then`.
+fn story(
+    accident: impl Strategy<Value = Option<Accident>>,
+    then: &'static [Event],
+    order: Order,
+) -> impl Strategy<Value = Vec<Event>> {
+    (accident, mishaps()).prop_map(move |(accident, mishap)| {
+        let befalls = Vec::from_iter(accident.map(|accident| Event::Befall(accident, BOT)));
+        [&BEGUN[..], &befalls, then, &[Event::Start(0, order, BOT), mishap]].concat()
+    })
+}
+
+fn holds(
+    stories: &impl Strategy<Value = Vec<Event>>,
+    flaw: Option<Flaw>,
+    guarantee: Guarantee,
+) -> Result<(), String> {
+    let start = Scene::new(flaw.map(Twin::Stores));
+    let result = runner().run(stories, |events| {
+        let (mut scene, coverage) = (start.clone(), &mut Coverage::default());
+        let played = events
+            .iter()
+            .try_for_each(|event| scene.play(*event, coverage))
+            .and_then(|()| scene.settle(coverage));
+        // The product must keep them all; a twin is asked only about the one that it lacks.
+        prop_assert!(
+            !played.is_err_and(|broken| flaw.is_none() || broken.0 == guarantee),
+            "{:?}",
+            played
+        );
+        Ok(())
+    });
+    result.map_err(|failure| failure.to_string())
+}
+
+macro_rules! properties {
+    ($($name:ident: $guarantee:ident without $flaw:ident in $stories:expr,)*) => {$(
+        #[test]
+        fn $name() {
+            holds(&$stories, None, Guarantee::$guarantee).unwrap();
+            holds(&$stories, Some(Flaw::$flaw), Guarantee::$guarantee).expect_err("the twin was not caught");
+        }
+    )*};
+}
+
+properties! {
+    busy_is_not_corrupt: BusyIsNotCorrupt without BusyIsCorrupt in story(Just(None), &[], Order::GuardFinish),
+    looking_is_free: LookingIsFree without OpensEmptyFiles in story(losses().prop_map(Some), &[], Order::Check),
+    nothing_is_overwritten: NothingIsOverwritten without KeepsNothing in story(losses().prop_map(Some), &[], Order::Restore(0)),
+    least_harm_first: LeastHarmFirst without AllDamageIsGrave in story(derived().prop_map(Some), &[], Order::GuardFinish),
+    no_stale_restore: NoStaleRestore without AnySnapshot in story(losses().prop_map(Some), &[], Order::GuardFinish),
+    fail_closed: FailClosed without WritesToDamage in story(losses().prop_map(Some), &[], Order::Merge(0)),
+    new_is_not_empty: NewIsNotEmpty without IgnoresHolders in story(losses().prop_map(Some), &[Event::ChatOpens(BOT)], Order::Repair),
+    truthful_outcome: TruthfulOutcome without UnverifiedIsFailed in story(Just(Some(Accident::Removed)), &[], Order::GuardFinish),
+}
+
+/// Refusing everything would keep every guarantee above.
+#[test]
+fn the_job_does_get_done() {
+    let accidents = prop_oneof![
+        losses().prop_map(|accident| (accident, Outcome::Restored)),
+        derived().prop_map(|accident| (accident, Outcome::Repaired)),
+        Just((Accident::RolledBack, Outcome::Merged)),
+        Just((Accident::Pruned, Outcome::Untouched)),
+    ];
+    let result = runner().run(&accidents, |(accident, outcome)| {
+        let mut scene = Scene::new(None);
+        let messages =
+            |scene: &Scene| scene.disk.store("profiles/bot/state.db").unwrap().messages.clone();
+        let before = messages(&scene);
+        for event in BEGUN.into_iter().chain([
+            Event::Befall(accident, BOT),
+            Event::Start(0, Order::GuardFinish, BOT),
+            TO_THE_END,
+        ]) {
+            scene.play(event, &mut Coverage::default()).unwrap();
+        }
+        prop_assert_eq!(scene.last_ended, Some(Ended::Guard(outcome)));
+        prop_assert!(before.is_subset(&messages(&scene)));
+        Ok(())
+    });
+    result.unwrap();
+}
