@@ -1,7 +1,6 @@
 //! A store's pages, read without SQLite: the file, seen through the commits in its WAL.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 
 use statekeep_format::wal::{self, WalIndex};
 use statekeep_format::{Bytes, Database, Geometry, Header, header};
@@ -45,9 +44,8 @@ impl Bytes for &Extent {
 /// from passing that commit, and until [`Image::wal_restarted`].
 #[derive(Debug)]
 pub(crate) struct Image {
-    path: PathBuf,
     file: Extent,
-    wal: Option<(Extent, Arc<WalIndex>)>,
+    wal: Option<(Extent, WalIndex)>,
     wal_header: [u8; wal::HEADER_LENGTH],
 }
 
@@ -58,28 +56,13 @@ impl Image {
         if fs::size(&wal_path)? > 0 {
             let log = Extent::open(&wal_path)?;
             (&log).read_at(0, &mut wal_header)?;
-            wal = WalIndex::scan(&&log)?.map(|index| (log, Arc::new(index)));
+            wal = WalIndex::scan(&&log)?.map(|index| (log, index));
         }
-        Ok(Self { file: Extent::open(&path)?, path, wal, wal_header })
-    }
-
-    /// The same commit through new descriptors, for another thread.
-    pub(crate) fn reopen(&self) -> Result<Self> {
-        let again = |path: &Path, like: &Extent| {
-            RawFile::open(path).map(|file| Extent { file, size: like.size })
-        };
-        let wal = match &self.wal {
-            Some((log, index)) => {
-                Some((again(&fs::suffixed(&self.path, "-wal"), log)?, Arc::clone(index)))
-            }
-            None => None,
-        };
-        let file = again(&self.path, &self.file)?;
-        Ok(Self { path: self.path.clone(), file, wal, wal_header: self.wal_header })
+        Ok(Self { file: Extent::open(&path)?, wal, wal_header })
     }
 
     pub(crate) fn pages(&self, geometry: Geometry) -> ImagePages<'_> {
-        let wal = self.wal.as_ref().map(|(log, index)| (log, &**index));
+        let wal = self.wal.as_ref().map(|(log, index)| (log, index));
         Database::new(&self.file, geometry, wal)
     }
 
