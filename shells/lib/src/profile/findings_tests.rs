@@ -86,8 +86,7 @@ fn a_staged_copy_is_rekeyed_and_gains_no_sidecars() {
     let staged = user.path().join("staged");
     fs::rename(root.dir().join("profiles/mybot"), &staged).unwrap();
     let [old, new] = ["mybot", "helper"].map(|name| name.parse().unwrap());
-    identity::rekey_staged_store(&root, &staged.join("state.db"), &old, &new).unwrap();
-    identity::rekey_staged_home(&root, &staged, &old, &new).unwrap();
+    identity::Rewrite::for_staged(&root, &old, &new).home(&staged, &mut Default::default());
     assert!(!staged.join("state.db-wal").exists());
     fs::rename(&staged, root.dir().join("profiles/helper")).unwrap();
     let home = root.home(&new).unwrap();
