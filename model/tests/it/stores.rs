@@ -25,10 +25,11 @@ fn runner() -> TestRunner {
 fn mishaps() -> impl Strategy<Value = Event> {
     let faults = prop::sample::select(&[Fault::Sharing, Fault::Full, Fault::Io, Fault::Killed][..]);
     prop_oneof![
-        Just(TO_THE_END),
-        (faults, prop_oneof![0..6_u8, 0..50_u8])
+        1 => Just(TO_THE_END),
+        3 => (0..40_u8).prop_map(|after| Event::RunInto(0, Fault::Sharing, after)),
+        1 =>        (faults, prop_oneof![0..6_u8, 0..50_u8])
             .prop_map(|(fault, after)| Event::RunInto(0, fault, after)),
-        (0..50_u8).prop_map(|after| Event::PowerCut(0, after)),
+        1 => (0..50_u8).prop_map(|after| Event::PowerCut(0, after)),
     ]
 }
 

@@ -115,17 +115,18 @@ impl Root {
             (Some(Err(error)), _) => findings.push(failure(home, error)?),
             _ => {}
         }
-        let warning = |text| {
-            Finding::new(
-                "search-drift",
-                Severity::Warning,
-                home.name(),
-                &health.path,
-                text,
-                "nothing needs doing",
-            )
-        };
-        findings.extend(health.warnings.iter().map(warning));
+        for text in &health.warnings {
+            let warning = |kind, next: &str| {
+                Finding::new(kind, Severity::Warning, home.name(), &health.path, text, next)
+            };
+            findings.push(match text == health::UNFINISHED_REBUILD {
+                true => Finding {
+                    fixed: options.fix && self.reindex(&health.path).is_ok(),
+                    ..warning("unfinished", &command(home, "db reindex"))
+                },
+                false => warning("search-drift", "nothing needs doing"),
+            });
+        }
         stores.push(StoreHealth { profile: home.name().clone(), health });
         Ok(findings)
     }

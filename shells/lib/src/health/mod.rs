@@ -19,6 +19,10 @@ use crate::search::{self, Condition, Inspection};
 use crate::sys::{fs, holders};
 use crate::{Error, ErrorKind, Progress, Result, Verdict, snapshot, sqlite};
 
+/// The warning on a store with a half-built search index beside its own.
+pub(crate) const UNFINISHED_REBUILD: &str =
+    "a search rebuild is under way, or was cut short: `statekeep db reindex` ends it";
+
 /// How closely to look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
@@ -115,9 +119,7 @@ fn gather(
     triggers::check(&schema, findings)?;
     let indexes = search::indexes(&schema);
     if schema.iter().any(|object| object.name.starts_with(search::STAGING)) {
-        let warning =
-            "a search rebuild is under way, or was cut short: `statekeep db reindex` ends it";
-        findings.warnings.push(warning.into());
+        findings.warnings.push(UNFINISHED_REBUILD.into());
     }
     let proof = match depth {
         Depth::Probe => Proof::default(),
