@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use statekeep_core::Failure;
+use statekeep_core::health::open::{self, Access, Open};
 use statekeep_core::health::repair::{self, Diagnosis, Repair, Tolerance};
 use statekeep_core::health::replace::{self, Likeness, Replace, Successor};
 use statekeep_core::profile::{
@@ -25,6 +26,19 @@ fn or_failing<R>(answers: impl IntoIterator<Item = R>, failed: fn(Failure) -> R)
 
 fn each<T, R>(values: impl IntoIterator<Item = T>, reply: impl Fn(T) -> R) -> Vec<R> {
     values.into_iter().map(reply).collect()
+}
+
+fn open_chart() -> Chart {
+    use open::{Effect, Reply};
+    let starts = [Access::Read, Access::Write, Access::WriteAndHeal].map(Open::new);
+    Chart::of("Open", starts, |effect| {
+        let probes = |has_wal| each(verdicts(), |verdict| Reply::Probed { verdict, has_wal });
+        let answers = match effect {
+            Effect::Probe => [false, true].map(probes).concat(),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
 }
 
 fn replace_chart() -> Chart {
@@ -213,6 +227,7 @@ fn profile_charts() -> [Chart; 3] {
 
 fn all() -> Vec<Chart> {
     let stores = [
+        open_chart(),
         repair_chart(),
         replace_chart(),
         snapshot_chart(),

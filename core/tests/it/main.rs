@@ -6,5 +6,6 @@ mod chart;
 mod charts;
 mod decisions;
 mod joining;
+mod opening;
 mod profile_machines;
 mod profile_values;

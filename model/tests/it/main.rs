@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
 mod conformance;
+mod loom;
 mod profile;
 mod stores;
 mod whole_homes;

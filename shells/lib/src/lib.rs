@@ -1,8 +1,33 @@
 //! Keeps an AI agent's local state safe: checks, snapshots, repairs and renames Hermes Agent
 //! homes, also while Hermes runs.
+//!
+//! - [`Root`] has the operations on a home: profiles, snapshots, repair, the update guard.
+//! - [`check`] judges one SQLite file, and [`History`] reads its sessions.
+//! - [`Store`] is a SQLite store for your own program, and [`write_guarded`] writes its other files.
+//!
+//! ```
+//! use statekeep::{BackupOptions, Depth, Progress, Root, Verdict, check};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let hermes_home = dir.path();
+//! # statekeep_sample::Spec::new(statekeep_sample::Layout::External).write(&hermes_home.join("state.db"))?;
+//! let root = Root::open(hermes_home)?;
+//! for home in root.homes()? {
+//!     assert_eq!(check(home.store(), Depth::Pages, &Progress::default())?.verdict, Verdict::Ok);
+//!     let snapshot = root.backup(&home, &BackupOptions::default())?;
+//!     assert!(!snapshot.is_damaged());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! While this process has a store open, it must not open that file by other means, such as
+//! `File::open` or a second copy of SQLite: on Unix, closing that descriptor drops its locks.
 
 mod doctor;
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gateway;
 mod guard;
 mod health;

@@ -2,7 +2,7 @@
 
 mod client;
 mod process;
-mod server;
+pub(crate) mod server;
 mod transport;
 
 use std::fs::File;

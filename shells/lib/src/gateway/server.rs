@@ -1,6 +1,6 @@
 //! The gateway's end of the control socket, for Rust programs that keep routes in memory.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
@@ -77,10 +77,21 @@ impl Drop for ControlServer {
 
 fn converse(listener: &Listener, root: &Root, host: &mut impl GatewayHost) -> std::io::Result<()> {
     let mut stream = listener.accept()?;
-    let (request, mut stream) = transport::within(REQUEST_PATIENCE, move || {
-        Ok((transport::read_line(&mut stream, REQUEST_LIMIT), stream))
-    })?;
-    let mut answer = match &request {
+    let (request, mut stream) =
+        transport::within(REQUEST_PATIENCE, move || Ok((read_request(&mut stream), stream)))?;
+    stream.write_all(format!("{}\n", respond(&request, root, host)).as_bytes())
+}
+
+pub(crate) fn read_request(stream: impl Read) -> std::io::Result<Value> {
+    transport::read_line(stream, REQUEST_LIMIT)
+}
+
+pub(crate) fn respond(
+    request: &std::io::Result<Value>,
+    root: &Root,
+    host: &mut impl GatewayHost,
+) -> Value {
+    let mut answer = match request {
         Ok(request) => answer(request, root, host),
         Err(error) => json!({ "ok": false, "error": format!("bad request: {error}") }),
     };
@@ -88,7 +99,7 @@ fn converse(listener: &Listener, root: &Root, host: &mut impl GatewayHost) -> st
     if let Some(id) = request.as_ref().ok().and_then(|request| request.get("id")) {
         answer["id"] = id.clone();
     }
-    stream.write_all(format!("{answer}\n").as_bytes())
+    answer
 }
 
 fn answer(request: &Value, root: &Root, host: &mut impl GatewayHost) -> Value {

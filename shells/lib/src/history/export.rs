@@ -77,7 +77,7 @@ impl History {
     }
 }
 
-fn export(db: &Connection, out: impl Write, progress: &Progress) -> Result<Exported> {
+pub(crate) fn export(db: &Connection, out: impl Write, progress: &Progress) -> Result<Exported> {
     let count = |table| {
         let sql = format!("SELECT count(*) FROM {table}");
         db.query_row(&sql, [], |row| row.get(0)).map(i64::unsigned_abs)

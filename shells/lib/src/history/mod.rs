@@ -1,6 +1,6 @@
 //! Reading a Hermes store's sessions: listing, showing, searching and exporting them.
 
-mod export;
+pub(crate) mod export;
 mod search;
 
 use std::path::{Path, PathBuf};

@@ -114,6 +114,13 @@ impl Rewrite {
         Self { staged: true, prefer: Some(Prefer::Existing), ..Self::rename(root, old, new) }
     }
 
+    /// Applies it to one value of a store's column.
+    #[cfg(feature = "fuzzing")]
+    pub(crate) fn column(&self, name: &str, value: &[u8]) -> Option<String> {
+        let mut columns = places::STORE.tables.iter().flat_map(|table| table.columns);
+        self.rule.column(columns.find(|column| column.0 == name)?.1, value)
+    }
+
     /// Applies it to one `state.db`, whatever the file is called.
     pub(crate) fn store(&self, path: &Path) -> Result<()> {
         database::apply(self, path, &places::STORE, &mut Tally::default())
@@ -231,4 +238,12 @@ pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> Stri
         }
     }
     spliced + &text[done..]
+}
+
+/// A JSON object less some members, as a purge removes them.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn without_members(object: &str, goes: impl Fn(&str) -> bool) -> Result<String> {
+    let members = json::members_at(object, &[])?;
+    let goes = |at: usize| json::string(members[at].key).is_some_and(|key| goes(&key));
+    Ok(splice(object, json::removals(object, &members, goes)))
 }

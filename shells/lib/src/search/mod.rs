@@ -8,6 +8,8 @@ mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};
 pub(crate) use hermes::{declare_missing, detach_foreign, is_detached};
+#[cfg(feature = "fuzzing")]
+pub(crate) use layout::Source;
 pub(crate) use layout::{SearchIndex, indexes};
 pub(crate) use native::{Inspection, STAGING, inspect};
 pub use rebuild::{Builder, RebuiltIndex};

@@ -1,0 +1,47 @@
+//! Properties that must hold of any input, one module for each fuzz target.
+//!
+//! Each has `check`, which panics if a property is broken, and `seeds`. An input that once broke
+//! a property joins the seeds, which `cargo test` runs too.
+
+#![allow(clippy::unwrap_used, reason = "a failed step is a finding")]
+
+use std::sync::LazyLock;
+
+use statekeep::Root;
+
+/// One fuzz target.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    /// Its name.
+    pub name: &'static str,
+    /// Asserts its properties of one input.
+    pub check: fn(&[u8]),
+    /// Makes the inputs to start from.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub mod declarations;
+pub mod documents;
+pub mod fts;
+pub mod machines;
+pub mod names;
+pub mod pages;
+pub mod rekey;
+pub mod yaml;
+
+macro_rules! targets {
+    ($($name:ident),*) => {
+        &[$(Target { name: stringify!($name), check: $name::check, seeds: $name::seeds }),*]
+    };
+}
+
+/// Every target.
+pub const TARGETS: &[Target] =
+    targets![declarations, documents, fts, machines, names, pages, rekey, yaml];
+
+/// A root that is only read, and in which only the default profile is live.
+static ROOT: LazyLock<Root> = LazyLock::new(|| Root::open(env!("CARGO_MANIFEST_DIR")).unwrap());
+
+fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {
+    seeds.iter().map(|seed| seed.as_bytes().into()).collect()
+}

@@ -1,0 +1,48 @@
+//! Every interleaving of the store's races, under loom.
+//!
+//! `gate.rs` and `pool.rs` are the library's own files, compiled here beside loom's primitives.
+//! For opening and deleting, loom's threads stand for processes that run the shipped machines.
+
+#![allow(clippy::duplicate_mod, reason = "the shipped gate is compiled again for its twin")]
+
+mod closing;
+mod deleting;
+mod hasty;
+mod opening;
+mod reading;
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+
+/// What `shells/lib/src/store/sync.rs` is to the library.
+mod sync {
+    pub use loom::sync::{Condvar, Mutex, MutexGuard};
+    pub use statekeep_core::health::writer::Admission;
+
+    pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+        loom::thread::spawn(work);
+        Ok(())
+    }
+}
+
+/// Every result that `race` can have, with at most so many preemptions if there is a bound.
+///
+/// A model and its twin are judged on their results, so the one must show what the other rules out.
+fn results<T: Ord + Debug + Send + 'static>(
+    preemptions: Option<usize>,
+    race: impl Fn() -> T + Send + Sync + 'static,
+) -> BTreeSet<T> {
+    let all = Arc::new(Mutex::new((0, BTreeSet::new())));
+    let (mut builder, seen) = (loom::model::Builder::new(), Arc::clone(&all));
+    builder.preemption_bound = preemptions;
+    builder.check(move || {
+        let result = race();
+        let mut seen = seen.lock().unwrap();
+        seen.0 += 1;
+        seen.1.insert(result);
+    });
+    let (runs, results) = std::mem::take(&mut *all.lock().unwrap());
+    println!("{runs} interleavings: {results:?}");
+    results
+}
