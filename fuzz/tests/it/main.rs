@@ -4,7 +4,6 @@
 fn every_seed_and_its_start_keeps_its_targets_properties() {
     for target in statekeep_fuzz::TARGETS {
         for seed in (target.seeds)() {
-            println!("{}: {}", target.name, seed[..seed.len().min(200)].escape_ascii());
             (target.check)(&seed);
             (target.check)(&seed[..seed.len() / 2]);
         }

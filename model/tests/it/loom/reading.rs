@@ -33,7 +33,7 @@ fn race(pools: [Arc<Pool<()>>; 3], fails: bool) -> usize {
 #[test]
 fn readers_of_one_file_stay_within_the_cap_and_all_are_served() {
     for fails in [false, true] {
-        let opened = results(None, move || {
+        let opened = results(Some(2), move || {
             let pool = Arc::new(Pool::new(CAP));
             race([(); 3].map(|()| Arc::clone(&pool)), fails)
         });
@@ -43,6 +43,6 @@ fn readers_of_one_file_stay_within_the_cap_and_all_are_served() {
 
 #[test]
 fn twin_a_pool_for_each_handle_passes_the_cap() {
-    let opened = results(None, || race([(); 3].map(|()| Arc::new(Pool::new(CAP))), false));
+    let opened = results(Some(2), || race([(); 3].map(|()| Arc::new(Pool::new(CAP))), false));
     assert!(opened.last() > Some(&CAP));
 }
