@@ -30,5 +30,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "content, tool_name, content='messages_fts_src', content_rowid='id', tokenize='trigram'",
         "\"a,\"\"b\" UNINDEXED, [c d], `e`, prefix = '2 3', detail=none",
         "a, content=''",
+        "'a=b'unindexed, /* it's, */ c -- d,\n, co=t2",
     ])
 }

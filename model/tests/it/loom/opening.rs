@@ -145,7 +145,7 @@ struct Ending {
 }
 
 fn endings(openers: usize, start: FileState, has: Protections) -> BTreeSet<Ending> {
-    results((openers > 2).then_some(3), move || {
+    results((openers > 2 || !has.locks).then_some(3), move || {
         let mut folder = Folder::default();
         if start != FileState::Absent {
             folder.create(start);

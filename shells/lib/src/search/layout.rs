@@ -74,16 +74,20 @@ impl SearchIndex {
             other_options: Vec::new(),
         };
         let mut key = "rowid".to_owned();
-        for argument in arguments(rest.rsplit_once(')')?.0) {
-            let Some((option, value)) = argument.split_once('=') else {
-                let unindexed = argument.to_ascii_lowercase().ends_with(" unindexed");
-                index.other_options.extend(unindexed.then(|| "unindexed".into()));
-                index
-                    .columns
-                    .push(unquote(&argument[..argument.len() - if unindexed { 10 } else { 0 }]));
+        for argument in arguments(&without_comments(rest.rsplit_once(')')?.0)) {
+            let is_quoted = argument.starts_with(['\'', '"', '`', '[']);
+            let Some((option, value)) = argument.split_once('=').filter(|_| !is_quoted) else {
+                let name = without_unindexed(argument);
+                index.other_options.extend(name.map(|_| "unindexed".into()));
+                index.columns.push(unquote(name.unwrap_or(argument)));
                 continue;
             };
-            match (option.trim().to_ascii_lowercase().as_str(), unquote(value)) {
+            // FTS5 takes any start of an option's name for the option.
+            let option = option.trim().to_ascii_lowercase();
+            let known = ["content", "content_rowid", "tokenize"]
+                .into_iter()
+                .find(|name| name.starts_with(&option));
+            match (known.unwrap_or(&option), unquote(value)) {
                 ("content", table) if table.is_empty() => index.source = Source::Discarded,
                 ("content", table) => index.source = Source::External { table, key: String::new() },
                 ("content_rowid", column) => key = column,
@@ -126,23 +130,52 @@ fn is_accepted(sql: &str) -> bool {
         && Connection::open_in_memory().is_ok_and(|db| db.execute(sql, []).is_ok())
 }
 
-/// Splits at the commas that are outside quotes.
-fn arguments(list: &str) -> impl Iterator<Item = &str> {
+/// Follows text character by character, and says of each whether it leaves us outside quotes.
+fn outside_quotes() -> impl FnMut(char) -> bool {
     let mut quote = None;
-    let is_separator = move |c| {
+    move |c| {
         quote = match (quote, c) {
             (None, '\'' | '"' | '`') => Some(c),
             (None, '[') => Some(']'),
             (Some(end), _) if end == c => None,
             _ => quote,
         };
-        quote.is_none() && c == ','
-    };
-    list.split(is_separator).map(str::trim).filter(|argument| !argument.is_empty())
+        quote.is_none()
+    }
+}
+
+fn without_comments(mut sql: &str) -> String {
+    let (mut kept, mut is_outside) = (String::new(), outside_quotes());
+    while let Some(c) = sql.chars().next() {
+        let mut comments = [("--", "\n"), ("/*", "*/")].into_iter();
+        let comment = comments.find_map(|(open, close)| Some((sql.strip_prefix(open)?, close)));
+        sql = match (is_outside(c), comment) {
+            (true, Some((rest, close))) => rest.split_once(close).map_or("", |(_, after)| after),
+            _ => {
+                kept.push(c);
+                &sql[c.len_utf8()..]
+            }
+        };
+    }
+    kept
+}
+
+/// Splits at the commas that are outside quotes.
+fn arguments(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_outside = outside_quotes();
+    let arguments = list.split(move |c| is_outside(c) && c == ',');
+    arguments.map(str::trim_ascii).filter(|argument| !argument.is_empty())
+}
+
+/// The name of a column that is declared `UNINDEXED`.
+fn without_unindexed(column: &str) -> Option<&str> {
+    let (name, last) = column.split_at_checked(column.len().checked_sub("unindexed".len())?)?;
+    (last.eq_ignore_ascii_case("unindexed") && name.ends_with([' ', '\'', '"', '`', ']']))
+        .then_some(name)
 }
 
 fn unquote(text: &str) -> String {
-    let text = text.trim();
+    let text = text.trim_ascii();
     let inside = |(open, close): (&str, &str)| {
         Some(text.strip_prefix(open)?.strip_suffix(close)?.replace(&close.repeat(2), close))
     };
