@@ -5,10 +5,7 @@
 mod guarded;
 mod merging;
 mod profile_kill;
-mod profile_kill;
 mod reindex;
-mod reindex;
-mod salvage;
 mod salvage;
 mod store;
 mod store_kill;
