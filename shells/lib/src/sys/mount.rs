@@ -21,7 +21,34 @@ pub(crate) fn shared_kind(path: &Path) -> Option<String> {
 }
 
 /// The kind of shared file system that `path` is on, if it is on one.
-#[cfg(not(target_os = "linux"))]
+#[cfg(target_os = "macos")]
+pub(crate) fn shared_kind(path: &Path) -> Option<String> {
+    const MNT_LOCAL: u32 = 0x1000;
+
+    let mount = rustix::fs::statfs(path).ok()?;
+    let letters = mount.f_fstypename.iter().take_while(|&&letter| letter != 0);
+    let kind: String = letters.map(|&letter| char::from(letter as u8)).collect();
+    // A virtual machine's shared folder, or a FUSE mount, may call itself local.
+    let is_guest = ["virtiofs", "fuse", "prl_fs", "vmhgfs", "vboxsf"]
+        .iter()
+        .any(|name| kind.to_lowercase().contains(name));
+    (mount.f_flags & MNT_LOCAL == 0 || is_guest).then_some(kind)
+}
+
+/// The kind of shared file system that `path` is on, if it is on one.
+#[cfg(windows)]
+pub(crate) fn shared_kind(path: &Path) -> Option<String> {
+    use std::path::{Component, Prefix};
+
+    // A mapped drive letter resolves to the share behind it; `\\wsl$` is a share too.
+    let real = path.canonicalize().ok()?;
+    let Component::Prefix(prefix) = real.components().next()? else { return None };
+    matches!(prefix.kind(), Prefix::UNC(..) | Prefix::VerbatimUNC(..))
+        .then(|| "a network share".into())
+}
+
+/// The kind of shared file system that `path` is on, if it is on one.
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
 pub(crate) fn shared_kind(_path: &Path) -> Option<String> {
     None
 }

@@ -5,11 +5,16 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Holder;
+use super::{Holder, Sighting};
 use crate::sys::fs::suffixed;
 
+pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
+    let seen = users(paths);
+    Sighting { blind: seen.is_none(), seen: seen.unwrap_or_default(), unnamed: false }
+}
+
 /// Every process that has one of `paths` open, or `None` if there is no way to look.
-pub(super) fn scan(paths: &[PathBuf]) -> Option<Vec<Holder>> {
+fn users(paths: &[PathBuf]) -> Option<Vec<Holder>> {
     fs::read_dir("/proc/self/fd").ok()?;
     let files: Vec<_> = paths.iter().filter_map(|path| identity(path)).collect();
     let deleted: Vec<_> = paths.iter().map(|path| suffixed(path, " (deleted)")).collect();

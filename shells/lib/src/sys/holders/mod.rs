@@ -1,7 +1,9 @@
 //! Who has a file open. Locks cannot tell: a process can lose its locks and go on writing.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "macos", windows)), path = "other.rs")]
 mod platform;
 
 use std::fmt;
@@ -29,6 +31,21 @@ impl Holder {
         let words = command.split(['\0', ' ', '\n']).filter(|word| !word.is_empty());
         Self { pid, command: words.collect::<Vec<_>>().join(" ").chars().take(120).collect() }
     }
+
+    /// With its command line, or with `name` if we may not read that.
+    #[cfg(any(target_os = "macos", windows))]
+    fn of_process(pid: u32, name: &str) -> Self {
+        use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+        let command = || {
+            let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+            let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+            let words = system.process(pid)?.cmd().join(std::ffi::OsStr::new(" "));
+            (!words.is_empty()).then(|| words.to_string_lossy().into_owned())
+        };
+        Self::new(pid, command().as_deref().unwrap_or(name))
+    }
 }
 
 impl fmt::Display for Holder {
@@ -41,6 +58,8 @@ impl fmt::Display for Holder {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sighting {
     pub(crate) seen: Vec<Holder>,
+    /// There is a holder, and the system does not say which process it is.
+    pub(crate) unnamed: bool,
     /// There may be holders that we cannot see.
     pub(crate) blind: bool,
 }
@@ -48,17 +67,21 @@ pub(crate) struct Sighting {
 impl Sighting {
     /// What a machine is told. `assume_stopped` answers only for what cannot be seen.
     pub(crate) fn holders(&self, assume_stopped: bool) -> Holders {
-        match (self.seen.is_empty(), self.blind && !assume_stopped) {
-            (false, _) => Holders::Some,
-            (true, true) => Holders::Unknown,
-            (true, false) => Holders::None,
+        match (self.is_held(), self.blind && !assume_stopped) {
+            (true, _) => Holders::Some,
+            (false, true) => Holders::Unknown,
+            (false, false) => Holders::None,
         }
+    }
+
+    fn is_held(&self) -> bool {
+        self.unnamed || !self.seen.is_empty()
     }
 
     /// The error for work that needs `path` to itself.
     pub(crate) fn in_use(&self, path: &Path) -> crate::Error {
         let error = |message| crate::Error::new(crate::ErrorKind::Busy, message).at(path);
-        if self.seen.is_empty() && self.blind {
+        if !self.is_held() && self.blind {
             return error("there is no way to see here whether a process has it open".into())
                 .with_hint(
                     "stop Hermes on every machine that uses it, then pass --assume-stopped",
@@ -90,11 +113,12 @@ pub(crate) fn of_file(path: &Path) -> Sighting {
 
 fn look(paths: &[PathBuf]) -> Sighting {
     let shared = paths.iter().take(1).any(|path| mount::shared_kind(fs::parent(path)).is_some());
-    let mut seen = platform::scan(paths);
-    if seen.as_ref().is_some_and(|seen| !seen.is_empty()) {
+    let mut sighting = platform::scan(paths);
+    if sighting.is_held() {
         // A child between fork and exec, or a one-shot reader, is gone on a second look.
         std::thread::sleep(Duration::from_millis(10));
-        seen = platform::scan(paths);
+        sighting = platform::scan(paths);
     }
-    Sighting { blind: shared || seen.is_none(), seen: seen.unwrap_or_default() }
+    sighting.blind |= shared;
+    sighting
 }

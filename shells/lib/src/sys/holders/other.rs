@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Holder;
+use super::Sighting;
 
-pub(super) fn scan(_paths: &[PathBuf]) -> Option<Vec<Holder>> {
-    None
+pub(super) fn scan(_paths: &[PathBuf]) -> Sighting {
+    Sighting { blind: true, ..Sighting::default() }
 }
