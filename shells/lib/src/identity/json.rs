@@ -22,9 +22,31 @@ pub(super) struct Member<'a> {
 
 /// The edits that make the `fields` of `text` follow the rule.
 pub(super) fn edits(text: &str, fields: &[Field], rule: &Rule) -> serde_json::Result<Vec<Edit>> {
-    let mut walk = Walk { text, rule, edits: Vec::new() };
-    walk.container(text.trim_start(), fields)?;
-    Ok(walk.edits)
+    let in_text = |text: &str| {
+        let mut walk = Walk { text, rule, edits: Vec::new() };
+        walk.container(text.trim_start(), fields).map(|()| walk.edits)
+    };
+    in_text(text).or_else(|_| in_text(&strict(text)))
+}
+
+/// `text` with a number of the same length for each `NaN` and `Infinity`, which Python writes and
+/// JSON forbids. An edit that is worked out on the result applies to `text`.
+pub(super) fn strict(text: &str) -> Cow<'_, str> {
+    let (mut strict, mut quoted, mut bytes) = (Cow::from(text), false, text.bytes().enumerate());
+    while let Some((at, byte)) = bytes.next() {
+        match (byte, quoted) {
+            (b'"', _) => quoted = !quoted,
+            (b'\\', true) => drop(bytes.next()),
+            (b'N', false) if text[at..].starts_with("NaN") => {
+                strict.to_mut().replace_range(at..at + 3, "0.0");
+            }
+            (b'I', false) if text[at..].starts_with("Infinity") => {
+                strict.to_mut().replace_range(at..at + 8, "0.000000");
+            }
+            _ => {}
+        }
+    }
+    strict
 }
 
 struct Walk<'a> {
@@ -125,7 +147,7 @@ pub(super) fn string(raw: &str) -> Option<Cow<'_, str>> {
 }
 
 /// Where `part`, which is a slice of `text`, lies in it.
-fn span(text: &str, part: &str) -> Range<usize> {
+pub(super) fn span(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
 }

@@ -16,6 +16,7 @@ pub(crate) fn routed_names(home: &Home) -> Result<BTreeSet<ProfileName>> {
     let path = home.dir().join(ROUTES.file);
     if let Some(text) = fs::read_text(&path, fs::JSON_LIMIT)?.filter(|text| !text.trim().is_empty())
     {
+        let text = json::strict(&text);
         let routes = json::members_at(&text, &[]).at(&path)?;
         names.extend(routes.iter().filter_map(|route| owner(Kind::Key, &json::string(route.key)?)));
     }

@@ -58,11 +58,12 @@ fn mentions(bytes: &[u8], name: &str) -> bool {
 }
 
 fn purge(job: &Rewrite, text: &str) -> Result<(String, u64)> {
-    let routes = json::members_at(text, &[])?;
+    let strict = json::strict(text);
+    let routes = json::members_at(&strict, &[])?;
     let is_dead = |index: usize| {
         json::string(routes[index].key).and_then(|key| job.rule.value(Kind::Key, &key)).is_some()
     };
-    let edits = json::removals(text, &routes, is_dead);
+    let edits = json::removals(&strict, &routes, is_dead);
     let count = edits.len() as u64;
     Ok((splice(text, edits), count))
 }
@@ -101,7 +102,8 @@ fn settle_keys(
     let keyed =
         file.fields.iter().find_map(|(path, kind)| Some((path.strip_suffix(&[KEY])?, *kind)));
     let Some((object, kind)) = keyed else { return Ok(None) };
-    let members = json::members_at(text, object)?;
+    let strict = json::strict(text);
+    let members = json::members_at(&strict, object)?;
     let names: Vec<_> =
         members.iter().map(|member| json::string(member.key).unwrap_or_default()).collect();
     let mut taken: HashMap<_, _> = names.iter().cloned().zip(0..).collect();
@@ -120,8 +122,9 @@ fn settle_keys(
     let prefer = job.settle(&tally.collisions[first..])?;
     let loser = |(renamed, existing)| if prefer == Prefer::Renamed { existing } else { renamed };
     let losers: BTreeSet<usize> = pairs.into_iter().map(loser).collect();
+    let written = |index: usize| &text[json::span(&strict, members[index].value)];
     let displaced =
-        losers.iter().map(|&index| json!({ "key": names[index], "json": members[index].value }));
+        losers.iter().map(|&index| json!({ "key": names[index], "json": written(index) }));
     tally.receipts.push(job.keep_receipt(path, displaced.collect())?);
-    Ok(Some(splice(text, json::removals(text, &members, |index| losers.contains(&index)))))
+    Ok(Some(splice(text, json::removals(&strict, &members, |index| losers.contains(&index)))))
 }

@@ -59,6 +59,24 @@ fn invalid(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Invalid, why)
 }
 
+/// Says why, and shows the place: a line may be far too long to count columns in.
+fn not_an_object(line: &str, error: &serde_json::Error) -> Error {
+    let at = line.floor_char_boundary(error.column().saturating_sub(1));
+    if line.starts_with('[') {
+        return invalid("it is a JSON array; `jq -c '.[]'` gives each session its own line");
+    }
+    if line[..at].trim_end_matches(' ').ends_with("}\r") {
+        return invalid("its lines end with CR alone, not with LF or CRLF");
+    }
+    if error.is_eof() {
+        return invalid("it ends in mid-session: it was cut short, or spread over several lines");
+    }
+    let why = error.to_string();
+    let why: String = why.split(" at line ").next().unwrap_or_default().chars().take(80).collect();
+    let near: String = line[at..].chars().take(20).collect();
+    invalid(format!("it is not a JSON object: {why} at column {}, at {near:?}", at + 1))
+}
+
 pub(crate) struct Scratch<'a> {
     db: &'a Connection,
     session_columns: Vec<String>,
@@ -107,9 +125,8 @@ impl<'a> Scratch<'a> {
         if text.is_empty() {
             return Ok(());
         }
-        let session: Record<'_> = serde_json::from_str(text).map_err(|error| {
-            invalid(format!("it is not a JSON object (at column {})", error.column()))
-        })?;
+        let session: Record<'_> =
+            serde_json::from_str(text).map_err(|error| not_an_object(text, &error))?;
         let mut values = cells(&session, &self.session_columns)?;
         let id = required(&values, "id", "the session", false)?;
         required(&values, "source", "the session", false)?;

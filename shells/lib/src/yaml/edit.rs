@@ -121,17 +121,18 @@ impl Document<'_> {
     }
 
     fn new_line(&self, at: usize, line: &str) -> Edit {
-        let end = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
-        let unfinished = if at == 0 || self.text[..at].ends_with('\n') { "" } else { end };
+        let end = ["\r\n", "\r"].into_iter().find(|end| self.text.contains(end)).unwrap_or("\n");
+        let unfinished = if at == 0 || self.text[..at].ends_with(['\n', '\r']) { "" } else { end };
         (at..at, format!("{unfinished}{line}{end}"))
     }
 
     fn line_start(&self, at: usize) -> usize {
-        self.text[..at].rfind('\n').map_or(0, |end| end + 1)
+        self.text[..at].rfind(['\n', '\r']).map_or(0, |end| end + 1)
     }
 
     fn next_line(&self, at: usize) -> usize {
-        self.text[at..].find('\n').map_or(self.text.len(), |end| at + end + 1)
+        let Some(end) = self.text[at..].find(['\n', '\r']) else { return self.text.len() };
+        at + end + if self.text[at + end..].starts_with("\r\n") { 2 } else { 1 }
     }
 
     /// Keeps the old value's quotes, if the new one needs no escapes.
@@ -235,6 +236,8 @@ mod tests {
             ("k:\n", "k: [v]\n"),
             ("k: [u] # c\n", "k: [u, v] # c\n"),
             ("k:\n  - u # c\na: b\n", "k:\n  - u # c\n  - v\na: b\n"),
+            ("k:\r- u\ra: b\r", "k:\r- u\r- v\ra: b\r"),
+            ("k:\r\n- u\r\na: b", "k:\r\n- u\r\n- v\r\na: b"),
             ("k:\n- u", "k:\n- u\n- v\n"),
         ] {
             assert_eq!(document(before).push("k", "v").unwrap(), after, "{before:?}");
@@ -246,6 +249,12 @@ mod tests {
         assert!(document("- a\n").set("k", Some("v")).is_err());
         assert!(Document::parse("a: 1\n---\nb: 2\n").is_err());
         assert!(Document::parse(&"- ".repeat(100)).unwrap_err().to_string().contains("deeper"));
+    }
+
+    #[test]
+    fn a_space_that_only_looks_like_one_is_named() {
+        let error = Document::parse("a: 1\nb:\u{a0}2\nc: 3\n").unwrap_err();
+        assert!(error.hint().contains("line 2 has a no-break space"), "{error}");
     }
 
     proptest! {

@@ -73,7 +73,7 @@ impl<'a> Document<'a> {
         let mut open: Vec<(usize, Vec<Node>)> = Vec::new();
         let mut root = None;
         for event in Parser::new_from_str(text) {
-            let (event, span) = event.map_err(invalid)?;
+            let (event, span) = event.map_err(|error| unparsable(text, error))?;
             let span = offsets.of(span);
             let node = match event {
                 Event::Scalar(value, style, ..) => scalar(text, span, &value, style),
@@ -118,6 +118,18 @@ impl<'a> Document<'a> {
 
 fn invalid(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Invalid, format!("not the YAML that was expected: {why}"))
+}
+
+/// Text copied from a web page looks right, and the parser may blame a later line.
+fn unparsable(text: &str, why: impl std::fmt::Display) -> Error {
+    let is_pasted = |line: &str| line.contains(":\u{a0}") || line.starts_with('\u{a0}');
+    match text.lines().position(is_pasted) {
+        Some(at) => invalid(why).with_hint(format!(
+            "line {} has a no-break space; type an ordinary one, then try again",
+            at + 1
+        )),
+        None => invalid(why),
+    }
 }
 
 /// A scalar whose span covers the value alone; the parser's may run on over a comment.
