@@ -13,7 +13,7 @@ use crate::sys::fs;
 use crate::sys::lock::FileLock;
 use crate::{Result, Root, versioned};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The right to change a root. Only one exists at a time, across all processes.
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::path::Path;
 use statekeep_core::restore::InsidePath;
 
 use crate::sys::fs;
-use crate::{Result, sqlite};
+use crate::{Error, ErrorKind, Result, sqlite};
 
 pub(crate) const STORE: &str = "state.db";
 
@@ -48,6 +48,9 @@ pub(super) fn present(home: &Path) -> Result<BTreeSet<InsidePath>> {
     while let Some((name, is_named)) = pending.pop() {
         let path = home.join(&name);
         let Some(metadata) = fs::metadata(&path)? else { continue };
+        if name == STORE && !metadata.is_file() {
+            return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(&path));
+        }
         if metadata.is_file() && !is_sidecar(&name) && !name.ends_with(".lock") {
             found.extend(InsidePath::try_from(name).ok());
         // A linked folder that we found by walking could lead anywhere, or round in a circle.

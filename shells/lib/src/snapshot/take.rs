@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use statekeep_core::health::{Obstacle, Signal};
 use statekeep_core::restore::snapshot::{Effect, Reply, TakeSnapshot};
 use statekeep_core::restore::{InsidePath, RunId};
 use statekeep_core::{World, run};
@@ -13,9 +14,10 @@ use super::manifest::{self, Manifest, Origin, Record};
 use super::{Counts, Snapshot, find};
 use crate::error::{At, LastError};
 use crate::health::{self, Depth, Sharing};
-use crate::journal::Journal;
+use crate::journal::{Journal, PATIENCE};
 use crate::sqlite::{self, copy};
 use crate::sys::fs;
+use crate::sys::lock::FileLock;
 use crate::{Emptiness, Error, ErrorKind, Home, Progress, Result, Root, Verdict, versioned};
 
 const LONGEST_LABEL: usize = 200;
@@ -35,13 +37,31 @@ impl Root {
     ///
     /// A damaged store is copied too, and is no error: see [`Snapshot::is_damaged`].
     pub fn backup(&self, home: &Home, options: &BackupOptions) -> Result<Snapshot> {
-        let journal = self.lock_for_change()?;
         let request = Request {
             label: options.label.as_deref(),
             to: options.to.as_deref(),
             ..Request::new(Origin::Backup)
         };
-        request.take(self, &self.home(home.name())?, &journal)
+        let is_read_only = |error: &Error| {
+            error.signal() == Some(Signal::Obstructed(Obstacle::Permission))
+                && Journal::names(self).is_ok_and(|unfinished| unfinished.is_empty())
+        };
+        match (self.lock_for_change(), request.to) {
+            (Err(error), Some(to)) if is_read_only(&error) => {
+                // A root that we cannot write has no lock for us, so runs take turns at the target.
+                std::fs::create_dir_all(to).at(to)?;
+                let _turn = FileLock::acquire(&to.join(".lock"), PATIENCE, self.progress())?;
+                let snapshot = request.take_unlocked(self, &self.home(home.name())?)?;
+                // Its owner may have moved the home meanwhile, and files would then be missing.
+                let moved = |_: &Error| drop(fs::remove_tree(&snapshot.path));
+                self.home(home.name()).inspect_err(moved)?;
+                Ok(snapshot)
+            }
+            (journal, _) => {
+                let journal = journal?;
+                request.take(self, &self.home(home.name())?, &journal)
+            }
+        }
     }
 
     /// How many bytes a snapshot of `home` would take now.
@@ -76,6 +96,10 @@ impl Request<'_> {
 
     /// The root's lock keeps a rename or delete from moving the home meanwhile.
     pub(crate) fn take(&self, root: &Root, home: &Home, _locked: &Journal) -> Result<Snapshot> {
+        self.take_unlocked(root, home)
+    }
+
+    fn take_unlocked(&self, root: &Root, home: &Home) -> Result<Snapshot> {
         if self.label.is_some_and(|label| label.chars().count() > LONGEST_LABEL) {
             return Err(Error::new(
                 ErrorKind::Invalid,
