@@ -5,6 +5,7 @@ mod db;
 mod demo;
 mod doctor;
 mod guard;
+mod manual;
 mod profile;
 mod profile_report;
 mod sessions;
@@ -24,21 +25,25 @@ pub enum Command {
     /// Make a sample home, and play three incidents on it
     Demo(demo::Command),
     /// List, make, rename and delete profiles
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: statekeep profile rename mybot helper")]
     Profile(profile::Command),
     /// Check, repair and salvage a store
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: statekeep db check --deep")]
     Db(db::Command),
     /// Take a checked snapshot of every profile, also while Hermes runs
     Backup(backup::Command),
     /// List, verify, compare, restore and prune snapshots
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: statekeep snapshot list")]
     Snapshot(snapshot::Command),
     /// Snapshot, run an update, and put right whatever it broke
     Guard(guard::Command),
     /// Read, export and merge history
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: statekeep sessions search invoice")]
     Sessions(sessions::Command),
+    /// Print a script that completes these commands in a shell
+    Completions(manual::Completions),
+    /// Print or install the manual pages
+    Man(manual::Man),
 }
 
 pub fn run(command: Command, context: &Context) -> Result<Report> {
@@ -51,5 +56,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Snapshot(command) => snapshot::run(command, context),
         Command::Guard(command) => guard::run(command, context),
         Command::Sessions(command) => sessions::run(command, context),
+        Command::Completions(command) => Ok(manual::completions(&command)),
+        Command::Man(command) => manual::man(command),
     }
 }

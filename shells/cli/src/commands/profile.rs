@@ -15,24 +15,36 @@ use crate::text::{count, one_line};
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// List the profiles, and the names that were renamed or deleted
+    #[command(after_help = "Example: statekeep profile list")]
     List,
     /// Show one profile
-    Show { name: String },
+    #[command(after_help = "Example: statekeep profile show mybot")]
+    Show {
+        /// The profile
+        name: String,
+    },
     /// Make a profile
+    #[command(after_help = "Example: statekeep profile create mybot")]
     Create {
+        /// Lower-case letters, digits, - and _
         name: String,
         #[command(flatten)]
         change: Change,
     },
     /// Choose the profile that commands act on
+    #[command(after_help = "Example: statekeep profile use mybot")]
     Use {
+        /// The profile, or `default`
         name: String,
         #[command(flatten)]
         change: Change,
     },
     /// Rename a profile and all that refers to it; `default` gets only a display name
+    #[command(after_help = "Example: statekeep profile rename mybot helper")]
     Rename {
+        /// Its present name
         old: String,
+        /// The name that it gets
         new: String,
         /// Refuse if any row's new key is taken
         #[arg(long)]
@@ -41,8 +53,11 @@ pub enum Command {
         change: Change,
     },
     /// Give a profile the rows that still carry its old name
+    #[command(after_help = "Example: statekeep profile migrate-identity mybot helper")]
     MigrateIdentity {
+        /// The name that it had
         old: String,
+        /// Its present name
         new: String,
         /// Which row stays where both names have one; the other is kept in a receipt
         #[arg(long)]
@@ -51,13 +66,17 @@ pub enum Command {
         change: Change,
     },
     /// Destroy a profile, with the history in its own store
+    #[command(after_help = "Example: statekeep profile delete mybot --dry-run")]
     Delete {
+        /// The profile
         name: String,
         #[command(flatten)]
         change: Change,
     },
     /// Drop the routes of a profile that is gone, and keep its history
+    #[command(after_help = "Example: statekeep profile purge-identity mybot")]
     PurgeIdentity {
+        /// The name that the profile had
         name: String,
         #[command(flatten)]
         change: Change,

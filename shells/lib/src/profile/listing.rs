@@ -117,9 +117,21 @@ impl Root {
             }
             Ok(Lifecycle::Tombstoned) => error(format!("the profile {name} was deleted"))
                 .with_hint(format!("`statekeep profile create {name}` makes a new one")),
-            _ => error(format!("there is no profile named {name}"))
-                .with_hint("`statekeep profile list` shows the profiles"),
+            _ => {
+                let guess = self.nearest_name(name).map(|near| format!("did you mean {near}? "));
+                error(format!("there is no profile named {name}")).with_hint(format!(
+                    "{}`statekeep profile list` shows the profiles",
+                    guess.unwrap_or_default()
+                ))
+            }
         }
+    }
+
+    /// The live profile that `name` is most likely a slip for.
+    fn nearest_name(&self, name: &ProfileName) -> Option<ProfileName> {
+        let slips = |home: &crate::Home| strsim::osa_distance(name.as_str(), home.name().as_str());
+        let nearest = self.homes().ok()?.into_iter().min_by_key(slips)?;
+        (slips(&nearest) <= name.as_str().len().div_ceil(3)).then(|| nearest.name().clone())
     }
 
     fn summary(&self, name: &ProfileName) -> Result<ProfileSummary> {
