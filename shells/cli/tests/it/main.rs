@@ -2,10 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod formats;
 mod guard;
 mod health;
 mod history;
 mod merge;
+mod places;
 mod profile_gateway;
 mod profile_lifecycle;
 mod profile_rename;
@@ -13,3 +15,4 @@ mod profile_support;
 mod snapshots;
 mod soak;
 mod support;
+mod terminal;

@@ -110,8 +110,10 @@ impl Health {
         };
         let mut message = format!("it is {}", self.verdict);
         if kind == ErrorKind::Busy && !self.holders.is_empty() {
-            message +=
-                &format!(", held by {}", Sighting { seen: self.holders.clone(), ..Sighting::default() });
+            message += &format!(
+                ", held by {}",
+                Sighting { seen: self.holders.clone(), ..Sighting::default() }
+            );
         }
         let error = Error::new(kind, message).at(&self.path);
         match self.advice() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Fingerprint;
 use crate::sqlite::{self, copy};
 use crate::sys::fs;
-use crate::{Progress, Result, versioned};
+use crate::{ErrorKind, Progress, Result, versioned};
 
 const RECEIPT: &str = "receipt.json";
 
@@ -28,13 +28,16 @@ pub(crate) fn backups_dir(home: &Path) -> PathBuf {
     home.join("backups").join("statekeep")
 }
 
-/// Every set-aside folder of a home that has a readable receipt, oldest first.
+/// Every set-aside folder of a home that has a readable receipt, oldest first. A receipt of a
+/// newer format is an error.
 pub(crate) fn list(home: &Path) -> Result<Vec<(PathBuf, Receipt)>> {
     let folders = fs::list(&backups_dir(home).join("set-aside"))?.into_iter();
     let finished = folders.filter(|dir| fs::name(dir).is_some_and(|name| !name.starts_with('.')));
-    Ok(finished
-        .filter_map(|dir| versioned::read(&dir.join(RECEIPT)).ok()?.map(|receipt| (dir, receipt)))
-        .collect())
+    let read = |dir: PathBuf| match versioned::read(&dir.join(RECEIPT)) {
+        Err(error) if error.kind() == ErrorKind::TooNew => Some(Err(error)),
+        receipt => Some(Ok((dir, receipt.ok()??))),
+    };
+    finished.filter_map(read).collect()
 }
 
 /// Keeps a store, and returns the path of the kept file. The same bytes are kept only once.
@@ -48,7 +51,8 @@ pub(super) fn keep(
     alone: bool,
     progress: &Progress,
 ) -> Result<PathBuf> {
-    for (dir, receipt) in list(home)? {
+    // Without the list, the same bytes are at worst kept twice.
+    for (dir, receipt) in list(home).unwrap_or_default() {
         let kept = dir.join(&receipt.file);
         if receipt.blake3 == *basis && Fingerprint::of(&kept, progress)? == *basis {
             return Ok(kept);

@@ -50,8 +50,9 @@ fn users(path: &Path) -> Option<Vec<u32>> {
     let size = c_int::try_from(size_of_val(pids.as_slice())).ok()?;
     let buffer = pids.as_mut_ptr().cast();
     // SAFETY: `path` is terminated, and `buffer` points at `size` writable bytes.
-    let bytes =
-        unsafe { proc_listpidspath(PROC_ALL_PIDS, 0, path.as_ptr(), EXCLUDE_EVTONLY, buffer, size) };
+    let bytes = unsafe {
+        proc_listpidspath(PROC_ALL_PIDS, 0, path.as_ptr(), EXCLUDE_EVTONLY, buffer, size)
+    };
     pids.truncate(usize::try_from(bytes).ok()? / size_of::<u32>());
     Some(pids)
 }
