@@ -40,4 +40,4 @@ jobs:
           python-version: "3.12"
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       - run: .ci/run
-      - run: cargo package --locked --workspace --exclude statekeep-model
+      - run: cargo package --locked --workspace --exclude statekeep-model --exclude statekeep-fuzz --exclude statekeep-benches

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 use statekeep_sample::{Accident, Layout, append, history, search, write_hermes_snapshot};
 
-use crate::support::{User, sql, value};
+use crate::support::{User, our_pid, sql, value};
 
 /// A user whose only Hermes snapshot is months behind.
 fn user_with_an_old_snapshot() -> (User, std::path::PathBuf) {
@@ -74,7 +74,7 @@ fn a_busy_store_is_never_replaced() {
     let guarded = finish(&user, &token, 75);
     assert_eq!(
         (&guarded["outcome"], &guarded["found"]["holders"][0]["pid"]),
-        (&"busy".into(), &std::process::id().into())
+        (&"busy".into(), &our_pid().into())
     );
     drop(holder);
     assert_eq!(finish(&user, &token, 0)["outcome"], "untouched");

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use rusqlite::Connection;
+use serde_json::json;
 use statekeep_sample::{Accident, Layout, append, history, search};
 
-use crate::support::{User, contents, sql};
+use crate::support::{User, contents, our_pid, sql};
 
 fn expected(accident: Accident) -> &'static [&'static str] {
     use Accident::*;
@@ -154,12 +155,12 @@ fn a_locked_store_is_busy_and_its_holder_is_named() {
     let user = User::new(Layout::External);
     let holder = Connection::open(user.store()).unwrap();
     holder.query_row("SELECT count(*) FROM messages", [], |_| Ok(())).unwrap();
-    assert_eq!(user.json(&["db", "check"], 0)["holders"][0]["pid"], std::process::id());
+    assert_eq!(user.json(&["db", "check"], 0)["holders"][0]["pid"], json!(our_pid()));
 
     holder.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").unwrap();
     let health = user.json(&["db", "check"], 75);
     assert_eq!(verdict(&health), "busy locked");
-    assert_eq!(health["holders"][0]["pid"], std::process::id());
+    assert_eq!(health["holders"][0]["pid"], json!(our_pid()));
     assert_eq!(user.json(&["db", "repair"], 75)["error"]["code"], "busy");
     assert!(!user.root.join("backups").exists());
 }
@@ -214,7 +215,7 @@ fn a_rebuild_waits_for_hermes_own_lock() {
     let mut reindex = user.command(&["-q", "db", "reindex"]).spawn().unwrap();
     user.json(&["db", "check", "--deep"], 3);
     assert!(reindex.try_wait().unwrap().is_none());
-    lock.unlock().unwrap();
+    drop(lock);
     assert!(reindex.wait().unwrap().success());
     user.json(&["db", "check", "--deep"], 0);
 }

@@ -8,7 +8,7 @@ use statekeep::{ControlServer, ErrorKind, GatewayHost, ProfileName, Root, Route,
 use statekeep_sample::Layout;
 
 use crate::profile_support::column;
-use crate::support::User;
+use crate::support::{User, our_pid};
 
 const RENAME: [&str; 4] = ["profile", "rename", "mybot", "helper"];
 const MIGRATE: [&str; 4] = ["profile", "migrate-identity", "mybot", "helper"];
@@ -29,8 +29,12 @@ impl Host {
             routes
                 .insert(key.parse().unwrap(), Route { session: (), origin: None, transport: None });
         }
-        let stores = [user.store(), user.profile("mybot").join("state.db")]
+        let mut stores = [user.store(), user.profile("mybot").join("state.db")]
             .map(|it| Connection::open(it).unwrap());
+        // A holder that cannot be named cannot be excused as the gateway.
+        if our_pid().is_none() {
+            stores[1] = Connection::open_in_memory().unwrap();
+        }
         let host =
             Self { routes: Arc::new(routes.into()), stores: Arc::new(stores.into()), refuses };
         (host.clone(), ControlServer::start(&Root::open(&user.root).unwrap(), host).unwrap())
@@ -131,7 +135,8 @@ fn no_route_is_written_behind_a_gateway_that_has_no_socket() {
         column(&user.store(), "SELECT id FROM sessions WHERE profile_name = 'mybot'"),
         [""; 0]
     );
-    lock.unlock().unwrap();
+    // Wine unlocks it, and reports an error all the same.
+    let _ = lock.unlock();
     user.json(&MIGRATE, 0);
     assert!(is_routed(&user, "helper"));
 }

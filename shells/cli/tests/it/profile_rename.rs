@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use statekeep_sample::{Layout, Spec};
 
 use crate::profile_support::{alias_of, column, everything, renamed, sql};
-use crate::support::{User, contents};
+use crate::support::{User, contents, our_pid};
 
 const RENAME: [&str; 4] = ["profile", "rename", "mybot", "helper"];
 const MIGRATE: [&str; 4] = ["profile", "migrate-identity", "mybot", "helper"];
@@ -232,7 +232,8 @@ fn nothing_moves_under_a_process_that_holds_the_store() {
     chat.execute_batch("SELECT count(*) FROM sessions").unwrap();
     for command in [&RENAME[..], &["profile", "delete", "mybot", "--yes"]] {
         let message = user.json(command, 75)["error"]["message"].to_string();
-        assert!(message.contains(&format!("pid {}", std::process::id())), "{message}");
+        let holder = our_pid().map_or("another process".into(), |pid| format!("pid {pid}"));
+        assert!(message.contains(&holder), "{message}");
         assert_eq!(user.states(), "default:live my_bot:live mybot:live mybot2:live ");
     }
 }

@@ -97,6 +97,12 @@ impl Ran {
     }
 }
 
+/// This process's id, as a holder is named. Wine's Restart Manager is a stub, and names none.
+pub fn our_pid() -> Option<u32> {
+    let is_wine = cfg!(windows) && std::env::var_os("WINECONFIGDIR").is_some();
+    (!is_wine).then(std::process::id)
+}
+
 /// The bytes of every file below `dir`, less the empty files and `-shm` that any reader leaves.
 pub fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files = BTreeMap::new();

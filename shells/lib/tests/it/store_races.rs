@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Barrier;
 use std::{env, fs, thread};
 
-use statekeep::{ErrorKind, ProfileOptions, Root, Store, write_guarded};
+use statekeep::{ErrorKind, ProfileOptions, Root, write_guarded};
 
 use crate::store::{insert, open, rows, scratch};
 
@@ -117,7 +117,11 @@ fn two_hundred_handles_stay_within_the_cap() {
     let all_open = Barrier::new(200);
     let most = thread::scope(|scope| {
         let reader = |n: usize| {
-            let store = if n < 100 { open(&path) } else { Store::open_read_only(&link).unwrap() };
+            let store = if n < 100 {
+                open(&path)
+            } else {
+                statekeep::Store::open_read_only(&link).unwrap()
+            };
             all_open.wait();
             store.read(|db| {
                 db.execute_batch("SELECT * FROM t")?;
@@ -129,7 +133,7 @@ fn two_hundred_handles_stay_within_the_cap() {
         threads.into_iter().map(|thread| thread.join().unwrap().unwrap()).max().unwrap()
     });
     // The readers, the writer, and the probe of a handle that is opening.
-    assert!((3..=Store::MOST_READERS + 2).contains(&most), "{most} descriptors");
+    assert!((3..=statekeep::Store::MOST_READERS + 2).contains(&most), "{most} descriptors");
     assert_eq!(descriptors(), 0);
 }
 
