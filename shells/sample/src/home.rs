@@ -47,7 +47,8 @@ pub fn write_hermes_snapshot(home: &Path, id: &str) -> Result<PathBuf> {
     let mut files = Map::new();
     let mut total = 0;
     for name in ["state.db", "config.yaml"] {
-        let size = fs::copy(home.join(name), dir.join(name))?;
+        fs::copy(home.join(name), dir.join(name))?;
+        let size = dir.join(name).metadata()?.len();
         files.insert(name.into(), size.into());
         total += size;
     }

@@ -46,11 +46,12 @@ fn writer() {
 
 fn write_until(end: Instant, user: &User, rng: &mut Rng) -> BTreeSet<Vec<u8>> {
     let mut acknowledged = BTreeSet::new();
-    while Instant::now() < end {
+    // On a slow machine a writer gets more and more time, until it has written something.
+    while Instant::now() < end || (acknowledged.is_empty() && end.elapsed().as_secs() < 60) {
         let mut child = Command::new(env::current_exe().unwrap());
         child.args(["--exact", "soak::writer", "--ignored", "--nocapture"]).env(ROOT, &user.root);
         let mut child = child.stdout(Stdio::piped()).spawn().unwrap();
-        thread::sleep(Duration::from_millis(rng.u64(20..1000)));
+        thread::sleep(Duration::from_millis(rng.u64(20..1000)) + end.elapsed());
         child.kill().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
         acknowledged.extend(
