@@ -7,7 +7,7 @@ use statekeep_core::health::repair::Tolerance;
 use statekeep_core::profile::{Ghost, Intent, Options, Outcome, ProfileName};
 use statekeep_core::restore::{RunId, Ticket, guard};
 
-use super::event::{Event, NAMES, Order, SLOTS};
+use super::event::{Accident, Event, NAMES, Order, SLOTS};
 use super::explore::{Coverage, Reached};
 use super::guarantees::{self, Checked, Guarantee, Reference, require};
 use crate::disk::{Disk, Fault, Node, Pid};
@@ -35,6 +35,8 @@ struct Actor {
     then: Option<(Intent, Process)>,
     /// Whether its store has been broken ever since it began its own work.
     knew_damage: Option<bool>,
+    /// Whether an accident has put an old store in place since it began, which may undo its work.
+    overtaken: bool,
     changed_history: bool,
     changed_store: bool,
 }
@@ -110,6 +112,8 @@ impl Scene {
             Event::RunInto(slot, fault, after) => (slot, u8::MAX, Some((fault, after))),
             Event::PowerCut(slot, after) => (slot, u8::MAX, Some((Fault::Killed, after))),
             other => {
+                let is_rollback = matches!(other, Event::Befall(Accident::RolledBack, _));
+                self.actors.iter_mut().flatten().for_each(|actor| actor.overtaken |= is_rollback);
                 self.happen(other, coverage);
                 return self.reference.check(&self.disk);
             }
@@ -217,6 +221,7 @@ impl Scene {
                 )
             }),
             knew_damage: None,
+            overtaken: false,
             changed_history: false,
             changed_store: false,
         });
@@ -227,7 +232,7 @@ impl Scene {
         let changes = self.disk.changes();
         let is_over = match (actor.process.ended(), &mut actor.then) {
             (Some(Ended::Done), Some((intent, process))) => {
-                self.step_profile_command(intent, process, coverage)?
+                self.step_profile_command(intent, process, actor.overtaken, coverage)?
             }
             (Some(_), _) => true,
             (None, _) => self.step_store_command(&mut actor, coverage)?,
@@ -319,6 +324,7 @@ impl Scene {
         &mut self,
         intent: &Intent,
         process: &mut Process,
+        overtaken: bool,
         coverage: &mut Coverage,
     ) -> Result<bool, guarantees::Violation> {
         if let Step::Do(effect) = process.next() {
@@ -360,7 +366,7 @@ impl Scene {
                 if self.disk.peek(&profiles::home(subject)).is_none() {
                     self.reference.dead.insert(subject.clone());
                 }
-                if let (Some(new), Outcome::Done) = (intent.target(), outcome) {
+                if let (Some(new), Outcome::Done, false) = (intent.target(), outcome, overtaken) {
                     self.reference.renamed.insert(subject.clone(), new.clone());
                 }
                 self.reference.check(&self.disk)?;

@@ -71,8 +71,7 @@ impl Real {
             Accident::Emptied => sample::Accident::ZeroByte,
             _ => {
                 sample::history(&store).unwrap();
-                let oldest =
-                    self.root.snapshots(&self.home, None).unwrap().snapshots.pop().unwrap();
+                let oldest = self.root.snapshots(&self.home).unwrap().snapshots.pop().unwrap();
                 return if accident == Accident::Removed {
                     fs::remove_file(store)
                 } else {
@@ -87,7 +86,7 @@ impl Real {
     /// Runs a command, and says in one word how it ended.
     fn run(&mut self, order: Order) -> String {
         let (root, home) = (&self.root, &self.home);
-        let oldest = || root.snapshots(home, None).unwrap().snapshots.pop().unwrap();
+        let oldest = || root.snapshots(home).unwrap().snapshots.pop().unwrap();
         let ended = match order {
             Order::Check => statekeep::check(home.store(), Depth::Deep, &Progress::default())
                 .map(|health| health.verdict.to_string()),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use statekeep::{BackupOptions, Error, ErrorKind, Result, Verdict};
+use statekeep::{BackupOptions, Depth, Error, ErrorKind, Result, Verdict};
 
 use super::snapshot;
 use crate::args::Change;
@@ -61,6 +61,18 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                 let message = format!("it is {verdict}, so {} is not a good snapshot", snapshot.id);
                 report.fail(
                     &Error::new(ErrorKind::Corrupt, message).at(&home.store()).with_hint(repair),
+                );
+            }
+            Some(Verdict::Empty(_))
+                if statekeep::check(home.store(), Depth::Probe, context.progress())?
+                    .history_lost =>
+            {
+                let error = Error::new(ErrorKind::Corrupt, "it is empty, and once had history")
+                    .at(&home.store());
+                report.fail(
+                    &error.with_hint(
+                        "run `statekeep snapshot list`, and restore the newest good one",
+                    ),
                 );
             }
             Some(verdict @ Verdict::Corrupt(_)) => {

@@ -54,6 +54,14 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         Ok(begun)
     };
     match &command.half {
+        Some(Half::Finish { token })
+            if command.change.dry_run && !root.open_guards()?.contains(token) =>
+        {
+            Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no guard is waiting with the token {token:?}"),
+            ))
+        }
         half if command.change.dry_run => {
             let names: Vec<_> =
                 context.homes(&root)?.iter().map(|home| home.name().to_string()).collect();
@@ -149,6 +157,19 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
         Untouched => (Status::Done, found),
         Busy => (Status::Busy, format!("{found}; left alone")),
         Repaired => (Status::Done, format!("{found}; repaired, with nothing lost")),
+        Restored if guarded.messages_lost > 0 => (
+            Status::Damaged,
+            format!(
+                "{restored}, and verified; of what was newer, the damage took {}",
+                count(guarded.messages_lost, "message")
+            ),
+        ),
+        Restored if guarded.problem.is_some() => (
+            Status::Damaged,
+            format!(
+                "{restored}, and verified; what was newer is still in the old file, for `db salvage` and `sessions merge`"
+            ),
+        ),
         Restored => (Status::Done, format!("{restored}, and verified")),
         RestoredUnverified => (Status::Busy, format!("{restored}, but not verified")),
         Merged => (

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use statekeep::{Merged, Result};
+use statekeep::{Merged, Result, Surplus};
 
 use super::sessions_history;
 use crate::args::Change;
@@ -51,7 +51,7 @@ pub fn merge_report(merged: &Merged, change: Change) -> Report {
     let mut report = Report::new(merged);
     let (add, renumber) =
         if change.dry_run { ("Would add", "Would renumber") } else { ("Added", "Renumbered") };
-    report.field("dry_run", change.dry_run);
+    report.field("dry_run", change.dry_run).field("lost", Surplus::default());
     report.line(format!(
         "{add} {} and {}.",
         count(merged.added.sessions, "session"),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use statekeep::{Error, ErrorKind, History, Query, Result};
 
+use crate::args::Change;
 use crate::context::Context;
 use crate::report::Report;
 use crate::table::{Cell, Table};
@@ -48,6 +49,8 @@ pub enum Command {
     Export {
         /// The file to write, or - for stdout
         file: PathBuf,
+        #[command(flatten)]
+        change: Change,
     },
 }
 
@@ -60,7 +63,21 @@ pub fn run(command: Command, store: &Path, context: &Context) -> Result<Report> 
             search(history, Query::Fts(&text.join(" ")), limit)
         }
         Command::Search { text, limit, .. } => search(history, Query::Text(&text.join(" ")), limit),
-        Command::Export { file } => export(history, &file, context),
+        Command::Export { file, change } if change.dry_run => {
+            let mut report = Report::new(&history.export(&mut std::io::sink())?);
+            report
+                .field("dry_run", true)
+                .line(format!("Would write every session to {}.", file.display()));
+            Ok(report)
+        }
+        Command::Export { file, change } => {
+            // An earlier export is there to be replaced; anything else may be a slip of the hand.
+            let is_export = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
+            if !is_export && file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+                context.confirm(change, &format!("This replaces {}.", file.display()), "yes")?;
+            }
+            export(history, &file, context)
+        }
     }
 }
 

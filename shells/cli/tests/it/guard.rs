@@ -192,3 +192,46 @@ fn the_command_runs_only_behind_a_good_snapshot_and_its_status_is_passed_on() {
     user.json(&[&["guard", "--force"], &update[..]].concat(), 3);
     assert!(user.profile("made").exists());
 }
+
+#[test]
+fn a_rollback_is_reported_even_if_the_snapshot_went_with_it() {
+    let (user, old) = user_with_an_old_snapshot();
+    let token = begin(&user);
+    assert_eq!(user.json(&["doctor"], 0)["findings"][0]["kind"], "open-guard");
+    fs::remove_dir_all(user.root.join("backups")).unwrap();
+    fs::copy(old, user.store()).unwrap();
+    assert_eq!(finish(&user, &token, 3)["outcome"], "no-good-snapshot");
+}
+
+#[test]
+fn a_dropped_table_is_restored() {
+    let (user, _) = user_with_an_old_snapshot();
+    let rows = history(&user.store()).unwrap();
+    for table in ["sessions", "messages"] {
+        let token = begin(&user);
+        sql(&user.store(), &format!("PRAGMA foreign_keys = OFF; DROP TABLE {table}"));
+        let guarded = user.json(&["guard", "finish", &token], 0)["profiles"][0].clone();
+        assert_eq!([&guarded["outcome"], &guarded["found"]["damaged"][0]], ["restored", table]);
+        assert_eq!(history(&user.store()).unwrap(), rows);
+    }
+}
+
+#[test]
+fn newer_messages_are_salvaged_after_a_rollback_too_and_those_that_are_gone_are_counted() {
+    let (user, old) = user_with_an_old_snapshot();
+    let token = begin(&user);
+    fs::copy(old, user.store()).unwrap();
+    append(&user.store(), "during", "survivor").unwrap();
+    Accident::SessionsLeaf.apply(&user.store(), 1).unwrap();
+    assert_eq!(finish(&user, &token, 0)["messages_added"], 1);
+
+    let token = begin(&user);
+    (0..3).for_each(|_| append(&user.store(), "during", &"long ".repeat(700)).unwrap());
+    let leaf = "SELECT pageno FROM dbstat WHERE name = 'messages' AND pagetype = 'leaf' ORDER BY path DESC LIMIT 1 OFFSET 1";
+    let (start, mut bytes) =
+        ((value::<u32>(&user.store(), leaf) as usize - 1) * 4096, fs::read(user.store()).unwrap());
+    bytes[start..start + 4096].fill(0);
+    fs::write(user.store(), bytes).unwrap();
+    let guarded = finish(&user, &token, 3);
+    assert_eq!([&guarded["messages_added"], &guarded["messages_lost"]], [2, 1]);
+}

@@ -115,8 +115,17 @@ fn an_export_never_overwrites_a_store() {
     for name in
         ["state.db", "state.db-wal", "copy", "copy-journal", "profiles/mybot/state.db", "profiles"]
     {
-        let refused = user.json(&["sessions", "export", &format!(".hermes/{name}")], 1);
+        let refused = user.json(&["sessions", "export", "--yes", &format!(".hermes/{name}")], 1);
         assert_eq!(refused["error"]["code"], "refused", "{name}");
     }
     assert_eq!(contents(&user.root), before);
+}
+
+#[test]
+fn an_export_asks_before_it_replaces_another_kind_of_file() {
+    let user = User::new(Layout::Inline);
+    let before = std::fs::read(user.root.join(".env")).unwrap();
+    assert_eq!(user.json(&["sessions", "export", ".hermes/.env"], 1)["error"]["code"], "refused");
+    assert_eq!(user.json(&["db", "repair", ".hermes/.env"], 1)["error"]["code"], "invalid");
+    assert_eq!(std::fs::read(user.root.join(".env")).unwrap(), before);
 }

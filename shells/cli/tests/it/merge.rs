@@ -123,3 +123,19 @@ fn a_source_whose_index_lacks_rows_still_gives_them_all() {
     assert_eq!(user.json(&["sessions", "merge", "other.db"], 0)["added"]["messages"], 40);
     assert_eq!(history(&user.store()).unwrap(), rows);
 }
+
+#[test]
+fn a_whole_message_takes_the_place_of_its_salvaged_start() {
+    let user = User::new(Layout::External);
+    let rows = history(&user.store()).unwrap();
+    fs::copy(user.store(), user.dir.join("other.db")).unwrap();
+    let mark = "char(10, 10) || '[statekeep: the rest of this message was lost]'";
+    sql(
+        &user.store(),
+        &format!(
+            "UPDATE messages SET content = substr(content, 1, 20) || {mark}, message_uid = NULL WHERE id = 3"
+        ),
+    );
+    assert_eq!(user.json(&["sessions", "merge", "other.db"], 0)["renumbered"], 0);
+    assert_eq!(history(&user.store()).unwrap(), rows);
+}

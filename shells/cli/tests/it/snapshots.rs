@@ -238,3 +238,50 @@ fn doctor_finds_history_in_a_file_that_was_set_aside_and_its_advice_brings_it_ba
     assert_eq!(history(&user.store()).unwrap(), rows);
     assert!(!kinds(&user.json(&["doctor"], 0)).contains(&"set-aside-history"));
 }
+
+#[test]
+fn history_that_only_an_older_snapshot_has_is_reported_and_never_pruned() {
+    let user = User::new(Layout::Inline);
+    let old = fs::read(user.store()).unwrap();
+    append(&user.store(), "autumn", "precious").unwrap();
+    let (id, path) = backup(&user, "default");
+    fs::write(user.store(), old).unwrap();
+    append(&user.store(), "winter", "hides the rollback").unwrap();
+    backup(&user, "default");
+    assert!(kinds(&user.json(&["doctor"], 3)).contains(&"rolled-back"));
+    user.json(&["snapshot", "prune", "--keep", "1", "--yes"], 0);
+    assert!(path.exists());
+    assert_eq!(user.json(&["snapshot", "restore", &id, "--merge"], 0)["added"]["messages"], 1);
+    user.json(&["doctor"], 0);
+
+    fs::remove_file(user.store()).unwrap();
+    user.json(&["-p", "default", "backup"], 3);
+}
+
+#[test]
+fn a_restore_over_damage_does_not_claim_that_nothing_was_lost() {
+    let user = User::new(Layout::Inline);
+    let (id, _) = backup(&user, "default");
+    Accident::Header.apply(&user.store(), 1).unwrap();
+    let said = user.run(&["snapshot", "restore", &id, "--yes"]).stdout;
+    assert!(said.contains("an unknown amount lost") && said.contains("db salvage"), "{said}");
+    assert!(kinds(&user.json(&["doctor"], 0)).contains(&"set-aside-history"));
+}
+
+#[test]
+fn a_deleted_profile_gets_no_routes_back_and_its_backups_elsewhere_stay_usable() {
+    let user = User::new(Layout::External);
+    let (id, _) = backup(&user, "default");
+    user.json(&["-p", "mybot", "backup", "--to", "disk"], 0);
+    user.json(&["profile", "delete", "mybot", "--yes"], 0);
+    user.json(&["snapshot", "restore", &id, "--yes"], 0);
+    assert_eq!(
+        value::<i64>(
+            &user.store(),
+            "SELECT count(*) FROM gateway_routing WHERE session_key GLOB 'agent:mybot:*'"
+        ),
+        0
+    );
+    let listed = user.json(&["snapshot", "list", "disk"], 0);
+    user.json(&["snapshot", "verify", listed["snapshots"][0]["path"].as_str().unwrap()], 0);
+}

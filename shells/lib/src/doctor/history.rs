@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Finding, Severity, command};
 use crate::merge::compare;
 use crate::replace::set_aside;
-use crate::snapshot::{self, Counts};
+use crate::snapshot::{self, Counts, Snapshot};
 use crate::sys::fs;
 use crate::{Depth, Home, Result, Root, health, sqlite};
 
@@ -15,18 +15,18 @@ const LONG_TIME: f64 = 7.0 * 86_400.0;
 
 pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    let mut warn = |kind, path: &Path, message: String, next: String| {
-        findings.push(Finding::new(kind, Severity::Warning, home.name(), path, message, next));
+    let warning = |kind, path: &Path, message: String, next: String| {
+        Finding::new(kind, Severity::Warning, home.name(), path, message, next)
     };
     let store = home.store();
     let listing = snapshot::of_home(home.dir(), Some(home.name()))?;
     for problem in listing.unreadable {
-        warn(
+        findings.push(warning(
             "unreadable-snapshot",
             home.dir(),
             problem,
             "correct that snapshot, or remove it".into(),
-        );
+        ));
     }
     let live = match fs::size(&store)? {
         0 => Counts::default(),
@@ -39,12 +39,12 @@ pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
 
     match listing.snapshots.iter().find(|snapshot| snapshot.looks_good()) {
         None if live.messages > 0 => {
-            warn(
+            findings.push(warning(
                 "no-snapshot",
                 &store,
                 format!("its {} messages are in no snapshot", live.messages),
                 command(home, "backup"),
-            );
+            ));
         }
         None => {}
         Some(newest) => {
@@ -59,28 +59,36 @@ pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
                     "the newest good snapshot, {}, lacks {behind} of its messages",
                     newest.id
                 );
-                warn("stale-snapshot", &newest.path, message, command(home, "backup"));
-            }
-            let lacking = compare::behind(&store, &newest.store()).unwrap_or(0);
-            if live.has_rows() && live.sequence < counts.sequence && lacking > 0 {
-                let message = format!(
-                    "the store is older than the snapshot {}, and lacks {lacking} of its messages",
-                    newest.id
-                );
-                warn(
-                    "rolled-back",
-                    &store,
+                findings.push(warning(
+                    "stale-snapshot",
+                    &newest.path,
                     message,
-                    command(
-                        home,
-                        &format!("snapshot restore --merge {}", quoted(Path::new(&newest.id))),
-                    ),
-                );
+                    command(home, "backup"),
+                ));
             }
         }
     }
+    let is_ahead =
+        |one: &&Snapshot| live.has_rows() && one.has_history_lost_from(home, &listing.snapshots);
+    if let Some(ahead) = listing.snapshots.iter().find(is_ahead) {
+        let lacking = compare::behind(&store, &ahead.store()).unwrap_or(0);
+        let message = format!(
+            "the store was rolled back, and lacks {lacking} messages of the snapshot {}",
+            ahead.id
+        );
+        let next =
+            command(home, &format!("snapshot restore --merge {}", quoted(Path::new(&ahead.id))));
+        findings.push(Finding::new(
+            "rolled-back",
+            Severity::Problem,
+            home.name(),
+            &store,
+            message,
+            next,
+        ));
+    }
 
-    for (file, is_ours) in set_aside_files(home)? {
+    for (file, is_salvaged) in set_aside_files(home)? {
         let is_sound = || {
             health::examine(&file, health::Sharing::Still, Depth::Pages, root.progress())
                 .is_ok_and(|health| health.verdict.rows_are_sound())
@@ -90,34 +98,33 @@ pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
             Ok(lacking) if is_sound() => {
                 let message =
                     format!("{} holds {lacking} messages that the store lacks", file.display());
-                warn(
+                findings.push(warning(
                     "set-aside-history",
                     &file,
                     message,
                     command(home, &format!("sessions merge {}", quoted(&file))),
-                );
+                ));
             }
-            // What we set aside as damaged has been salvaged already.
-            _ if is_ours || fs::name(&file).is_some_and(|name| name.contains(".zeroed-")) => {}
+            _ if is_salvaged || fs::name(&file).is_some_and(|name| name.contains(".zeroed-")) => {}
             _ => {
                 let message = format!(
-                    "Hermes set {} aside as damaged; it may hold history that the store lacks",
+                    "{} was set aside as damaged; it may hold history that the store lacks",
                     file.display()
                 );
                 let salvage = format!("statekeep db salvage {} --output found.db", quoted(&file));
-                warn(
+                findings.push(warning(
                     "set-aside-history",
                     &file,
                     message,
                     format!("{salvage}; {}", command(home, "sessions merge found.db")),
-                );
+                ));
             }
         }
     }
     Ok(findings)
 }
 
-/// Each earlier store that we or Hermes kept, and whether it was we.
+/// Each earlier store that we or Hermes kept, and whether it has been salvaged already.
 fn set_aside_files(home: &Home) -> Result<Vec<(PathBuf, bool)>> {
     let ours =
         set_aside::list(home.dir())?.into_iter().filter(|(_, receipt)| receipt.file == "state.db");
@@ -130,7 +137,7 @@ fn set_aside_files(home: &Home) -> Result<Vec<(PathBuf, bool)>> {
     let hermes =
         fs::list(home.dir())?.into_iter().filter(|file| fs::name(file).is_some_and(is_kept));
     Ok(ours
-        .map(|(dir, receipt)| (dir.join(receipt.file), true))
+        .map(|(dir, receipt)| (dir.join(receipt.file), receipt.reason != "restore"))
         .chain(hermes.map(|file| (file, false)))
         .collect())
 }

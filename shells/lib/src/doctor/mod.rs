@@ -55,6 +55,7 @@ impl Root {
         let mut checkup = Checkup::default();
         let whole = self.place_of(&ProfileName::default_profile());
         checkup.note(&whole, self.unfinished_store_work(&whole, options.fix))?;
+        checkup.note(&whole, self.open_guard_findings(&whole))?;
         checkup.note(&whole, profile::findings(self, options.fix))?;
         let homes = options
             .only
@@ -67,6 +68,22 @@ impl Root {
             checkup.note(home, placement::findings(home))?;
         }
         Ok(checkup)
+    }
+
+    /// Only a warning, and never fixed: the update may still be running.
+    fn open_guard_findings(&self, whole: &Home) -> Result<Vec<Finding>> {
+        let finding = |token| {
+            let next = format!("once its update has ended: statekeep guard finish {token}");
+            Finding::new(
+                "open-guard",
+                Severity::Warning,
+                whole.name(),
+                &self.own_dir(),
+                "a guard has begun and is not finished",
+                next,
+            )
+        };
+        Ok(self.open_guards()?.into_iter().map(finding).collect())
     }
 
     fn unfinished_store_work(&self, whole: &Home, fix: bool) -> Result<Vec<Finding>> {

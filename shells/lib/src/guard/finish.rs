@@ -8,16 +8,20 @@ use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
 use statekeep_core::{Failure, World, run};
 
 use super::record::Entry;
+use crate::error::At;
 use crate::health::{self, Depth};
 use crate::journal::Journal;
 use crate::merge::{self, compare};
 use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
 use crate::restore::stage;
 use crate::salvage::{self, Donors};
+use crate::snapshot::counts;
 use crate::{
     Error, ErrorKind, Health, Home, ProfileName, Result, Root, Snapshot, Tolerance, repair,
     snapshot,
 };
+use crate::{IdRange, sqlite};
+use statekeep_core::restore::Lineage;
 
 /// What the guard found and did in one profile.
 #[derive(Debug, Serialize)]
@@ -35,6 +39,8 @@ pub struct Guarded {
     pub set_aside: Option<PathBuf>,
     /// How many messages were merged back after a rollback, or salvaged after a restore.
     pub messages_added: u64,
+    /// How many messages that were newer than the snapshot the damage took, in whole or in part.
+    pub messages_lost: u64,
     /// What went wrong on the way, if anything did.
     pub problem: Option<String>,
 }
@@ -72,10 +78,19 @@ pub(super) fn finish(
         snapshot: snapshot.as_ref().map(|snapshot| snapshot.id.clone()),
         set_aside: None,
         messages_added: 0,
+        messages_lost: 0,
         problem: None,
     };
-    let mut shell =
-        Shell { root, journal, home: &home, snapshot, keep_waiting, basis: None, report };
+    let mut shell = Shell {
+        root,
+        journal,
+        home: &home,
+        snapshot,
+        sequence: entry.sequence,
+        keep_waiting,
+        basis: None,
+        report,
+    };
     shell.report.outcome = run(Guard::new(entry.ticket), &mut shell);
     let report = shell.report;
     Ok(Some((home, report)))
@@ -86,6 +101,8 @@ struct Shell<'a> {
     journal: &'a Journal,
     home: &'a Home,
     snapshot: Option<Snapshot>,
+    /// The last message id when the run began.
+    sequence: i64,
     keep_waiting: &'a mut dyn FnMut() -> bool,
     /// The bytes that the last verdict was about.
     basis: Option<Fingerprint>,
@@ -134,21 +151,10 @@ impl Shell<'_> {
                 }
                 return Ok(Reply::Examined(health.verdict));
             }
+            (Effect::CompareHistory, snapshot) => {
+                return self.lineage(snapshot.as_ref()).map(Reply::Compared);
+            }
             (_, None) => return Ok(Reply::NoSnapshot),
-            (Effect::CompareHistory, Some(snapshot)) if !snapshot.looks_good() => {
-                return Ok(Reply::NoSnapshot);
-            }
-            (Effect::CompareHistory, Some(snapshot)) => {
-                match compare::lineage(&store, &snapshot.store()) {
-                    // Waiting would not bring a snapshot back that the update has removed or broken.
-                    Err(error)
-                        if error.kind() != ErrorKind::Busy && !snapshot.verify(progress)?.ok =>
-                    {
-                        return Ok(Reply::NoSnapshot);
-                    }
-                    other => return other.map(Reply::Compared),
-                }
-            }
             (Effect::VerifySnapshot, Some(snapshot)) => {
                 let verification = snapshot.verify(progress)?;
                 self.report.problem =
@@ -167,6 +173,23 @@ impl Shell<'_> {
             (Effect::AddNewer, Some(snapshot)) => self.add_newer(&snapshot)?,
         }
         Ok(Reply::Done)
+    }
+
+    fn lineage(&self, snapshot: Option<&Snapshot>) -> Result<Lineage> {
+        let store = self.home.store();
+        match snapshot
+            .filter(|one| one.looks_good())
+            .map(|one| compare::lineage(&store, &one.store()))
+        {
+            Some(Err(error)) if error.kind() == ErrorKind::Busy => Err(error),
+            Some(Ok(lineage)) => Ok(lineage),
+            // The update has removed or broken the snapshot, so only the sequence can tell.
+            _ => {
+                let store_sequence =
+                    counts::sequence(&sqlite::open_read_only(&store)?).at(&store)?;
+                Ok(Lineage { store_sequence, snapshot_sequence: self.sequence, id_reused: false })
+            }
+        }
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
@@ -197,14 +220,26 @@ impl Shell<'_> {
         let workspace = Workspace::beside(&self.home.store(), "newer", self.journal)?;
         let salvaged = workspace.file("salvaged.db");
         let donors = Donors { schemas: vec![snapshot.store()], rows: None };
-        if salvage::salvage(damaged, &salvaged, &donors, self.root.progress())?
-            .table("messages")
-            .is_none()
-        {
-            return Ok(());
-        }
+        let report = salvage::salvage(damaged, &salvaged, &donors, self.root.progress())?;
+        let Some(messages) = report.table("messages") else { return Ok(()) };
+        let lineage = compare::lineage(&salvaged, &snapshot.store())?;
+        let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
+        let newer = |ids: &IdRange| {
+            ids.last
+                .unwrap_or(last)
+                .min(last)
+                .saturating_sub(ids.first.saturating_sub(1).max(after))
+                .max(0)
+                .unsigned_abs()
+        };
+        let partial = report.partial_messages.iter().filter(|id| **id > after).count() as u64;
+        self.report.messages_lost =
+            messages.lost_ids.iter().map(newer).fold(partial, u64::saturating_add);
+
         let mut job = merge::Job::new(&salvaged);
-        (job.after, job.already_kept) = (snapshot.counts.map_or(0, |counts| counts.sequence), true);
+        job.already_kept = true;
+        // After a rollback, new messages have ids that the snapshot has used.
+        job.after = if lineage.is_rolled_back() { job.after } else { after };
         self.report.messages_added =
             job.run(self.root, self.home, Some(self.journal))?.added.messages;
         Ok(())

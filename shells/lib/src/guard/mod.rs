@@ -12,6 +12,7 @@ pub use statekeep_core::restore::guard::Outcome as GuardOutcome;
 pub use self::finish::Guarded;
 pub(crate) use self::record::open_runs;
 use self::record::{Entry, Run};
+use crate::health::{self, Depth};
 use crate::snapshot::take::Request;
 use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Verdict, snapshot};
 
@@ -54,8 +55,23 @@ impl Root {
             let had_rows = taken
                 .as_ref()
                 .map_or(true, |snapshot| snapshot.is_damaged() || snapshot.has_rows());
-            run.entries
-                .push(Entry { profile: home.name().clone(), ticket: Ticket { run: id, had_rows } });
+            let sequence = taken
+                .as_ref()
+                .ok()
+                .and_then(|snapshot| snapshot.counts)
+                .map_or(0, |counts| counts.sequence);
+            if !had_rows && health::check(home.store(), Depth::Probe, self.progress())?.history_lost
+            {
+                begun.warnings.push(format!(
+                    "{}: it is empty already, and once had history; see `statekeep snapshot list`",
+                    home.store().display()
+                ));
+            }
+            run.entries.push(Entry {
+                profile: home.name().clone(),
+                ticket: Ticket { run: id, had_rows },
+                sequence,
+            });
             let problem = match taken {
                 Ok(snapshot) => {
                     let verdict = snapshot.verdict.unwrap_or(Verdict::Ok);

@@ -26,6 +26,9 @@ pub(super) struct Run {
 pub(super) struct Entry {
     pub(super) profile: ProfileName,
     pub(super) ticket: Ticket,
+    /// The store's last message id, which shows a rollback even if the snapshot has gone.
+    #[serde(default)]
+    pub(super) sequence: i64,
 }
 
 impl Run {
@@ -79,13 +82,24 @@ pub(crate) fn open_runs(root: &Root) -> Result<Vec<RunId>> {
     Ok(open.flat_map(|run| run.entries).map(|entry| entry.ticket.run).collect())
 }
 
+impl Root {
+    /// The tokens of the guarded runs that have begun and are not settled.
+    pub fn open_guards(&self) -> Result<Vec<String>> {
+        Ok(all(self)?.into_iter().filter(|run| !run.is_stale()).map(|run| run.token).collect())
+    }
+}
+
 fn all(root: &Root) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     for file in fs::list(&folder(root))?
         .into_iter()
         .filter(|file| file.extension().is_some_and(|end| end == "json"))
     {
-        runs.extend(versioned::read::<Run>(&file)?.filter(|run| path(root, &run.token) == file));
+        match versioned::read::<Run>(&file) {
+            // A record that does not parse can never be finished, and must not stop other runs.
+            Err(error) if error.kind() == ErrorKind::Invalid => {}
+            read => runs.extend(read?.filter(|run| path(root, &run.token) == file)),
+        }
     }
     Ok(runs)
 }

@@ -121,6 +121,10 @@ impl Rewrite {
         self.rule.column(columns.find(|column| column.0 == name)?.1, value)
     }
 
+    pub(crate) fn purge_staged(root: &Root, name: &ProfileName) -> Self {
+        Self { staged: true, ..Self::purge(root, name) }
+    }
+
     /// Applies it to one `state.db`, whatever the file is called.
     pub(crate) fn store(&self, path: &Path) -> Result<()> {
         database::apply(self, path, &places::STORE, &mut Tally::default())

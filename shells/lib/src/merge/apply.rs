@@ -118,7 +118,8 @@ fn add_messages(db: &Connection, plan: &Plan, progress: &Progress) -> Result<()>
     // Hermes's triggers do not notice a change of id, so a message is renumbered by removing it
     // and adding it again.
     db.execute_batch(&format!(
-        "CREATE TEMP TABLE moved AS SELECT new_id, {ours} FROM planned_messages JOIN main.messages ON id = old_id WHERE is_ours;
+        "DELETE FROM main.messages WHERE id IN planned_stumps;
+         CREATE TEMP TABLE moved AS SELECT new_id, {ours} FROM planned_messages JOIN main.messages ON id = old_id WHERE is_ours;
          DELETE FROM main.messages WHERE id IN (SELECT old_id FROM planned_messages WHERE is_ours);
          INSERT INTO main.messages(id, {ours}) SELECT * FROM moved ORDER BY new_id;"
     ))?;

@@ -82,16 +82,37 @@ impl Root {
                 error
             });
         }
-        let journal = self.lock_for_change()?;
-        let workspace = Workspace::beside(&store, "import", &journal)?;
-        let scratch = workspace.file("export.db");
-        import::to_store(export, &store, &scratch, self.progress())?;
-        Job::new(&scratch).run(self, home, (!dry_run).then_some(&journal))
+        let journal = (!dry_run).then(|| self.lock_for_change()).transpose()?;
+        let scratch = Scratch::new(&store, "import", journal.as_ref())?;
+        import::to_store(export, &store, &scratch.file(), self.progress())?;
+        Job::new(&scratch.file()).run(self, home, journal.as_ref())
     }
 
     fn run_merge(&self, home: &Home, job: Job<'_>, dry_run: bool) -> Result<Merged> {
         let journal = if dry_run { None } else { Some(self.lock_for_change()?) };
         job.run(self, &self.home(home.name())?, journal.as_ref())
+    }
+}
+
+/// Room for one database: beside the store, or in a dry run outside the home.
+enum Scratch<'a> {
+    Beside(Workspace<'a>),
+    Outside(tempfile::TempDir),
+}
+
+impl<'a> Scratch<'a> {
+    fn new(store: &Path, purpose: &str, journal: Option<&'a Journal>) -> Result<Self> {
+        match journal {
+            Some(journal) => Workspace::beside(store, purpose, journal).map(Self::Beside),
+            None => tempfile::tempdir().map(Self::Outside).at(&std::env::temp_dir()),
+        }
+    }
+
+    fn file(&self) -> PathBuf {
+        match self {
+            Self::Beside(workspace) => workspace.file("source.db"),
+            Self::Outside(dir) => dir.path().join("source.db"),
+        }
     }
 }
 
@@ -171,7 +192,7 @@ struct Shell<'a> {
     journal: Option<&'a Journal>,
     /// What is read: the job's source, or a mended copy of it in `scratch`.
     source: PathBuf,
-    scratch: Option<tempfile::TempDir>,
+    scratch: Option<Scratch<'a>>,
     sighting: Sighting,
     /// The bytes of a store that was found empty.
     basis: Option<Fingerprint>,
@@ -215,15 +236,8 @@ impl Shell<'_> {
                 return Ok(Reply::Examined(health.verdict));
             }
             Effect::MendSource => {
-                // A dry run must leave the home alone.
-                let place =
-                    if journal.is_ok() { Workspace::parent(&store) } else { std::env::temp_dir() };
-                fs::create_dirs(fs::parent(&place), &place)?;
-                let mended = self
-                    .scratch
-                    .insert(tempfile::tempdir_in(&place).at(&place)?)
-                    .path()
-                    .join("source.db");
+                let mended =
+                    self.scratch.insert(Scratch::new(&store, "mend", self.journal)?).file();
                 salvage::salvage(&self.source, &mended, &salvage::Donors::default(), progress)?;
                 self.source = mended;
             }

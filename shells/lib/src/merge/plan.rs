@@ -7,10 +7,11 @@ use statekeep_core::restore::merge::Work;
 use super::compare::Surplus;
 use super::conversation::{self, Reader};
 use crate::snapshot::counts;
-use crate::{Error, ErrorKind, Progress, Result};
+use crate::{Error, ErrorKind, Progress, Result, salvage};
 
-/// The totals of a plan. Its rows are in two temporary tables, so memory does not grow with them:
-/// `planned_messages(new_id, old_id, is_ours)` and `planned_sessions(id, is_new)`.
+/// The totals of a plan. Its rows are in temporary tables, so memory does not grow with them:
+/// `planned_messages(new_id, old_id, is_ours)`, `planned_sessions(id, is_new)`, and `planned_stumps(id)`
+/// for the partial messages of ours that give way to their whole ones.
 #[derive(Debug, Default)]
 pub(super) struct Plan {
     pub(super) added: Surplus,
@@ -26,6 +27,7 @@ impl Plan {
     pub(super) fn make(db: &Connection, after: i64, progress: &Progress) -> Result<Self> {
         db.execute_batch(
             "CREATE TEMP TABLE planned_messages(new_id INTEGER PRIMARY KEY, old_id INTEGER, is_ours INTEGER);
+             CREATE TEMP TABLE planned_stumps(id INTEGER PRIMARY KEY);
              CREATE TEMP TABLE planned_sessions(id TEXT PRIMARY KEY, is_new INTEGER)",
         )?;
         let mut plan =
@@ -41,15 +43,22 @@ impl Plan {
             db.prepare("INSERT INTO planned_sessions VALUES (CAST(? AS TEXT), ?)")?;
 
         conversation::for_each_session(db, &["other"], progress, |id| {
-            let (ours, theirs) = (our_reader.read(id)?, their_reader.read(id)?);
+            let (mut ours, theirs) = (our_reader.read(id)?, their_reader.read(id)?);
+            let mut stumps = Vec::new();
+            for id in ours.partial.difference(&theirs.partial).filter(|id| **id > after) {
+                stumps.extend(plan_stump(db, *id)?.then_some(*id));
+            }
+            ours.entries.retain(|entry| !stumps.contains(&entry.id));
             let mut slots = align(&ours.entries, &theirs.entries);
             let is_our_stump =
                 |id| theirs.partial.contains(&id) && ours.entries.iter().any(|our| our.id == id);
             slots.retain(|slot| !matches!(slot, Slot::Theirs(entry) if entry.id <= after || is_our_stump(entry.id)));
 
             // An id that we cannot look up counts as taken, which is always safe.
-            let is_free =
-                |id| taken.as_mut().is_none_or(|taken| taken.exists([id]).is_ok_and(|is| !is));
+            let is_free = |id| {
+                stumps.contains(&id)
+                    || taken.as_mut().is_none_or(|taken| taken.exists([id]).is_ok_and(|is| !is))
+            };
             let placements = place(&slots, &mut plan.last_id, is_free)
                 .ok_or_else(|| Error::new(ErrorKind::Refused, "the message ids have run out"))?;
             for placement in &placements {
@@ -82,6 +91,13 @@ impl Plan {
             _ => Work::Renumbers,
         }
     }
+}
+
+/// Notes our partial message for removal, if their message with its id begins as it does.
+fn plan_stump(db: &Connection, id: i64) -> Result<bool> {
+    let sql = "INSERT INTO planned_stumps SELECT id FROM main.messages ours JOIN other.messages theirs USING (id, session_id)
+               WHERE id = ?1 AND instr(CAST(theirs.content AS BLOB), substr(CAST(ours.content AS BLOB), 1, octet_length(ours.content) - ?2)) = 1";
+    Ok(db.execute(sql, [id, salvage::PARTIAL_MARK.len() as i64])? > 0)
 }
 
 fn their_sequence(db: &Connection) -> Result<i64> {

@@ -41,6 +41,11 @@ pub struct Repaired {
 }
 
 impl Health {
+    /// Whether [`Root::reindex`] would go ahead: nothing but search indexes or text is wrong.
+    pub fn allows_reindex(&self) -> bool {
+        self.diagnosis().allows_reindex()
+    }
+
     /// The first thing that [`Root::repair`] would try, if this check was deep.
     pub fn first_repair(&self) -> Option<Rung> {
         self.diagnosis().next_rung(None)
@@ -63,9 +68,7 @@ impl Root {
         recover(store, self.progress())?;
         let health = health::check(store, Depth::Pages, self.progress())?;
         match health.verdict {
-            _ if health.diagnosis().allows_reindex() => {
-                search::rebuild_store(store, None, self.progress())
-            }
+            _ if health.allows_reindex() => search::rebuild_store(store, None, self.progress()),
             Verdict::Empty(_) if !health.is_trouble() => Ok(Vec::new()),
             _ => Err(health.refusal()),
         }
@@ -170,6 +173,13 @@ impl Shell<'_> {
                     self.staged.insert((Workspace::beside(store, "repair", self.journal)?, None));
                 report.salvage = copy::stage(self.root, rung, store, &workspace.file(STORE))?;
                 return Ok(match &report.salvage {
+                    // It may be anything, such as a config file that was named by mistake.
+                    Some(salvaged) if salvaged.holds_nothing && !is_named_as_database(store) => {
+                        return Err(Error::new(
+                            ErrorKind::Invalid,
+                            "it is not a SQLite file, and was left as it is",
+                        ));
+                    }
                     Some(salvaged) if salvaged.holds_nothing => Reply::NothingLeft,
                     Some(salvaged) if !salvaged.lossless() => Reply::Lossy,
                     _ => Reply::Done,
@@ -246,6 +256,12 @@ impl Shell<'_> {
         }
         Ok(())
     }
+}
+
+fn is_named_as_database(path: &Path) -> bool {
+    path.extension().is_some_and(|end| {
+        ["db", "sqlite", "sqlite3"].iter().any(|known| end.eq_ignore_ascii_case(known))
+    })
 }
 
 fn changed() -> Error {

@@ -65,7 +65,11 @@ pub(super) fn stage_files(
         fs::sync_dir(fs::parent(&to))?;
         written.push(file.clone());
     }
-    warnings.extend(renames::since(root, home, taken_of)?.apply_to_files(home, &dir));
+    warnings.extend(
+        renames::since(root, home, taken_of)?
+            .and_deletes_since(root, &snapshot.store())?
+            .apply_to_files(home, &dir),
+    );
     Ok((written, warnings))
 }
 

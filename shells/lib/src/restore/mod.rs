@@ -33,6 +33,8 @@ pub struct Restored {
     pub diff: Diff,
     /// The id of the snapshot that undoes it.
     pub set_aside: String,
+    /// The old store in that snapshot, if it was damaged. It cannot be restored, only salvaged.
+    pub damaged_store: Option<PathBuf>,
     /// Whether the restored store passed a check. The restore has happened either way.
     pub verified: bool,
     /// That check, if it could run.
@@ -167,6 +169,7 @@ impl<'a> Shell<'a> {
                 let covering = &diff::touched(asked?.0);
                 let undo = Request { covering, ..Request::new(Origin::Restore) }
                     .take(root, home, journal)?;
+                self.report.damaged_store = undo.is_damaged().then(|| undo.store());
                 (self.report.set_aside, self.undo) = (undo.id, undo.path);
                 return undo.verdict.map(Reply::Examined).ok_or_else(out_of_turn);
             }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::identity::{Rewrite, Tally};
+use crate::sys::fs;
 use crate::{Home, Lifecycle, ProfileName, Result, Root, profile};
 
 /// The renames that a copy from the past may not know of.
@@ -37,6 +38,18 @@ pub(crate) fn since(root: &Root, home: &Home, taken_of: Option<&ProfileName>) ->
 }
 
 impl Renames {
+    /// Also purges the routes of the profiles that were deleted after `copy` was written.
+    pub(super) fn and_deletes_since(mut self, root: &Root, copy: &Path) -> Result<Self> {
+        let written = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+        for tombstone in fs::list(&root.dir().join("profiles").join(".deleted"))? {
+            let name = fs::name(&tombstone).and_then(|name| ProfileName::exact(name).ok());
+            let deleted =
+                name.filter(|name| !name.is_default() && written(&tombstone) >= written(copy));
+            self.0.extend(deleted.map(|name| Rewrite::purge_staged(root, &name)));
+        }
+        Ok(self)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -24,7 +24,9 @@ pub(crate) fn store(
 ) -> Result<()> {
     fs::require_space(fs::parent(staged), copy::footprint(source)?)?;
     database(source, staged, root)?;
-    renames::since(root, home, taken_of)?.apply_to_store(staged)?;
+    renames::since(root, home, taken_of)?
+        .and_deletes_since(root, source)?
+        .apply_to_store(staged)?;
 
     // A damaged store may tell some of this, or none.
     let live = sqlite::open_read_only(&home.store()).ok();

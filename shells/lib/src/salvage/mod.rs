@@ -26,7 +26,7 @@ use rusqlite::Connection;
 use statekeep_format::Header;
 
 pub(crate) use catalog::Catalog;
-pub(crate) use marks::{PLACEHOLDER_SOURCE, is_partial};
+pub(crate) use marks::{PARTIAL_MARK, PLACEHOLDER_SOURCE, is_partial};
 pub(crate) use mend::mend;
 pub use report::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
 

@@ -74,13 +74,28 @@ pub(crate) fn had_history(store: &Path) -> bool {
 
 impl Root {
     /// The snapshots of `home`, ours and Hermes's, each with how far it is behind the live store.
-    ///
-    /// With `elsewhere`, those that [`BackupOptions::to`](super::BackupOptions::to) put there.
-    pub fn snapshots(&self, home: &Home, elsewhere: Option<&Path>) -> Result<Listing> {
-        let mut listing = listing(home, elsewhere)?;
+    pub fn snapshots(&self, home: &Home) -> Result<Listing> {
+        self.with_lag(listing(home, None)?)
+    }
+
+    /// The snapshots that [`BackupOptions::to`](super::BackupOptions::to) put in `dir`, whatever has
+    /// become of their profiles since.
+    pub fn snapshots_in(&self, dir: impl AsRef<Path>) -> Result<Listing> {
+        let mut folders = fs::list(&fs::resolve(dir.as_ref())?)?;
+        folders
+            .retain(|folder| fs::name(folder).is_some_and(|name| ProfileName::exact(name).is_ok()));
+        let mut listing = Listing::of(&folders, None)?;
+        for snapshot in &mut listing.snapshots {
+            snapshot.profile = crate::restore::renames::present_name(self, &snapshot.profile)?;
+        }
+        self.with_lag(listing)
+    }
+
+    fn with_lag(&self, mut listing: Listing) -> Result<Listing> {
         for snapshot in listing.snapshots.iter_mut().filter(|snapshot| snapshot.looks_good()) {
             self.progress().check()?;
-            snapshot.behind = compare::behind(&snapshot.store(), &home.store()).ok();
+            snapshot.behind =
+                compare::behind(&snapshot.store(), &self.place_of(&snapshot.profile).store()).ok();
         }
         Ok(listing)
     }

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
+use statekeep_core::restore::Lineage;
 
 pub use self::counts::Counts;
 pub use self::find::Listing;
@@ -24,8 +25,9 @@ pub use self::prune::{PruneOptions, PrunePlan, Pruned};
 pub use self::take::BackupOptions;
 pub use self::verify::Verification;
 use crate::error::At;
+use crate::merge::compare;
 use crate::sys::fs;
-use crate::{ProfileName, Result, Verdict, sqlite};
+use crate::{Home, ProfileName, Result, Verdict, sqlite};
 
 /// A snapshot of one profile, as its manifest describes it.
 #[derive(Clone, Debug, Serialize)]
@@ -110,6 +112,19 @@ impl Snapshot {
 
     pub(crate) fn has_rows(&self) -> bool {
         self.counts.is_some_and(Counts::has_rows)
+    }
+
+    /// Whether it has messages that the store of `home` has lost to a rollback, or there is no
+    /// telling. A restore among `all` that came after it was a rollback that someone chose.
+    pub(crate) fn has_history_lost_from(&self, home: &Home, all: &[Self]) -> bool {
+        let (store, own) = (home.store(), self.store());
+        let is_chosen =
+            |other: &Self| other.origin == Origin::Restore && other.age_key() >= self.age_key();
+        let is_rolled_back =
+            || compare::lineage(&store, &own).map_or(true, Lineage::is_rolled_back);
+        self.has_rows()
+            && !all.iter().any(is_chosen)
+            && compare::behind(&store, &own).map_or(true, |lacking| lacking > 0 && is_rolled_back())
     }
 
     /// Orders snapshots from oldest to newest.

@@ -8,7 +8,6 @@ use serde::Serialize;
 use statekeep_core::restore::retention::{Candidate, Retention};
 
 use super::{Origin, Snapshot, find};
-use crate::merge::compare;
 use crate::replace::set_aside;
 use crate::sqlite::copy;
 use crate::sys::fs;
@@ -72,7 +71,10 @@ impl Root {
             ours.retain(|snapshot| {
                 snapshot.origin != Origin::Hermes && !is_in_hermes_folder(snapshot)
             });
-            plan.removed.extend(expendable(self, &ours, retention, |_| false)?);
+            let all = find::listing(home, None)?.snapshots;
+            plan.removed.extend(expendable(self, &ours, retention, |one| {
+                one.has_history_lost_from(home, &all)
+            })?);
             if options.elsewhere.is_some() {
                 continue;
             }
@@ -106,17 +108,10 @@ impl Root {
 
 /// Removes all but the last two of the guard's snapshots, unless the store has lost their history.
 pub(crate) fn retire_guard_snapshots(root: &Root, home: &Home) -> Result<Vec<String>> {
-    let mut guards = find::listing(home, None)?.snapshots;
+    let all = find::listing(home, None)?.snapshots;
+    let mut guards = all.clone();
     guards.retain(|snapshot| snapshot.origin == Origin::Guard && !is_in_hermes_folder(snapshot));
-    let has_lost_history = |snapshot: &Snapshot| {
-        let (store, old) = (home.store(), snapshot.store());
-        snapshot.has_rows()
-            && compare::behind(&store, &old).map_or(true, |lacking| {
-                lacking > 0
-                    && compare::lineage(&store, &old)
-                        .map_or(true, |lineage| lineage.is_rolled_back())
-            })
-    };
+    let has_lost_history = |snapshot: &Snapshot| snapshot.has_history_lost_from(home, &all);
     let retired = expendable(root, &guards, Retention { count: 2, seconds: 0 }, has_lost_history)?;
     retired.into_iter().map(|one| remove(&one.path).map(|()| one.id)).collect()
 }

@@ -15,7 +15,7 @@ const NOT_REACHED: i32 = 42;
 
 fn carry_out(root: &Root, operation: &str) -> statekeep::Result<()> {
     let home = root.active_home()?;
-    let oldest = root.snapshots(&home, None)?.snapshots.pop().unwrap();
+    let oldest = root.snapshots(&home)?.snapshots.pop().unwrap();
     match operation {
         "backup" => root.backup(&home, &BackupOptions::default()).map(drop),
         "merge" => root.merge_snapshot(&home, &oldest, false).map(drop),
@@ -112,7 +112,7 @@ fn survives(operation: &str, fault: &str) {
         );
         assert!([&old, &new].contains(&&state(dir.path())), "{operation}: {fault} at step {step}");
         assert!(!dir.path().join(".statekeep-work").exists());
-        let listing = root.snapshots(&root.active_home().unwrap(), None).unwrap();
+        let listing = root.snapshots(&root.active_home().unwrap()).unwrap();
         assert!(listing.unreadable.is_empty());
         assert!(
             listing.snapshots.iter().all(|snapshot| snapshot.is_damaged()

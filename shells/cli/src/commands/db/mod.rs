@@ -81,11 +81,18 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             Ok(repair_report(&root.repair(store, Tolerance::BestEffort)?))
         }
         Command::Reindex { file, change } if change.dry_run => {
-            let health = check(&locate(file, context)?.1, Depth::Probe)?;
+            let health = check(&locate(file, context)?.1, Depth::Pages)?;
             let mut report = Report::new(&health);
-            report
-                .field("dry_run", true)
-                .line(format!("Would rebuild the search indexes of {}.", health.path.display()));
+            report.field("dry_run", true);
+            match health.allows_reindex() {
+                true => {
+                    _ = report.line(format!(
+                        "Would rebuild the search indexes of {}.",
+                        health.path.display()
+                    ))
+                }
+                false => describe(&mut report, &health),
+            }
             Ok(report)
         }
         Command::Reindex { file, .. } => {
@@ -105,7 +112,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         }
         Command::Salvage { file, output, change } => {
             let (around, file) = locate(Some(file), context)?;
-            if change.dry_run {
+            if change.dry_run && !output.exists() {
                 let mut report =
                     Report::new(&json!({ "dry_run": true, "output": output.to_string_lossy() }));
                 report.line(format!(

@@ -64,7 +64,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             Ok(report)
         }
         Command::Verify { id: Some(id) } => {
-            verify(vec![find(&root, id, context)?.1], Report::default(), context)
+            verify(vec![find_snapshot(&root, id, context)?], Report::default(), context)
         }
         Command::Verify { id: None } => {
             let (snapshots, report) = all(&root, None, context)?;
@@ -88,27 +88,33 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     }
 }
 
+fn find_snapshot(root: &Root, id: PathBuf, context: &Context) -> Result<Snapshot> {
+    root.snapshot(id, &context.home(root)?, context.global.profile.is_none())
+}
+
 /// A snapshot, and the home that it belongs to.
 fn find(root: &Root, id: PathBuf, context: &Context) -> Result<(Home, Snapshot)> {
-    let snapshot = root.snapshot(id, &context.home(root)?, context.global.profile.is_none())?;
+    let snapshot = find_snapshot(root, id, context)?;
     Ok((root.home(&snapshot.profile)?, snapshot))
 }
 
 /// Every snapshot that can be read, and a report that warns of the others.
 fn all(root: &Root, dir: Option<PathBuf>, context: &Context) -> Result<(Vec<Snapshot>, Report)> {
     let (mut snapshots, mut unreadable, mut report) = (Vec::new(), Vec::new(), Report::default());
-    for home in context.homes(root)? {
-        match root.snapshots(&home, dir.as_deref()) {
+    let listings = match dir {
+        Some(dir) => vec![Ok(root.snapshots_in(dir)?)],
+        None => context.homes(root)?.iter().map(|home| root.snapshots(home)).collect(),
+    };
+    for listing in listings {
+        match listing {
             Ok(listing) => {
                 snapshots.extend(listing.snapshots);
                 unreadable.extend(listing.unreadable);
             }
-            Err(error) if dir.is_some() => return Err(error),
-            Err(error) => {
-                report.fail(&error);
-            }
+            Err(error) => _ = report.fail(&error),
         }
     }
+    snapshots.retain(|one| context.global.profile.as_ref().is_none_or(|name| one.profile == *name));
     report.field("unreadable", &unreadable);
     for problem in &unreadable {
         report.warn(problem);

@@ -63,7 +63,11 @@ pub fn run(
         "Restored {} from {}: {} lost, {} back.",
         home.name(),
         snapshot.id,
-        amount(&restored.diff.lost),
+        if restored.diff.complete {
+            amount(&restored.diff.lost)
+        } else {
+            "an unknown amount".into()
+        },
         amount(&restored.diff.regained)
     ));
     match (restored.verified, &restored.store) {
@@ -83,11 +87,10 @@ pub fn run(
             )
         }
     };
-    report.line(format!(
-        "To undo: statekeep -p {} snapshot restore {}",
-        home.name(),
-        restored.set_aside
-    ));
+    report.line(match &restored.damaged_store {
+None => format!("To undo: statekeep -p {} snapshot restore {}", home.name(), restored.set_aside),
+Some(damaged) => format!("The damaged store is kept at {}. `statekeep db salvage` and then `sessions merge` bring back what it has that is newer.", damaged.display()),
+});
     for warning in &restored.warnings {
         report.warn(warning);
     }
