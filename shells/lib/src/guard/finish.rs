@@ -224,6 +224,9 @@ impl Shell<'_> {
         let Some(messages) = report.table("messages") else { return Ok(()) };
         let lineage = compare::lineage(&salvaged, &snapshot.store())?;
         let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
+        if last == after && !lineage.is_rolled_back() {
+            return Ok(());
+        }
         let newer = |ids: &IdRange| {
             ids.last
                 .unwrap_or(last)

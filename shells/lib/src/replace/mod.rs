@@ -156,7 +156,10 @@ pub(crate) fn quarantine(
 pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<PathBuf>> {
     let Some(job) = journal.pending::<Replacement>(ENTRY)? else { return Ok(None) };
     // A successor that is no longer staged was moved in, or went with its home.
-    if fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
+    // And in a copy of a root, the record is about the original, which is not ours to touch.
+    let is_ours = job.home.starts_with(root.dir())
+        || fs::resolve(&job.home).is_ok_and(|home| home.starts_with(root.dir()));
+    if is_ours && fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
         let machine = Replace::resume_from_journal(job.successor());
         let (outcome, result) = job.drive(machine, root, journal, Assured::default(), None);
         if !outcome.settles_journal() {
