@@ -217,6 +217,13 @@ impl Shell<'_> {
         let Some(damaged) = self.report.set_aside.as_ref().filter(|kept| kept.exists()) else {
             return Ok(());
         };
+        // If it can still tell that no id was given out since, nothing in it is newer.
+        if sqlite::open_source(damaged)
+            .and_then(|db| counts::sequence(&db))
+            .is_ok_and(|last| last == self.sequence)
+        {
+            return Ok(());
+        }
         let workspace = Workspace::beside(&self.home.store(), "newer", self.journal)?;
         let salvaged = workspace.file("salvaged.db");
         let donors = Donors { schemas: vec![snapshot.store()], rows: None };
@@ -224,9 +231,7 @@ impl Shell<'_> {
         let Some(messages) = report.table("messages") else { return Ok(()) };
         let lineage = compare::lineage(&salvaged, &snapshot.store())?;
         let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
-        if last == after && !lineage.is_rolled_back() {
-            return Ok(());
-        }
+
         let newer = |ids: &IdRange| {
             ids.last
                 .unwrap_or(last)
