@@ -117,7 +117,12 @@ def updates() -> None:
     say("later", "a third quokka")
     undo = statekeep("snapshot", "restore", theirs, "--yes")["set_aside"]
     expect("we restore Hermes's snapshot", finds("quokka"), 2)
-    run("cp", "-R", ROOT / "backups/statekeep/snapshots" / undo, ROOT / "state-snapshots")
+    run(
+        "cp",
+        "-R",
+        ROOT / "backups/statekeep/snapshots" / undo,
+        ROOT / "state-snapshots",
+    )
     backup.restore_quick_snapshot(undo)
     expect("and Hermes restores ours", finds("quokka"), 3)
 

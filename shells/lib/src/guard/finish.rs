@@ -217,10 +217,10 @@ impl Shell<'_> {
         let Some(damaged) = self.report.set_aside.as_ref().filter(|kept| kept.exists()) else {
             return Ok(());
         };
-        // If it can still tell that no id was given out since, nothing in it is newer.
+        // If it can still tell that it has no messages, or gave out no id since, nothing is newer.
         if sqlite::open_source(damaged)
             .and_then(|db| counts::sequence(&db))
-            .is_ok_and(|last| last == self.sequence)
+            .is_ok_and(|last| [0, self.sequence].contains(&last))
         {
             return Ok(());
         }
