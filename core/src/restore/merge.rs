@@ -105,7 +105,9 @@ impl Machine for Merge {
             },
             (MendSource, Reply::Done) => Do(ExamineTarget),
             (ExamineTarget, Reply::Examined(verdict)) => match verdict {
-                Verdict::Ok | Verdict::Corrupt(Damage::Text) => Do(Plan),
+                // An older SQLite indexes some text differently, so a flawed search index may
+                // well take writes. If it does not, the transaction fails and nothing changes.
+                Verdict::Ok | Verdict::Corrupt(Damage::Text | Damage::SearchIndex) => Do(Plan),
                 Verdict::Empty(_) => Do(Adopt),
                 _ => Finish(Outcome::BadTarget),
             },
