@@ -113,7 +113,7 @@ def updates() -> None:
     expect("and one that it merged after a rollback", finds("quokka"), 2)
 
     backup = importlib.import_module("hermes_cli.backup")
-    theirs = backup.create_quick_snapshot()
+    theirs = backup.create_quick_snapshot(label="theirs")
     say("later", "a third quokka")
     undo = statekeep("snapshot", "restore", theirs, "--yes")["set_aside"]
     expect("we restore Hermes's snapshot", finds("quokka"), 2)

@@ -285,3 +285,12 @@ fn a_deleted_profile_gets_no_routes_back_and_its_backups_elsewhere_stay_usable()
     let listed = user.json(&["snapshot", "list", "disk"], 0);
     user.json(&["snapshot", "verify", listed["snapshots"][0]["path"].as_str().unwrap()], 0);
 }
+
+#[test]
+fn an_id_that_hermes_has_used_too_is_not_guessed_at() {
+    let user = User::new(Layout::Inline);
+    let (id, ours) = backup(&user, "default");
+    write_hermes_snapshot(&user.root, &id).unwrap();
+    assert_eq!(user.json(&["snapshot", "restore", &id, "--yes"], 1)["error"]["code"], "refused");
+    user.json(&["snapshot", "diff", ours.to_str().unwrap()], 0);
+}

@@ -118,22 +118,25 @@ impl Root {
                     dir.file_name() == Some(wanted.as_os_str()) || Some(*dir) == resolved.as_ref()
                 };
                 if let Some(dir) = fs::list(&folder)?.iter().find(is_it) {
-                    let snapshot = Snapshot::read(dir, Some(candidate.name()))?;
-                    if candidate == home {
-                        return Ok(snapshot);
-                    }
-                    matches.push(snapshot);
+                    matches.push(Snapshot::read(dir, Some(candidate.name()))?);
                 }
             }
+            if candidate == home && !matches.is_empty() {
+                break;
+            }
         }
+        // One of ours that was copied into Hermes's folder is the same snapshot.
+        matches.dedup_by_key(|one| (one.profile.clone(), one.origin, one.age_key()));
         let name = wanted.display();
         match (matches.pop(), matches.is_empty(), resolved) {
             (Some(snapshot), true, _) => Ok(snapshot),
             (Some(_), false, _) => Err(Error::new(
                 ErrorKind::Refused,
-                format!("several profiles have a snapshot {name}"),
+                format!("several snapshots have the id {name}"),
             )
-            .with_hint("name one with -p")),
+            .with_hint(
+                "name its profile with -p, or give its folder; `snapshot list --json` has that",
+            )),
             (None, _, Some(path)) => {
                 let dir = if path.ends_with(manifest::FILE) { fs::parent(&path) } else { &path };
                 let snapshot = Snapshot::read(dir, None)?;
