@@ -97,13 +97,14 @@ fn read(db: &Connection) -> Option<Digest> {
     let mut query = db
         .prepare("SELECT term, pgno FROM messages_fts_idx WHERE segid = ? ORDER BY term")
         .unwrap();
-    for segment in &structure.segments {
+    let segments = Vec::from_iter(structure.segments.iter().map(|segment| {
         let rows =
             query.query_map([segment.id], |row| Ok(Separator::from_row(row.get(0)?, row.get(1)?)));
-        let separators: Vec<_> = rows.unwrap().map(Result::unwrap).collect();
-        fts::verify(&Data(db), *segment, &separators).ok()?;
-    }
-    fts::digest(&Data(db), &structure).ok()
+        (*segment, Vec::from_iter(rows.unwrap().map(Result::unwrap)))
+    }));
+    let digest = fts::digest(&Data(db), &segments).ok();
+    assert!(fts::verify(&Data(db), &segments).is_ok() || digest.is_none());
+    digest
 }
 
 /// Each tokenizer and range of ids, for the builder and the reader.

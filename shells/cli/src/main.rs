@@ -11,12 +11,14 @@ mod text;
 use std::process::ExitCode;
 
 use clap::Parser;
+use statekeep::rusqlite::ffi;
 
 use crate::args::Cli;
 use crate::context::Context;
 use crate::report::Report;
 
 fn main() -> ExitCode {
+    stop_counting_sqlites_memory();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return report::usage(&error),
@@ -25,4 +27,11 @@ fn main() -> ExitCode {
     let report =
         commands::run(cli.command, &context).unwrap_or_else(|error| Report::failure(&error));
     context.finish(report)
+}
+
+/// The count puts every allocation, on every thread, behind one mutex. The setting is the whole
+/// process's, so the library leaves it alone.
+fn stop_counting_sqlites_memory() {
+    // SAFETY: no other thread exists yet, SQLite has not been used, and this option takes one `int`.
+    unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) };
 }

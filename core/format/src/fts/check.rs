@@ -5,7 +5,7 @@ use core::hint::select_unpredictable;
 
 use super::reader::{LeafWatcher, Read, SegmentReader};
 use super::tokenizer::Token;
-use super::{Blocks, Fault, NEW_COLUMN, Oracle, Segment, Structure, Tokenizer, mix, skip_id};
+use super::{Blocks, Fault, NEW_COLUMN, Oracle, Segment, Tokenizer, mix, skip_id};
 use crate::varint;
 
 /// A row of `%_idx`, which leads a search to the leaf where a term would be.
@@ -31,19 +31,43 @@ impl Separator {
     }
 }
 
-/// Checks one segment's layout: its terms, rowids and sizes, and all that leads a search to them.
-/// Positions are not decoded. `separators` are the segment's rows of `%_idx`, in order of term.
-pub fn verify<B: Blocks>(blocks: &B, segment: Segment, separators: &[Separator]) -> Read<(), B> {
-    if segment.first_page == 0 {
-        return Ok(());
+/// A segment, and its rows of `%_idx` in order of term.
+pub type Charted = (Segment, Vec<Separator>);
+
+type Checker<'a, B> = SegmentReader<'a, B, Landmarks<'a>>;
+
+/// Checks each segment's layout: its terms, rowids and sizes, and all that leads a search to them.
+/// Positions are not decoded.
+pub fn verify<B: Blocks>(blocks: &B, segments: &[Charted]) -> Read<(), B> {
+    for mut reader in checkers(blocks, segments) {
+        while next_term(&mut reader)? {
+            reader.skip_entries()?;
+        }
     }
-    let live = separators.iter().position(|row| row.page >= segment.first_page);
-    let live = &separators[live.unwrap_or(separators.len())..];
-    let landmarks = Landmarks { first_page: segment.first_page, ahead: live, rowids: Vec::new() };
-    let mut reader = SegmentReader::new(blocks, segment, landmarks);
-    while reader.next_term()? {
-        reader.skip_entries()?;
-    }
+    Ok(())
+}
+
+fn checkers<'a, B: Blocks>(
+    blocks: &'a B,
+    segments: &'a [Charted],
+) -> impl Iterator<Item = Checker<'a, B>> {
+    segments.iter().filter(|(segment, _)| segment.first_page != 0).map(|(segment, rows)| {
+        let first_page = segment.first_page;
+        let merged_away = rows.iter().take_while(|row| row.page < first_page).count();
+        let live = &rows[merged_away..];
+        let landmarks = Landmarks { first_page, live, ahead: live, rowids: Vec::new() };
+        SegmentReader::new(blocks, *segment, landmarks)
+    })
+}
+
+/// Steps to the next term. After the last, it checks the landmarks against the leaves that it saw.
+#[inline]
+fn next_term<B: Blocks>(reader: &mut Checker<'_, B>) -> Read<bool, B> {
+    if reader.next_term()? { Ok(true) } else { check_landmarks(reader).map(|()| false) }
+}
+
+fn check_landmarks<B: Blocks>(reader: &Checker<'_, B>) -> Read<(), B> {
+    let (blocks, segment, live) = (reader.blocks, reader.segment, reader.watcher.live);
     if !reader.watcher.ahead.is_empty() {
         return Err(reader.fault());
     }
@@ -69,6 +93,7 @@ pub fn verify<B: Blocks>(blocks: &B, segment: Segment, separators: &[Separator])
 
 struct Landmarks<'a> {
     first_page: u32,
+    live: &'a [Separator],
     ahead: &'a [Separator],
     rowids: Vec<(u32, i64)>,
 }
@@ -166,12 +191,12 @@ fn weigh(positions: &[u8]) -> Option<u64> {
     (value == 0).then_some(sum)
 }
 
-/// The digest of everything that a search of the index could find.
-pub fn digest<B: Blocks>(blocks: &B, structure: &Structure) -> Read<Digest, B> {
+/// Checks all that [`verify`] does, and digests everything that a search of the index could find.
+/// `segments` are in the order of [`Structure::segments`](super::Structure::segments).
+pub fn digest<B: Blocks>(blocks: &B, segments: &[Charted]) -> Read<Digest, B> {
     let mut readers = Vec::new();
-    for segment in &structure.segments {
-        let mut reader = SegmentReader::new(blocks, *segment, ());
-        if reader.next_term()? {
+    for mut reader in checkers(blocks, segments) {
+        if next_term(&mut reader)? {
             readers.push(reader);
         }
     }
@@ -206,7 +231,7 @@ pub fn digest<B: Blocks>(blocks: &B, structure: &Structure) -> Read<Digest, B> {
             }
         }
         for &index in tied.iter().rev() {
-            if !readers[index].next_term()? {
+            if !next_term(&mut readers[index])? {
                 readers.remove(index);
             }
         }
@@ -215,7 +240,7 @@ pub fn digest<B: Blocks>(blocks: &B, structure: &Structure) -> Read<Digest, B> {
 }
 
 #[inline(always)]
-fn next_weighed<B: Blocks>(reader: &mut SegmentReader<'_, B, ()>) -> Read<Option<(i64, u64)>, B> {
+fn next_weighed<B: Blocks>(reader: &mut Checker<'_, B>) -> Read<Option<(i64, u64)>, B> {
     let Some((rowid, positions)) = reader.next_entry()? else { return Ok(None) };
     let weights = weigh(positions).ok_or_else(|| reader.fault())?;
     Ok(Some((rowid, weights)))

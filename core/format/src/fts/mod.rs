@@ -1,8 +1,8 @@
 //! FTS5 indexes with full detail and no prefix indexes: tokenizing, building and reading.
 //!
 //! To build one, feed rows in rowid order to any number of [`RunBuilder`]s, then [`merge`] their
-//! runs into one segment. To check one, [`verify`] its segments, and compare its [`digest`] with
-//! a [`Digest`] of the rows.
+//! runs into one segment. To check one, [`verify`] its segments, or to go deeper compare their
+//! [`digest`] with a [`Digest`] of the rows.
 
 mod check;
 mod merge;
@@ -12,7 +12,7 @@ mod structure;
 mod tokenizer;
 mod writer;
 
-pub use check::{Digest, Separator, digest, verify};
+pub use check::{Charted, Digest, Separator, digest, verify};
 pub use merge::merge;
 pub use reader::{Blocks, Fault};
 pub use run::RunBuilder;

@@ -29,19 +29,15 @@ pub(super) type Read<T, B> = Result<T, Fault<<B as Blocks>::Error>>;
 /// Hears of each leaf as it is reached.
 pub(super) trait LeafWatcher {
     /// False if that should not be the leaf's first term, after `previous` on an earlier leaf.
-    fn first_term(&mut self, _page: u32, _previous: &[u8], _term: &[u8]) -> bool {
-        true
-    }
+    fn first_term(&mut self, page: u32, previous: &[u8], term: &[u8]) -> bool;
 
     /// The leaf goes on with an earlier leaf's doclist, at this rowid.
-    fn first_rowid(&mut self, _page: u32, _rowid: i64) {}
+    fn first_rowid(&mut self, page: u32, rowid: i64);
 }
 
-impl LeafWatcher for () {}
-
 pub(super) struct SegmentReader<'a, B, W> {
-    blocks: &'a B,
-    segment: Segment,
+    pub(super) blocks: &'a B,
+    pub(super) segment: Segment,
     pub(super) watcher: W,
     page: u32,
     leaf: Vec<u8>,

@@ -118,12 +118,15 @@ fn inspect(db: &Connection) -> Result<Digest, Fault<Infallible>> {
     let structure = Structure::parse(&record).ok_or(Fault::Malformed(fts::STRUCTURE_ID))?;
     let mut query =
         db.prepare("SELECT term, pgno FROM fts_idx WHERE segid = ? ORDER BY 1").unwrap();
-    for segment in &structure.segments {
+    let segments = Vec::from_iter(structure.segments.iter().map(|segment| {
         let rows =
             query.query_map([segment.id], |row| Ok(Separator::from_row(row.get(0)?, row.get(1)?)));
-        fts::verify(&Shadows(db), *segment, &Vec::from_iter(rows.unwrap().map(Result::unwrap)))?;
-    }
-    fts::digest(&Shadows(db), &structure)
+        (*segment, Vec::from_iter(rows.unwrap().map(Result::unwrap)))
+    }));
+    let (verified, digest) =
+        (fts::verify(&Shadows(db), &segments), fts::digest(&Shadows(db), &segments));
+    assert!(verified.is_ok() || digest.is_err(), "the deeper reader missed {verified:?}");
+    digest
 }
 
 fn digest(tokenizer: &mut Tokenizer<Sqlite>, documents: &Documents) -> Digest {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use rusqlite::{Connection, OptionalExtension, Statement};
-use statekeep_format::fts::{self, Blocks, Digest, Fault, Separator, Structure, Totals};
+use statekeep_format::fts::{self, Blocks, Charted, Digest, Fault, Separator, Structure, Totals};
 use statekeep_format::varint;
 
 use super::invert::{Copies, text};
@@ -53,12 +53,13 @@ pub(crate) fn inspect(
         return Ok(Inspection::Malformed);
     };
 
-    let read = verify(db, &plan, &blocks, &structure).and_then(|()| {
-        // Indexes that read `messages` directly are fed less than it holds, by design.
-        let is_partial =
-            matches!(&index.source, Source::External { table, .. } if table == "messages");
-        (deep && !is_partial).then(|| fts::digest(&blocks, &structure)).transpose()
-    });
+    let segments = chart(db, &plan, &structure)?;
+    // Indexes that read `messages` directly are fed less than it holds, by design.
+    let is_partial = matches!(&index.source, Source::External { table, .. } if table == "messages");
+    let read = match deep && !is_partial {
+        true => fts::digest(&blocks, &segments).map(Some),
+        false => fts::verify(&blocks, &segments).map(|()| None),
+    };
     match read {
         Ok(None) => Ok(Inspection::WellFormed),
         Ok(Some(digest)) => compare(db, &plan, digest, progress),
@@ -67,21 +68,14 @@ pub(crate) fn inspect(
     }
 }
 
-fn verify(
-    db: &Connection,
-    plan: &Plan,
-    blocks: &DataTable<'_>,
-    structure: &Structure,
-) -> Result<(), Fault<Error>> {
+fn chart(db: &Connection, plan: &Plan, structure: &Structure) -> Result<Vec<Charted>> {
     let sql = format!("SELECT term, pgno FROM {} WHERE segid = ? ORDER BY term", plan.live("_idx"));
-    let separators = |segment: u32| -> rusqlite::Result<Vec<Separator>> {
-        let read = |row: &rusqlite::Row<'_>| Ok(Separator::from_row(row.get(0)?, row.get(1)?));
-        db.prepare_cached(&sql)?.query_map([segment], read)?.collect()
-    };
-    structure.segments.iter().try_for_each(|segment| {
-        let separators = separators(segment.id).map_err(|error| Fault::Unread(error.into()))?;
-        fts::verify(blocks, *segment, &separators)
-    })
+    let mut query = db.prepare(&sql)?;
+    let read = |row: &rusqlite::Row<'_>| Ok(Separator::from_row(row.get(0)?, row.get(1)?));
+    let charted = structure.segments.iter().map(|segment| {
+        Ok((*segment, query.query_map([segment.id], read)?.collect::<Result<_, _>>()?))
+    });
+    charted.collect()
 }
 
 /// Tokenizes the rows that the index lists. Rows that it lacks altogether are counted elsewhere.
