@@ -117,7 +117,7 @@ fn gather(
         findings.file = FileState::NoSchema;
     }
     triggers::check(&schema, findings)?;
-    if let Some(table) = dropped_history_table(&schema) {
+    if let Some(table) = sqlite::dropped_history_table(&schema) {
         findings.damaged(Damage::Tables, table, "the table is missing");
     }
     let indexes = search::indexes(&schema);
@@ -161,16 +161,6 @@ fn gather(
         }
     }
     Ok(())
-}
-
-/// The half of its history that a Hermes store lacks. Hermes makes `state_meta` after both.
-fn dropped_history_table(schema: &[sqlite::SchemaObject]) -> Option<&'static str> {
-    let has = |name| schema.iter().any(|object| object.name == name);
-    match (has("schema_version") && has("state_meta"), has("sessions"), has("messages")) {
-        (true, false, true) => Some("sessions"),
-        (true, true, false) => Some("messages"),
-        _ => None,
-    }
 }
 
 /// Reads the schema, if need be in the mode in which SQLite overlooks what is wrong with it.

@@ -11,7 +11,7 @@ use statekeep_format::{Header, PageSet, Pages, header};
 use super::catalog::{self, Catalog, is_search};
 use super::table::{SEQUENCES, Table};
 use super::{Definition, Donors, adopt, roots};
-use crate::sqlite::{ImagePages, SchemaObject};
+use crate::sqlite::{self, ImagePages, SchemaObject};
 use crate::{Progress, Result};
 
 /// The lost range of a table of which any row may be missing.
@@ -95,12 +95,15 @@ impl Survey {
         let orphans = Orphans::find(pages, &mut taken)?;
         progress.check()?;
 
-        let schema_is_whole = catalog.complete && undefined.is_empty();
+        let was_dropped =
+            catalog.complete && sqlite::dropped_history_table(&survey.objects).is_some();
+        let schema_is_whole = catalog.complete && undefined.is_empty() && !was_dropped;
         survey.schema_is_whole = schema_is_whole;
         let mut adopted = PageSet::new(pages.count());
         if !schema_is_whole {
             let cut = assumed.page_count.is_some_and(|count| count > pages.count());
-            survey.tables_may_be_missing = cut || has_wreckage(pages, &taken, &catalog.bad_pages)?;
+            survey.tables_may_be_missing =
+                cut || was_dropped || has_wreckage(pages, &taken, &catalog.bad_pages)?;
             adopt::adopt(&mut survey, pages, &orphans, &undefined, donors, &mut adopted)?;
         }
         for leaf in orphans.table_leaves().filter(|leaf| !adopted.contains(*leaf)) {

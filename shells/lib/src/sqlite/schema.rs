@@ -59,3 +59,13 @@ pub(crate) fn columns(db: &Connection, table: &str) -> Result<Vec<String>> {
 pub(crate) fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+/// The half of its history that a Hermes store lacks. Hermes makes `state_meta` after both.
+pub(crate) fn dropped_history_table(schema: &[SchemaObject]) -> Option<&'static str> {
+    let has = |name| schema.iter().any(|object| object.name == name);
+    match (has("schema_version") && has("state_meta"), has("sessions"), has("messages")) {
+        (true, false, true) => Some("sessions"),
+        (true, true, false) => Some("messages"),
+        _ => None,
+    }
+}

@@ -55,3 +55,23 @@ fn a_message_newer_than_the_snapshot_is_reported_as_gone() {
     assert_eq!(salvaged.affected_sessions[0].session, "later");
     assert_eq!(scene.rows("messages").len() as i64, id - 1);
 }
+
+#[test]
+fn a_dropped_table_comes_back_from_the_snapshot_and_the_other_is_kept() {
+    for table in ["sessions", "messages"] {
+        let scene = backed_up();
+        let before = ["sessions", "messages"].map(|table| scene.rows(table));
+        scene.run(&format!("PRAGMA foreign_keys = OFF; DROP TABLE {table}"));
+        assert!(scene.repair().rows_lost, "nothing says that no newer row was in {table}");
+        assert_eq!(["sessions", "messages"].map(|table| scene.rows(table)), before, "{table}");
+    }
+}
+
+#[test]
+fn with_no_snapshot_the_messages_of_dropped_sessions_are_kept() {
+    let scene = Scene::small(Layout::External);
+    let before = scene.rows("messages");
+    scene.run("PRAGMA foreign_keys = OFF; DROP TABLE sessions");
+    assert!(!scene.repair().salvage.unwrap().placeholder_sessions.is_empty());
+    assert_eq!(scene.rows("messages"), before);
+}
