@@ -107,6 +107,9 @@ fn an_import_reads_a_file_as_people_save_it_and_names_a_bad_line() {
     fs::write(user.dir.join("in.jsonl"), format!("\u{feff}{good}\r\n\r\n")).unwrap();
     assert_eq!(user.json(&["sessions", "import", "in.jsonl"], 0)["added"]["messages"], 3);
     assert_eq!(user.json(&["sessions", "import", "in.jsonl"], 0)["added"]["messages"], 0);
+    let retyped = good.to_string().replace("\"user\"", "\"User \"").replace("content", "Content");
+    fs::write(user.dir.join("in.jsonl"), retyped.replace("messages", "Messages")).unwrap();
+    assert_eq!(user.json(&["sessions", "import", "in.jsonl"], 0)["added"]["messages"], 0);
     assert_eq!(
         history(&user.store()).unwrap().pop().unwrap().content,
         b"\0json:[{\"type\":\"text\"}]"

@@ -18,6 +18,9 @@ use crate::{Error, ErrorKind, Progress, Result};
 /// The longest line, and so the largest session, that is read.
 const LINE_LIMIT: u64 = 512 << 20;
 
+/// Hermes knows these only in lower case. Any other role is carried as it is.
+const ROLES: [&str; 4] = ["user", "assistant", "system", "tool"];
+
 type Record<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Writes the sessions of `export` to a new database with the columns that `store` has.
@@ -137,15 +140,21 @@ impl<'a> Scratch<'a> {
         self.insert("sessions", &values)?;
 
         let messages = session
-            .get("messages")
-            .and_then(|list| serde_json::from_str::<Vec<Record<'_>>>(list.get()).ok());
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case("messages"))
+            .and_then(|(_, list)| serde_json::from_str::<Vec<Record<'_>>>(list.get()).ok());
         let mut previous = 0;
         for (at, message) in
             messages.ok_or_else(|| invalid("it has no list of \"messages\""))?.iter().enumerate()
         {
             values = cells(message, &self.message_columns)?;
             let which = format!("message {}", at + 1);
-            required(&values, "role", &which, false)?;
+            if let Value::Text(typed) = required(&values, "role", &which, false)?
+                && let Some(role) =
+                    ROLES.iter().find(|role| role.eq_ignore_ascii_case(typed.trim()))
+            {
+                values.insert("role", role.to_string().into());
+            }
             required(&values, "timestamp", &which, true)?;
             values.insert("session_id", id.clone());
             // Its own id is kept where it can be, so that it can go back to the place that it had.
@@ -188,8 +197,12 @@ fn required(values: &Cells<'_>, name: &str, owner: &str, is_number: bool) -> Res
 /// A record's fields that are columns and are not null, as Hermes stores them.
 fn cells<'a>(record: &Record<'_>, columns: &'a [String]) -> Result<Cells<'a>> {
     let mut cells = Cells::new();
+    let field = |column: &String| {
+        let in_any_case = || record.iter().find(|(name, _)| name.eq_ignore_ascii_case(column));
+        record.get(column).or_else(|| Some(in_any_case()?.1)).map(|json| json.get())
+    };
     for (column, json) in
-        columns.iter().filter_map(|column| Some((column.as_str(), record.get(column)?.get())))
+        columns.iter().filter_map(|column| Some((column.as_str(), field(column)?)))
     {
         let bad = |_| invalid(format!("its \"{column}\" is not valid text or is out of range"));
         let value = match (json.as_bytes().first(), column) {
