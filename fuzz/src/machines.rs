@@ -240,23 +240,27 @@ fn restoring(dice: &mut Dice<'_>) {
                 ]
             })
         })),
-        _ => drop(dice.drive(Guard::new(Ticket { run: RunId(1), had_rows: true }), |dice| {
-            use guard::Reply::*;
-            let lineage = Lineage {
-                store_sequence: dice.pick(&[0, 1, 2]),
-                snapshot_sequence: 1,
-                id_reused: dice.flag(),
-            };
-            dice.one(|dice| {
-                [
-                    Done,
-                    NoSnapshot,
-                    Compared(lineage),
-                    Examined(dice.verdict()),
-                    Failed(dice.failure()),
-                ]
-            })
-        })),
+        _ => drop(dice.drive(
+            Guard::new(Ticket { run: RunId(1), had_rows: true, sequence: 1 }),
+            |dice| {
+                use guard::Reply::*;
+                let lineage = Lineage {
+                    store_sequence: dice.pick(&[0, 1, 2]),
+                    snapshot_sequence: 1,
+                    id_reused: dice.flag(),
+                };
+                dice.one(|dice| {
+                    [
+                        Done,
+                        NoSnapshot,
+                        Compared(lineage),
+                        Uncompared(lineage.store_sequence),
+                        Examined(dice.verdict()),
+                        Failed(dice.failure()),
+                    ]
+                })
+            },
+        )),
     }
 }
 

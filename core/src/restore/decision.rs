@@ -15,6 +15,15 @@ pub struct Ticket {
     pub run: RunId,
     /// Whether the store had history then, or could not be read to tell.
     pub had_rows: bool,
+    /// The last message id that the store had given out.
+    pub sequence: i64,
+}
+
+impl Ticket {
+    /// Whether a damaged store that says `sequence` may hold messages that the snapshot lacks.
+    pub fn may_lack_messages_of(self, sequence: Option<i64>) -> bool {
+        sequence.is_none_or(|last| last != 0 && last != self.sequence)
+    }
 }
 
 /// What a fresh look at a snapshot found.
@@ -109,6 +118,12 @@ impl Lineage {
     /// deleting messages can cause neither sign.
     pub fn is_rolled_back(self) -> bool {
         self.store_sequence < self.snapshot_sequence || self.id_reused
+    }
+
+    /// The id above which the store's messages are newer than the snapshot. After a rollback there
+    /// is none, since new messages have taken ids that the snapshot used.
+    pub fn newer_above(self) -> Option<i64> {
+        (!self.is_rolled_back()).then_some(self.snapshot_sequence)
     }
 }
 

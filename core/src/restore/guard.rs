@@ -40,9 +40,11 @@ pub enum Reply {
     Examined(Verdict),
     /// To [`Effect::CompareHistory`].
     Compared(Lineage),
+    /// To the same, if the snapshot is gone or broken: the last id that the store has given out.
+    Uncompared(i64),
     /// To [`Effect::VerifySnapshot`].
     Verified(SnapshotFacts),
-    /// To either of those two: the snapshot is gone, or was never taken.
+    /// To the same: the snapshot is gone, or was never taken.
     NoSnapshot,
 }
 
@@ -162,7 +164,10 @@ impl Machine for Guard {
             (CompareHistory, Reply::Compared(lineage)) if lineage.is_rolled_back() => {
                 Do(VerifySnapshot)
             }
-            (CompareHistory, Reply::Compared(_) | Reply::NoSnapshot) => self.all_is_well(),
+            (CompareHistory, Reply::Uncompared(last)) if last < self.ticket.sequence => {
+                Do(VerifySnapshot)
+            }
+            (CompareHistory, Reply::Compared(_) | Reply::Uncompared(_)) => self.all_is_well(),
             (CompareHistory, _) => Do(Wait),
 
             (VerifySnapshot, Reply::Verified(snapshot)) => {

@@ -99,14 +99,16 @@ fn guard_chart() -> Chart {
     use guard::{Effect, Reply};
     Chart::of(
         "Guard",
-        [false, true].map(|had_rows| Guard::new(Ticket { run: RunId(1), had_rows })),
+        [false, true].map(|had_rows| Guard::new(Ticket { run: RunId(1), had_rows, sequence: 1 })),
         |effect| {
             let lineage = |id_reused| {
                 Reply::Compared(Lineage { store_sequence: 1, snapshot_sequence: 1, id_reused })
             };
             let answers = match effect {
                 Effect::Examine | Effect::Confirm => each(verdicts(), Reply::Examined),
-                Effect::CompareHistory => vec![lineage(false), lineage(true), Reply::NoSnapshot],
+                Effect::CompareHistory => {
+                    vec![lineage(false), lineage(true), Reply::Uncompared(0), Reply::Uncompared(1)]
+                }
                 Effect::VerifySnapshot => {
                     [each(snapshot_facts(), Reply::Verified), vec![Reply::NoSnapshot]].concat()
                 }

@@ -163,7 +163,7 @@ fn a_restore_needs_real_loss_and_this_runs_good_snapshot_and_needs_no_more() {
                 && snapshot.verdict.rows_are_sound();
             let warrant = match decide(verdict, had_rows) {
                 Decision::Restore(proof) => {
-                    Warrant::issue(proof, Ticket { run: RunId(1), had_rows }, snapshot)
+                    Warrant::issue(proof, Ticket { run: RunId(1), had_rows, sequence: 1 }, snapshot)
                 }
                 _ => None,
             };

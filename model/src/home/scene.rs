@@ -10,7 +10,7 @@ use statekeep_core::restore::{RunId, Ticket, guard};
 use super::event::{Accident, Event, NAMES, Order, SLOTS};
 use super::explore::{Coverage, Reached};
 use super::guarantees::{self, Checked, Guarantee, Reference, require};
-use crate::disk::{Disk, Fault, Node, Pid};
+use crate::disk::{Disk, Fault, Node, Pid, Store};
 use crate::profile::layout as profiles;
 use crate::profile::{self, LateWriter, Process, SimGateway};
 use crate::stores::layout::{self, is_broken};
@@ -306,13 +306,23 @@ impl Scene {
             (Command::Backup(Some(run)), Ended::Snapshot(Ok(verdict))) if verdict.is_fit() => {
                 let copy = actor.process.kept().and_then(|copy| self.disk.store(copy));
                 let held = copy.map(|copy| copy.messages.clone()).unwrap_or_default();
+                let sequence = copy.map_or(0, |copy| copy.ids.len() as i64);
                 self.runs.push(OpenRun {
                     profile: home,
-                    ticket: Ticket { run: *run, had_rows: !held.is_empty() },
+                    ticket: Ticket { run: *run, had_rows: !held.is_empty(), sequence },
                     held,
                 });
             }
-            (_, Ended::Guard(outcome)) if outcome.is_settled() => {
+            (Command::GuardFinish(begun), Ended::Guard(outcome)) if outcome.is_settled() => {
+                let is_behind = |store: &Store| (store.ids.len() as i64) < begun.sequence;
+                require(
+                    outcome != guard::Outcome::Untouched
+                        || !begun.had_rows
+                        || actor.overtaken
+                        || !self.disk.store(&store).is_some_and(is_behind),
+                    Guarantee::TruthfulOutcome,
+                    "a store that was rolled back passed for untouched",
+                )?;
                 self.runs.retain(|run| Some(run.ticket) != ticket)
             }
             _ => {}

@@ -42,7 +42,13 @@ impl Sim<'_> {
                 self.disk.read(&snapshot.store())?;
                 Reply::Verified(snapshot.facts(self.disk))
             }
-            (Effect::CompareHistory | Effect::VerifySnapshot, _) => Reply::NoSnapshot,
+            (Effect::CompareHistory, _) if self.has(Flaw::ForgetsTheSequence) => {
+                Reply::Uncompared(i64::MAX)
+            }
+            (Effect::CompareHistory, _) => {
+                Reply::Uncompared(self.read_store(&store)?.ids.len() as i64)
+            }
+            (Effect::VerifySnapshot, _) => Reply::NoSnapshot,
             _ => self.callee_result().map_or_else(Reply::Failed, |()| Reply::Done),
         })
     }
@@ -51,10 +57,11 @@ impl Sim<'_> {
     fn salvage_newer(&mut self, snapshot: &str) -> Option<String> {
         let (damaged, old) =
             (self.read_store(&self.memory.kept.clone()?).ok()?, self.read_store(snapshot).ok()?);
+        let older = layout::lineage(&damaged, &old).newer_above().unwrap_or(0);
         let newer = damaged
             .ids
             .iter()
-            .skip(old.ids.len())
+            .skip(older as usize)
             .filter(|message| damaged.messages.contains(message));
         let salvaged =
             Store { messages: newer.copied().collect(), ids: damaged.ids, ..Store::default() };

@@ -24,6 +24,8 @@ pub enum Flaw {
     AllDamageIsGrave,
     /// Restores the oldest snapshot that is sound, whoever took it.
     AnySnapshot,
+    /// The guard takes a store for whole if its own snapshot is gone or broken.
+    ForgetsTheSequence,
     /// Reports a restore as not done if the check after it cannot run.
     UnverifiedIsFailed,
     /// Sees no holders.

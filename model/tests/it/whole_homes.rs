@@ -73,6 +73,7 @@ macro_rules! twins {
 twins! {
     twin_that_takes_busy_for_corrupt: Twin::Stores(stores::Flaw::BusyIsCorrupt) => BusyIsNotCorrupt,
     twin_that_restores_any_snapshot: Twin::Stores(stores::Flaw::AnySnapshot) => NoStaleRestore,
+    twin_that_misses_a_rollback_without_its_snapshot: Twin::Stores(stores::Flaw::ForgetsTheSequence) => TruthfulOutcome,
     twin_that_calls_an_unverified_restore_failed: Twin::Stores(stores::Flaw::UnverifiedIsFailed) => TruthfulOutcome,
     twin_that_restores_over_derived_damage: Twin::Stores(stores::Flaw::AllDamageIsGrave) => LeastHarmFirst,
     twin_that_quarantines_a_store_being_created: Twin::Stores(stores::Flaw::IgnoresHolders) => NewIsNotEmpty,

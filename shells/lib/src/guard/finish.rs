@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
+use statekeep_core::restore::Ticket;
 use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
 use statekeep_core::{Failure, World, run};
 
@@ -17,11 +18,9 @@ use crate::restore::stage;
 use crate::salvage::{self, Donors};
 use crate::snapshot::counts;
 use crate::{
-    Error, ErrorKind, Health, Home, ProfileName, Result, Root, Snapshot, Tolerance, repair,
-    snapshot,
+    Error, ErrorKind, Health, Home, IdRange, ProfileName, Result, Root, Snapshot, Tolerance,
+    Verdict, repair, snapshot, sqlite,
 };
-use crate::{IdRange, sqlite};
-use statekeep_core::restore::Lineage;
 
 /// What the guard found and did in one profile.
 #[derive(Debug, Serialize)]
@@ -86,7 +85,7 @@ pub(super) fn finish(
         journal,
         home: &home,
         snapshot,
-        sequence: entry.sequence,
+        ticket: entry.ticket,
         keep_waiting,
         basis: None,
         report,
@@ -101,8 +100,7 @@ struct Shell<'a> {
     journal: &'a Journal,
     home: &'a Home,
     snapshot: Option<Snapshot>,
-    /// The last message id when the run began.
-    sequence: i64,
+    ticket: Ticket,
     keep_waiting: &'a mut dyn FnMut() -> bool,
     /// The bytes that the last verdict was about.
     basis: Option<Fingerprint>,
@@ -123,9 +121,12 @@ impl Shell<'_> {
         let (root, store, progress) = (self.root, self.home.store(), self.root.progress());
         match (effect, self.snapshot.clone()) {
             (Effect::Examine, _) => {
-                // A file that cannot be hashed gets the verdict "busy", for which no basis is needed.
-                self.basis = Fingerprint::of(&store, progress).ok();
-                let health = health::check(&store, Depth::Deep, progress)?;
+                // Waiting should not cost a reading of the whole file each time round.
+                let mut health = health::check(&store, Depth::Probe, progress)?;
+                if !matches!(health.verdict, Verdict::Busy(_)) {
+                    self.basis = Fingerprint::of(&store, progress).ok();
+                    health = health::check(&store, Depth::Deep, progress)?;
+                }
                 let verdict = health.verdict;
                 self.report.problem = None;
                 if !self.report.found.as_ref().is_some_and(Health::is_trouble) {
@@ -151,9 +152,7 @@ impl Shell<'_> {
                 }
                 return Ok(Reply::Examined(health.verdict));
             }
-            (Effect::CompareHistory, snapshot) => {
-                return self.lineage(snapshot.as_ref()).map(Reply::Compared);
-            }
+            (Effect::CompareHistory, snapshot) => return self.compare(snapshot.as_ref()),
             (_, None) => return Ok(Reply::NoSnapshot),
             (Effect::VerifySnapshot, Some(snapshot)) => {
                 let verification = snapshot.verify(progress)?;
@@ -175,19 +174,16 @@ impl Shell<'_> {
         Ok(Reply::Done)
     }
 
-    fn lineage(&self, snapshot: Option<&Snapshot>) -> Result<Lineage> {
+    fn compare(&self, snapshot: Option<&Snapshot>) -> Result<Reply> {
         let store = self.home.store();
         match snapshot
             .filter(|one| one.looks_good())
             .map(|one| compare::lineage(&store, &one.store()))
         {
             Some(Err(error)) if error.kind() == ErrorKind::Busy => Err(error),
-            Some(Ok(lineage)) => Ok(lineage),
-            // The update has removed or broken the snapshot, so only the sequence can tell.
+            Some(Ok(lineage)) => Ok(Reply::Compared(lineage)),
             _ => {
-                let store_sequence =
-                    counts::sequence(&sqlite::open_read_only(&store)?).at(&store)?;
-                Ok(Lineage { store_sequence, snapshot_sequence: self.sequence, id_reused: false })
+                counts::sequence(&sqlite::open_read_only(&store)?).at(&store).map(Reply::Uncompared)
             }
         }
     }
@@ -217,11 +213,8 @@ impl Shell<'_> {
         let Some(damaged) = self.report.set_aside.as_ref().filter(|kept| kept.exists()) else {
             return Ok(());
         };
-        // If it can still tell that it has no messages, or gave out no id since, nothing is newer.
-        if sqlite::open_source(damaged)
-            .and_then(|db| counts::sequence(&db))
-            .is_ok_and(|last| [0, self.sequence].contains(&last))
-        {
+        let sequence = sqlite::open_source(damaged).and_then(|db| counts::sequence(&db));
+        if !self.ticket.may_lack_messages_of(sequence.ok()) {
             return Ok(());
         }
         let workspace = Workspace::beside(&self.home.store(), "newer", self.journal)?;
@@ -246,8 +239,7 @@ impl Shell<'_> {
 
         let mut job = merge::Job::new(&salvaged);
         job.already_kept = true;
-        // After a rollback, new messages have ids that the snapshot has used.
-        job.after = if lineage.is_rolled_back() { job.after } else { after };
+        job.after = lineage.newer_above().unwrap_or(job.after);
         self.report.messages_added =
             job.run(self.root, self.home, Some(self.journal))?.added.messages;
         Ok(())

@@ -69,8 +69,7 @@ impl Root {
             }
             run.entries.push(Entry {
                 profile: home.name().clone(),
-                ticket: Ticket { run: id, had_rows },
-                sequence,
+                ticket: Ticket { run: id, had_rows, sequence },
             });
             let problem = match taken {
                 Ok(snapshot) => {

@@ -26,9 +26,6 @@ pub(super) struct Run {
 pub(super) struct Entry {
     pub(super) profile: ProfileName,
     pub(super) ticket: Ticket,
-    /// The store's last message id, which shows a rollback even if the snapshot has gone.
-    #[serde(default)]
-    pub(super) sequence: i64,
 }
 
 impl Run {
