@@ -175,7 +175,11 @@ fn repairing(dice: &mut Dice<'_>) {
     use repair::{Effect, Reply::*};
     let machine = Repair::new(dice.pick(&[Tolerance::Lossless, Tolerance::BestEffort]));
     let trace = dice.drive(machine, |dice| {
-        let diagnosis = Diagnosis { verdict: dice.verdict(), search_rebuildable: dice.flag() };
+        let diagnosis = Diagnosis {
+            verdict: dice.verdict(),
+            search_rebuildable: dice.flag(),
+            named_as_store: dice.flag(),
+        };
         dice.one(|dice| {
             [Done, Examined(diagnosis), Lossy, NothingLeft, Defeated, Failed(dice.failure())]
         })

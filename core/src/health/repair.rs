@@ -8,6 +8,7 @@ use crate::{Failure, Machine, Step};
 /// A way of repairing, least harmful first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Rung {
     /// Let SQLite roll back a dead writer's transaction.
     Recover,
@@ -30,6 +31,8 @@ pub struct Diagnosis {
     pub verdict: Verdict,
     /// Whether a search index needs rebuilding and its pages are sound enough to do so in place.
     pub search_rebuildable: bool,
+    /// Whether its name is a database's. If not, a file with no rows may have been named by mistake.
+    pub named_as_store: bool,
 }
 
 impl Diagnosis {
@@ -44,7 +47,7 @@ impl Diagnosis {
         use Rung::*;
         let ladder: &[Rung] = match (self.verdict, self.search_rebuildable) {
             (Verdict::Busy(Obstacle::NeedsRecovery), _) => &[Recover],
-            (Verdict::Empty(Emptiness::Abandoned), _) => &[Quarantine],
+            (Verdict::Empty(Emptiness::Abandoned), _) if self.named_as_store => &[Quarantine],
             (Verdict::Corrupt(Damage::Text), true) => &[RebuildSearch],
             (Verdict::Corrupt(Damage::SearchIndex), true) => &[RebuildSearch, Salvage],
             (Verdict::Corrupt(Damage::Index), _) => &[RebuildIndexes, Salvage],
@@ -188,6 +191,11 @@ impl Machine for Repair {
             (Stage(_), Reply::Done | Reply::Lossy) => {
                 self.lossy = reply == Reply::Lossy;
                 Do(ExamineStaged)
+            }
+            (Stage(_), Reply::NothingLeft)
+                if !self.diagnosis.is_some_and(|it| it.named_as_store) =>
+            {
+                Finish(Outcome::Incurable)
             }
             (Stage(_), Reply::NothingLeft) => {
                 self.rung = Some(Rung::Quarantine);

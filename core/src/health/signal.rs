@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A reason why a store could not be read. It says nothing about the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Obstacle {
     /// Another connection has a lock that excludes us.
     Locked,
@@ -27,15 +28,15 @@ pub enum Platform {
     Windows,
 }
 
-impl Obstacle {
+impl Platform {
     /// Reads an operating-system error. None of them is evidence of damage, as the type shows.
-    pub fn from_os(platform: Platform, code: i32) -> Self {
-        match (platform, code) {
+    pub fn obstacle(self, code: i32) -> Obstacle {
+        match (self, code) {
             // Windows also says "access denied" (5) of a file that is open or being deleted.
-            (Platform::Windows, 5 | 32) | (Platform::Unix, 16) => Self::InUse,
-            (Platform::Windows, 33) => Self::Locked,
-            (Platform::Windows, 19) | (Platform::Unix, 1 | 13 | 30) => Self::Permission,
-            _ => Self::Io,
+            (Self::Windows, 5 | 32) | (Self::Unix, 16) => Obstacle::InUse,
+            (Self::Windows, 33) => Obstacle::Locked,
+            (Self::Windows, 19) | (Self::Unix, 1 | 13 | 30) => Obstacle::Permission,
+            _ => Obstacle::Io,
         }
     }
 }

@@ -80,3 +80,22 @@ impl<Session> RoutingIndex<Session> {
         before - self.routes.len()
     }
 }
+
+/// Which row stays when the old name's and the new name's have the same key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prefer {
+    /// The one that comes from the old name.
+    Renamed,
+    /// The one that is already under the new name.
+    Existing,
+}
+
+impl Prefer {
+    /// The one that goes.
+    pub fn loser<T>(self, renamed: T, existing: T) -> T {
+        match self {
+            Self::Renamed => existing,
+            Self::Existing => renamed,
+        }
+    }
+}

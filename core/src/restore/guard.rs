@@ -51,6 +51,7 @@ pub enum Reply {
 /// What happened to the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Outcome {
     /// The store is fine, and was not touched.
     Untouched,

@@ -47,6 +47,23 @@ pub enum Advance {
     Overtaken,
 }
 
+impl Advance {
+    /// Judges a store whose bytes have changed, by how many messages it lacks of the snapshot's and
+    /// of the old store's, and how many the restore was to lose. `None`: that cannot be counted.
+    pub fn of_changed_store(
+        lacks_of_snapshot: Option<u64>,
+        lacks_of_old: Option<u64>,
+        to_lose: Option<u64>,
+    ) -> Self {
+        // A store that can be read is not the old one, if that cannot be.
+        let has_lost_them = to_lose.is_none_or(|count| lacks_of_old.unwrap_or(0) >= count);
+        match lacks_of_snapshot == Some(0) && has_lost_them {
+            true => Self::StoreInstalled,
+            false => Self::Overtaken,
+        }
+    }
+}
+
 /// What the world answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reply {

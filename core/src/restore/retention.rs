@@ -2,6 +2,8 @@
 
 use alloc::vec::Vec;
 
+use super::Lineage;
+
 /// What to keep. A snapshot stays if either rule wants it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Retention {
@@ -39,5 +41,36 @@ impl Retention {
                 && ![last_good, last_with_rows].contains(&Some(*at))
         };
         newest_first.iter().enumerate().filter(may_go).map(|(at, _)| at).collect()
+    }
+}
+
+/// Whether a snapshot has messages that the store lost without anyone choosing so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stake {
+    /// It has none.
+    Nothing,
+    /// The store was rolled back, and lacks this many.
+    Lost(u64),
+    /// One of the two cannot be read. That is reason to keep the snapshot, and none to cry loss.
+    Unknown,
+}
+
+impl Stake {
+    /// `lacking` counts the snapshot's messages that the store lacks. The lineages are the store's,
+    /// and those of the stores that later restores replaced: if one of these was not yet rolled
+    /// back, it was the restore that did it. `None` stands for what could not be read.
+    pub fn of(
+        lacking: Option<u64>,
+        lineage: impl FnOnce() -> Option<Lineage>,
+        mut replaced: impl Iterator<Item = Lineage>,
+    ) -> Self {
+        if lacking == Some(0) || replaced.any(|lineage| !lineage.is_rolled_back()) {
+            return Self::Nothing;
+        }
+        match (lacking, lineage().map(Lineage::is_rolled_back)) {
+            (Some(_), Some(false)) => Self::Nothing,
+            (Some(count), Some(true)) => Self::Lost(count),
+            _ => Self::Unknown,
+        }
     }
 }

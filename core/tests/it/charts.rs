@@ -67,7 +67,9 @@ fn repair_chart() -> Chart {
     use repair::{Effect, Reply};
     Chart::of("Repair", [Tolerance::Lossless, Tolerance::BestEffort].map(Repair::new), |effect| {
         let diagnoses = |search_rebuildable| {
-            each(verdicts(), |verdict| Reply::Examined(Diagnosis { verdict, search_rebuildable }))
+            each(verdicts(), |verdict| {
+                Reply::Examined(Diagnosis { verdict, named_as_store: true, search_rebuildable })
+            })
         };
         let answers = match effect {
             Effect::Examine | Effect::ExamineStaged => [false, true].map(diagnoses).concat(),

@@ -61,8 +61,9 @@ fn all_evidence() -> Vec<Evidence> {
 
 /// Whether this verdict could lead to a file being moved or replaced.
 fn is_destructive(verdict: Verdict) -> bool {
-    let repairs =
-        Diagnosis { verdict, search_rebuildable: true }.next_rung(Some(Rung::Recover)).is_some();
+    let repairs = Diagnosis { verdict, named_as_store: true, search_rebuildable: true }
+        .next_rung(Some(Rung::Recover))
+        .is_some();
     repairs || matches!(decide(verdict, true), Decision::Restore(_))
 }
 
@@ -81,7 +82,7 @@ fn what_could_not_be_read_is_never_touched() {
 
 #[test]
 fn twin_that_takes_a_windows_sharing_violation_for_corruption() {
-    let sharing_violation = Some(Obstacle::from_os(Platform::Windows, 32));
+    let sharing_violation = Some(Platform::Windows.obstacle(32));
     let twin = |evidence: &Evidence| {
         if evidence.obstacle == sharing_violation {
             Verdict::Corrupt(Damage::Header)
@@ -96,7 +97,8 @@ fn twin_that_takes_a_windows_sharing_violation_for_corruption() {
 fn all_damage_that_was_seen_is_reported_and_only_an_unheld_empty_file_is_quarantined() {
     for evidence in all_evidence().into_iter().filter(|evidence| evidence.obstacle.is_none()) {
         let verdict = evidence.verdict();
-        let is_quarantined = Diagnosis { verdict, search_rebuildable: false }.next_rung(None)
+        let is_quarantined = Diagnosis { verdict, named_as_store: true, search_rebuildable: false }
+            .next_rung(None)
             == Some(Rung::Quarantine);
         assert_eq!(
             is_quarantined,
@@ -117,7 +119,7 @@ fn all_damage_that_was_seen_is_reported_and_only_an_unheld_empty_file_is_quarant
 #[test]
 fn each_verdict_has_its_words_and_its_consequences() {
     let row = |verdict: Verdict| {
-        let diagnosis = Diagnosis { verdict, search_rebuildable: true };
+        let diagnosis = Diagnosis { verdict, named_as_store: true, search_rebuildable: true };
         let flags = [
             ("trouble", verdict.is_trouble(false)),
             ("loss", verdict.is_trouble(true)),
@@ -207,7 +209,7 @@ fn only_two_sqlite_codes_mean_damage() {
 #[test]
 fn system_errors_are_told_apart() {
     use Obstacle::*;
-    let read = |platform, codes: [i32; 5]| codes.map(|code| Obstacle::from_os(platform, code));
+    let read = |platform: Platform, codes: [i32; 5]| codes.map(|code| platform.obstacle(code));
     assert_eq!(
         read(Platform::Windows, [5, 32, 33, 19, 112]),
         [InUse, InUse, Locked, Permission, Io]

@@ -9,3 +9,4 @@ mod joining;
 mod opening;
 mod profile_machines;
 mod profile_values;
+mod removals;

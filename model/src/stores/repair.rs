@@ -14,6 +14,7 @@ const STAGED: &str = "work/repair/state.db";
 fn diagnosed(verdict: Verdict) -> Reply {
     Reply::Examined(Diagnosis {
         verdict,
+        named_as_store: true,
         search_rebuildable: verdict == Verdict::Corrupt(Damage::SearchIndex),
     })
 }

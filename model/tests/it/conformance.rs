@@ -90,10 +90,12 @@ impl Real {
         let ended = match order {
             Order::Check => statekeep::check(home.store(), Depth::Deep, &Progress::default())
                 .map(|health| health.verdict.to_string()),
-            Order::GuardBegin => root.guard_begin(std::slice::from_ref(home), false).map(|begun| {
-                self.token = Some(begun.token);
-                "done".into()
-            }),
+            Order::GuardBegin => {
+                root.guard_begin(std::slice::from_ref(home), Default::default()).map(|begun| {
+                    self.token = Some(begun.token);
+                    "done".into()
+                })
+            }
             Order::GuardFinish => root
                 .guard_finish(self.token.as_ref().unwrap(), Duration::ZERO)
                 .map(|run| format!("{:?}", run.profiles[0].outcome)),
@@ -104,7 +106,7 @@ impl Real {
                 .restore(home, &oldest(), |_| Ok(()))
                 .map(|restored| format!("verified: {}", restored.verified)),
             _ => root
-                .merge_snapshot(home, &oldest(), false)
+                .merge_snapshot(home, &oldest(), Default::default())
                 .map(|merged| format!("added: {}", merged.added.messages > 0)),
         };
         ended.unwrap_or_else(|error| {

@@ -90,3 +90,11 @@ mod tests {
         check_help(&Cli::command(), &[]);
     }
 }
+
+impl From<Change> for statekeep::MergeOptions {
+    fn from(change: Change) -> Self {
+        let mut options = Self::default();
+        options.dry_run = change.dry_run;
+        options
+    }
+}

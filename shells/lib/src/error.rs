@@ -152,7 +152,7 @@ impl From<io::Error> for Error {
         }
         let platform = if cfg!(windows) { Platform::Windows } else { Platform::Unix };
         let code = source.raw_os_error();
-        let obstacle = code.map_or(Obstacle::Io, |code| Obstacle::from_os(platform, code));
+        let obstacle = code.map_or(Obstacle::Io, |code| platform.obstacle(code));
         Self::signalled(Signal::Obstructed(obstacle), source)
     }
 }

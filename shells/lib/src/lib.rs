@@ -55,11 +55,11 @@ mod yaml;
 pub use doctor::{Checkup, DoctorOptions, Finding, Severity, StoreHealth};
 pub use error::{Error, ErrorKind, Result};
 pub use gateway::{ControlServer, GatewayHost};
-pub use guard::{GuardBegun, GuardFinished, GuardOutcome, Guarded};
+pub use guard::{GuardBegun, GuardFinished, GuardOptions, GuardOutcome, Guarded};
 pub use health::{Depth, Health, check};
 pub use history::{Exported, History, Hit, Message, Query, Session};
 pub use identity::{Collision, Prefer, Reference};
-pub use merge::{ConversationSurplus, Merged, Surplus};
+pub use merge::{ConversationSurplus, MergeOptions, Merged, Surplus};
 pub use profile::{
     Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary, create_dirs_guarded,
     edit_yaml_guarded, write_guarded, write_json_guarded,

@@ -16,7 +16,6 @@ impl Root {
 /// Returns a sentence for each thing that it finished.
 pub(crate) fn finish_store_work(root: &Root, journal: &Journal) -> Result<Vec<String>> {
     let replaced = replace::finish_pending(root, journal)?;
-    let replaced = replaced.map(|store| format!("finished replacing {}", store.display()));
     let restored = restore::finish_pending(root, journal)?;
     for home in root.homes()? {
         // Only litter is left there now, and one unreadable home must not stop work on another.

@@ -3,15 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use statekeep_core::profile::ProfileName;
+use statekeep_core::profile::{IDENTITY_FILES, ProfileName};
 
 use crate::error::At;
 use crate::sys::fs;
 use crate::{Error, ErrorKind, Progress, Result};
-
-/// A folder under `profiles/` is a profile only if it holds one of these.
-pub(crate) const IDENTITY_FILES: [&str; 6] =
-    ["config.yaml", ".env", "SOUL.md", "profile.yaml", "auth.json", "state.db"];
 
 /// The default profile's folder, which holds every other profile. Operations start here.
 #[derive(Clone, Debug)]
@@ -35,12 +31,12 @@ impl Root {
     /// Opens the root at `dir`. A profile's folder opens its root, with that profile active.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
         let named = std::path::absolute(dir.as_ref()).at(dir.as_ref())?;
-        let (dir, pinned) = match named.parent().filter(|up| up.ends_with("profiles")) {
-            Some(profiles) => (
-                profiles.parent().unwrap_or(profiles),
-                fs::name(&named).and_then(|name| ProfileName::exact(name).ok()),
-            ),
-            None => (named.as_path(), None),
+        // A folder there whose name no profile can have, such as a copy, is a root of its own.
+        let profiles = named.parent().filter(|up| up.ends_with("profiles"));
+        let name = fs::name(&named).and_then(|name| ProfileName::exact(name).ok());
+        let (dir, pinned) = match (profiles.and_then(Path::parent), name) {
+            (Some(root), Some(name)) if !name.is_default() => (root, Some(name)),
+            _ => (named.as_path(), None),
         };
         if fs::metadata(dir)?.is_none_or(|found| !found.is_dir()) {
             return Err(Error::new(ErrorKind::NotFound, "there is no Hermes home here")

@@ -83,6 +83,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             }
             _ => {}
         }
+        snapshot.warnings().for_each(|warning| _ = report.warn(warning));
         snapshots.push(snapshot);
     }
     if !snapshots.is_empty() {

@@ -49,7 +49,9 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     let root = context.root()?;
     let wait = Duration::from_secs(command.wait);
     let begin = || -> Result<GuardBegun> {
-        let begun = root.guard_begin(&context.homes(&root)?, command.force)?;
+        let mut options = statekeep::GuardOptions::default();
+        options.force = command.force;
+        let begun = root.guard_begin(&context.homes(&root)?, options)?;
         begun.warnings.iter().for_each(|warning| context.warn(warning));
         Ok(begun)
     };
@@ -195,6 +197,7 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
                 "{found}, with history at stake; this run has no good snapshot, so it was left alone"
             ),
         ),
+        other => (Status::Damaged, format!("{found}; {other:?}")),
     };
     let tone = match (status, guarded.outcome) {
         (_, Untouched) => Tone::Plain,

@@ -94,7 +94,7 @@ pub enum Side {
 pub fn run(command: Command, context: &Context) -> Result<Report> {
     let is_look = matches!(command, Command::List | Command::Show { .. } | Command::Use { .. });
     let root = if is_look { context.root() } else { context.root_without_reminder() }?;
-    let options = |change: Change| ProfileOptions { dry_run: change.dry_run, ..Default::default() };
+    let options = |change: Change| options_for(change.dry_run);
     let (verb, done) = match command {
         Command::List => return list(&root),
         Command::Show { name } => return show(&root, &name.parse()?),
@@ -107,24 +107,25 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             if old.is_default() {
                 return show_as(&root, &old, &new, change);
             }
-            let (new, options) = (new.parse()?, ProfileOptions { strict, ..options(change) });
+            let (new, mut options) = (new.parse()?, options(change));
+            options.strict = strict;
             if !strict && !change.dry_run {
                 warn_of_collisions(context, &root, &old, &new);
             }
             (Verb::Rename, root.rename_profile(&old, &new, options)?)
         }
         Command::MigrateIdentity { old, new, prefer, change } => {
-            let prefer = prefer.map(|side| match side {
+            let mut options = options(change);
+            options.prefer = prefer.map(|side| match side {
                 Side::Renamed => Prefer::Renamed,
                 Side::Existing => Prefer::Existing,
             });
-            let options = ProfileOptions { prefer, ..options(change) };
             (Verb::Migrate, root.migrate_identity(&old.parse()?, &new.parse()?, options)?)
         }
         Command::Delete { name, change } => {
             let name = name.parse()?;
             if !change.dry_run && !change.yes {
-                let plan = root.delete_profile(&name, DRY_RUN)?;
+                let plan = root.delete_profile(&name, options_for(true))?;
                 context.confirm(change, &profile_report::loss(&plan), name.as_str())?;
             }
             (Verb::Delete, root.delete_profile(&name, options(change))?)
@@ -137,11 +138,15 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     Ok(profile_report::of(verb, &done, &root))
 }
 
-const DRY_RUN: ProfileOptions = ProfileOptions { dry_run: true, strict: false, prefer: None };
+fn options_for(dry_run: bool) -> ProfileOptions {
+    let mut options = ProfileOptions::default();
+    options.dry_run = dry_run;
+    options
+}
 
 /// A refusal is left for the real run to report, since that also tidies the journal.
 fn warn_of_collisions(context: &Context, root: &Root, old: &ProfileName, new: &ProfileName) {
-    let collisions = root.rename_profile(old, new, DRY_RUN).map(|plan| plan.collisions);
+    let collisions = root.rename_profile(old, new, options_for(true)).map(|plan| plan.collisions);
     if let Ok([first, rest @ ..]) = collisions.as_deref() {
         let keys = count(rest.len() as u64 + 1, "key");
         context.warn(format!("{new} already has {keys} of {old}'s, such as {}", first.key));

@@ -39,10 +39,10 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     match command {
         Command::Read(command) => sessions_history::run(command, &home.store(), context),
         Command::Import { file, change } => {
-            Ok(merge_report(&root.import(&home, file, change.dry_run)?, change))
+            Ok(merge_report(&root.import(&home, file, change.into())?, change))
         }
         Command::Merge { store, change } => {
-            Ok(merge_report(&root.merge(&home, store, change.dry_run)?, change))
+            Ok(merge_report(&root.merge(&home, store, change.into())?, change))
         }
     }
 }

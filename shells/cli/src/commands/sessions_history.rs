@@ -73,8 +73,15 @@ pub fn run(command: Command, store: &Path, context: &Context) -> Result<Report> 
         Command::Export { file, change } => {
             // An earlier export is there to be replaced; anything else may be a slip of the hand.
             let is_export = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
-            if !is_export && file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
-                context.confirm(change, &format!("This replaces {}.", file.display()), "yes")?;
+            let is_empty = history.sessions(1)?.is_empty();
+            let has_bytes = file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+            if has_bytes && (is_empty || !is_export) {
+                let with = if is_empty { " with nothing: the store has no sessions" } else { "" };
+                context.confirm(
+                    change,
+                    &format!("This replaces {}{with}.", file.display()),
+                    "yes",
+                )?;
             }
             export(history, &file, context)
         }

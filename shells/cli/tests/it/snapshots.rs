@@ -247,7 +247,9 @@ fn history_that_only_an_older_snapshot_has_is_reported_and_never_pruned() {
     let (id, path) = backup(&user, "default");
     fs::write(user.store(), old).unwrap();
     append(&user.store(), "winter", "hides the rollback").unwrap();
-    backup(&user, "default");
+    let (later, _) = backup(&user, "default");
+    // This restore did not cause the rollback, so it must not excuse it.
+    user.json(&["snapshot", "restore", &later], 0);
     assert!(kinds(&user.json(&["doctor"], 3)).contains(&"rolled-back"));
     user.json(&["snapshot", "prune", "--keep", "1", "--yes"], 0);
     assert!(path.exists());
@@ -293,4 +295,37 @@ fn an_id_that_hermes_has_used_too_is_not_guessed_at() {
     write_hermes_snapshot(&user.root, &id).unwrap();
     assert_eq!(user.json(&["snapshot", "restore", &id, "--yes"], 1)["error"]["code"], "refused");
     user.json(&["snapshot", "diff", ours.to_str().unwrap()], 0);
+}
+
+#[test]
+fn a_broken_snapshot_fails_verification_and_is_no_sign_of_a_rollback() {
+    let user = User::new(Layout::Inline);
+    let (_, path) = backup(&user, "default");
+    Accident::Header.apply(&path.join("state.db"), 1).unwrap();
+    assert!(!kinds(&user.json(&["doctor"], 0)).contains(&"rolled-back"));
+    fs::write(path.join("manifest.json"), "{").unwrap();
+    assert_eq!(user.json(&["snapshot", "verify"], 3)["ok"], false);
+}
+
+#[test]
+fn a_count_of_snapshots_to_keep_does_not_make_set_aside_stores_old() {
+    let user = User::new(Layout::Inline);
+    fs::write(user.store(), "").unwrap();
+    user.run(&["db", "repair", "--yes"]);
+    let removed = |rule: [&str; 2]| {
+        let prune = [&["snapshot", "prune", "--set-aside", "--dry-run"][..], &rule].concat();
+        user.json(&prune, 0)["removed"].as_array().unwrap().len()
+    };
+    assert_eq!((removed(["--keep", "9"]), removed(["--older-than", "0"])), (0, 1));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_whose_name_no_manifest_can_hold_is_reported() {
+    let user = User::new(Layout::Inline);
+    fs::create_dir_all(user.root.join("memories")).unwrap();
+    fs::write(user.root.join("memories/Q: notes.md"), "mine").unwrap();
+    assert!(user.run(&["backup"]).stderr.contains("memories/Q: notes.md is not in the snapshot"));
+    let listed = user.json(&["-p", "default", "snapshot", "list"], 0);
+    assert_eq!(listed["snapshots"][0]["left_out"], json!(["memories/Q: notes.md"]));
 }

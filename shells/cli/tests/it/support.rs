@@ -1,7 +1,5 @@
 //! A scratch user with a sample home, and the binary run as that user.
 
-#![allow(dead_code)]
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use statekeep_core::restore::retention::Stake;
+
 use super::{Finding, Severity, command};
 use crate::merge::compare;
 use crate::replace::set_aside;
-use crate::snapshot::{self, Counts, Snapshot};
-use crate::sys::fs;
+use crate::snapshot::{self, Counts};
+use crate::sys::{fs, quoted};
 use crate::{Depth, Home, Result, Root, health, sqlite};
 
 /// A snapshot is far behind once it lacks this many messages, or any that are this much newer.
@@ -68,16 +70,16 @@ pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
             }
         }
     }
-    let is_ahead =
-        |one: &&Snapshot| live.has_rows() && one.has_history_lost_from(home, &listing.snapshots);
-    if let Some(ahead) = listing.snapshots.iter().find(is_ahead) {
-        let lacking = compare::behind(&store, &ahead.store()).unwrap_or(0);
+    let lost = listing.snapshots.iter().filter(|_| live.has_rows()).find_map(|one| {
+        let Stake::Lost(lacking) = one.stake(home, &listing.snapshots) else { return None };
+        Some((one, lacking))
+    });
+    if let Some((ahead, lacking)) = lost {
         let message = format!(
             "the store was rolled back, and lacks {lacking} messages of the snapshot {}",
             ahead.id
         );
-        let next =
-            command(home, &format!("snapshot restore --merge {}", quoted(Path::new(&ahead.id))));
+        let next = command(home, &format!("snapshot restore --merge {}", quoted(&ahead.id)));
         findings.push(Finding::new(
             "rolled-back",
             Severity::Problem,
@@ -140,14 +142,4 @@ fn set_aside_files(home: &Home) -> Result<Vec<(PathBuf, bool)>> {
         .map(|(dir, receipt)| (dir.join(receipt.file), receipt.reason != "restore"))
         .chain(hermes.map(|file| (file, false)))
         .collect())
-}
-
-/// A path as one word of a shell command.
-pub(super) fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => text.into(),
-        false if cfg!(windows) => format!("\"{text}\""),
-        false => format!("'{}'", text.replace('\'', "'\\''")),
-    }
 }

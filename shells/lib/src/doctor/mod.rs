@@ -149,7 +149,7 @@ impl Root {
     }
 }
 
-const FIX: &str = "statekeep doctor --fix";
+pub(crate) const FIX: &str = "statekeep doctor --fix";
 
 /// A command aimed at one profile.
 fn command(home: &Home, words: &str) -> String {

@@ -1,8 +1,8 @@
 //! Where a store lies and whose it is: two things that break Hermes with every byte sound.
 
-use super::history::quoted;
 use super::{Finding, Severity};
 use crate::sqlite::{self, RawFile};
+use crate::sys::quoted;
 use crate::sys::{fs, mount, owner};
 use crate::{Home, Result};
 

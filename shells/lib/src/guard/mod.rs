@@ -16,6 +16,14 @@ use crate::health::{self, Depth};
 use crate::snapshot::take::Request;
 use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Verdict, snapshot};
 
+/// How to begin a guarded run.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct GuardOptions {
+    /// Go on although a profile gets no good snapshot.
+    pub force: bool,
+}
+
 /// A guarded run that has begun.
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
@@ -41,9 +49,9 @@ pub struct GuardFinished {
 impl Root {
     /// Snapshots `homes` before an update, whether or not the update will change anything.
     ///
-    /// It fails if any of them gets no good snapshot, unless `force` is set. A broken search index
+    /// It fails if any of them gets no good snapshot, unless it is forced. A broken search index
     /// or a bad text value is only a warning.
-    pub fn guard_begin(&self, homes: &[Home], force: bool) -> Result<GuardBegun> {
+    pub fn guard_begin(&self, homes: &[Home], options: GuardOptions) -> Result<GuardBegun> {
         let journal = self.lock_for_change()?;
         let mut run = Run::new();
         let mut begun =
@@ -81,13 +89,14 @@ impl Root {
                             snapshot.is_damaged(),
                         )
                     });
+                    begun.warnings.extend(snapshot.warnings());
                     begun.snapshots.push(snapshot);
                     problem
                 }
                 Err(error) => Some((error, true)),
             };
             match problem {
-                Some((error, true)) if !force || error.kind() == ErrorKind::Cancelled => {
+                Some((error, true)) if !options.force || error.kind() == ErrorKind::Cancelled => {
                     // A refused run must not leave a set of snapshots each time that it is tried.
                     begun
                         .snapshots

@@ -25,6 +25,7 @@ pub(crate) const UNFINISHED_REBUILD: &str =
 
 /// How closely to look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Depth {
     /// The header, the schema and one query of each search index, in constant time.
     Probe,

@@ -8,7 +8,6 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rusqlite::Connection;
-use statekeep_format::page::TreeKind;
 use statekeep_format::tree::{self, Chains};
 use statekeep_format::{Header, PageSet, Pages, freelist};
 
@@ -121,8 +120,7 @@ fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
         return Ok(false);
     }
     for object in catalog.objects.iter().filter(|object| object.root_page != 0) {
-        let keyed = object.kind == "index" || object.sql.ends_with("WITHOUT ROWID");
-        let root = (object.root_page, if keyed { TreeKind::Index } else { TreeKind::Table });
+        let root = (object.root_page, object.tree_kind());
         if !tree::walk(&pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?
             .is_sound()
         {
@@ -138,10 +136,7 @@ fn indexes_agree(
     schema: &[SchemaObject],
     indexes: &[SearchIndex],
 ) -> Result<bool> {
-    let is_real = |table: &&SchemaObject| {
-        table.is_stored_table() && !indexes.iter().any(|index| index.derives(&table.name))
-    };
-    for table in schema.iter().filter(is_real) {
+    for table in search::real_tables(schema, indexes) {
         let pragma = format!("PRAGMA integrity_check({})", quote(&table.name));
         if db.query_row(&pragma, [], |row| sqlite::lossy_text(row, 0))?.as_deref() != Some("ok") {
             return Ok(false);

@@ -97,6 +97,9 @@ impl Health {
     pub(crate) fn diagnosis(&self) -> Diagnosis {
         Diagnosis {
             verdict: self.verdict,
+            named_as_store: self.path.extension().is_some_and(|end| {
+                ["db", "sqlite", "sqlite3"].iter().any(|known| end.eq_ignore_ascii_case(known))
+            }),
             search_rebuildable: !self.stale_search.is_empty() && !self.bad_pages,
         }
     }

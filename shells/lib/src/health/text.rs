@@ -5,7 +5,7 @@ use rusqlite::types::ValueRef;
 use statekeep_core::health::Damage;
 
 use super::findings::Findings;
-use crate::search::SearchIndex;
+use crate::search::{self, SearchIndex};
 use crate::sqlite::{self, SchemaObject, quote};
 use crate::{Progress, Result};
 
@@ -16,10 +16,7 @@ pub(super) fn check(
     progress: &Progress,
     findings: &mut Findings,
 ) -> Result<()> {
-    let is_real = |table: &&SchemaObject| {
-        table.is_stored_table() && !indexes.iter().any(|index| index.derives(&table.name))
-    };
-    for table in schema.iter().filter(is_real) {
+    for table in search::real_tables(schema, indexes) {
         progress.report("Checking text", 0, 0)?;
         let columns = sqlite::columns(db, &table.name)?;
         let mut statement =

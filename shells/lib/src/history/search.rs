@@ -14,6 +14,7 @@ const EXCERPT: (usize, usize) = (30, 100);
 
 /// What to look for, in at most 4,096 bytes.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Query<'a> {
     /// Messages that have all of these words. No character has a meaning of its own.
     Text(&'a str),

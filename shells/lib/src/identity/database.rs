@@ -10,7 +10,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::collide::{self, Clash};
 use super::places::{Database, Purge};
 use super::scan::{AMONG, FUNCTION_FLAGS, Found, scan};
-use super::{Collision, Prefer, Reference, Rewrite, Tally};
+use super::{Collision, Reference, Rewrite, Tally};
 use crate::Result;
 use crate::sqlite::{self, quote};
 
@@ -65,7 +65,7 @@ pub(super) fn apply(
         let prefer = job.settle(&tally.collisions[collisions..])?;
         let mut displaced = Vec::new();
         for Clash { table, renamed, existing, .. } in clashes {
-            let loser = if prefer == Prefer::Renamed { existing } else { renamed };
+            let loser = prefer.loser(renamed, existing);
             displaced.extend(collide::displace(&transaction, table, loser)?);
         }
         tally.receipts.push(job.keep_receipt(path, displaced)?);

@@ -16,21 +16,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+pub use statekeep_core::profile::Prefer;
 
 pub(crate) use names::{owners_in, routed_names};
 use rule::Rule;
 
+use crate::replace::set_aside::backups_dir;
 use crate::sys::fs;
 use crate::{Error, ErrorKind, ProfileName, Progress, Result, Root, versioned};
-
-/// Which row stays when the old name's and the new name's have the same key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Prefer {
-    /// The one that comes from the old name.
-    Renamed,
-    /// The one that is already under the new name.
-    Existing,
-}
 
 /// How many values in one place carry the name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -190,7 +183,7 @@ impl Rewrite {
 
     /// Durably keeps what a settled collision displaces, before it goes.
     fn keep_receipt(&self, from: &Path, rows: Vec<serde_json::Value>) -> Result<PathBuf> {
-        let dir = self.root.join("backups").join("statekeep").join("receipts");
+        let dir = backups_dir(&self.root).join("receipts");
         fs::create_dirs(&self.root, &dir)?;
         let (old, new) = (&self.rule.old, &self.rule.new);
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::places::{KEY, Kind, TextFile};
-use super::{Collision, Prefer, Reference, Rewrite, Tally, json, splice};
+use super::{Collision, Reference, Rewrite, Tally, json, splice};
 use crate::sys::fs;
 use crate::sys::lock::FileLock;
 use crate::{Result, yaml};
@@ -120,7 +120,7 @@ fn settle_keys(
         return Ok(None);
     }
     let prefer = job.settle(&tally.collisions[first..])?;
-    let loser = |(renamed, existing)| if prefer == Prefer::Renamed { existing } else { renamed };
+    let loser = |(renamed, existing)| prefer.loser(renamed, existing);
     let losers: BTreeSet<usize> = pairs.into_iter().map(loser).collect();
     let written = |index: usize| &text[json::span(&strict, members[index].value)];
     let displaced =

@@ -129,14 +129,19 @@ pub(crate) fn surplus(
     .at(live)
 }
 
+/// Attaches `own` and `other` under those names. Neither gets sidecars unless it has them already.
+fn side_by_side(own: &Path, other: &Path) -> Result<Connection> {
+    let db = Connection::open_in_memory()?;
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    attach(&db, other)?;
+    conversation::attach_as(&db, own, "own")?;
+    Ok(db)
+}
+
 /// How many of the messages in `ahead` are not in `store`, going by session and time alone.
 /// It reads only an index of each, so it is quick at any size.
 pub(crate) fn behind(store: &Path, ahead: &Path) -> Result<u64> {
-    // With both attached, neither gets sidecars unless it has them already.
-    let db = Connection::open_in_memory()?;
-    db.execute_batch("PRAGMA writable_schema = ON")?;
-    attach(&db, ahead)?;
-    conversation::attach_as(&db, store, "own")?;
+    let db = side_by_side(store, ahead)?;
     let sql = match (has_history(&db, "other").at(ahead)?, has_history(&db, "own").at(store)?) {
         (false, _) => return Ok(0),
         (true, false) => "SELECT count(*) FROM other.messages",
@@ -150,18 +155,35 @@ pub(crate) fn behind(store: &Path, ahead: &Path) -> Result<u64> {
 
 /// How the live store's message ids relate to a snapshot's.
 pub(crate) fn lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
-    let snapshot_sequence = {
-        let db = sqlite::open_source(snapshot)?;
-        db.execute_batch("PRAGMA writable_schema = ON")?;
-        counts::sequence(&db).at(snapshot)?
-    };
     let db = pair(live, snapshot)?;
+    Ok(Lineage {
+        store_sequence: counts::sequence(&db).at(live)?,
+        snapshot_sequence: sequence_of_copy(snapshot)?,
+        id_reused: reuses_an_id(&db, "main").at(live)?,
+    })
+}
+
+/// As [`lineage`], of another snapshot's store, beside which nothing may be left.
+pub(crate) fn lineage_of_copy(copy: &Path, snapshot: &Path) -> Result<Lineage> {
+    Ok(Lineage {
+        store_sequence: sequence_of_copy(copy)?,
+        snapshot_sequence: sequence_of_copy(snapshot)?,
+        id_reused: reuses_an_id(&side_by_side(copy, snapshot)?, "own").at(copy)?,
+    })
+}
+
+fn sequence_of_copy(copy: &Path) -> Result<i64> {
+    let db = sqlite::open_source(copy)?;
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    counts::sequence(&db).at(copy)
+}
+
+fn reuses_an_id(db: &Connection, ours: &str) -> Result<bool> {
     // Hermes edits a message's text in place, and a migration might mend its time; never both.
-    let reused = "SELECT 1 FROM main.messages ours JOIN other.messages theirs USING (id)
-                  WHERE ours.session_id IS NOT theirs.session_id
-                     OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content)";
-    let id_reused = has_history(&db, "main")?
-        && has_history(&db, "other")?
-        && db.prepare(reused)?.exists([]).at(live)?;
-    Ok(Lineage { store_sequence: counts::sequence(&db).at(live)?, snapshot_sequence, id_reused })
+    let reused = format!(
+        "SELECT 1 FROM {ours}.messages ours JOIN other.messages theirs USING (id)
+         WHERE ours.session_id IS NOT theirs.session_id
+            OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content)"
+    );
+    Ok(has_history(db, ours)? && has_history(db, "other")? && db.prepare(&reused)?.exists([])?)
 }

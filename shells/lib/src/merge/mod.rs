@@ -25,6 +25,14 @@ use crate::sys::fs;
 use crate::sys::holders::{self, Sighting};
 use crate::{Error, ErrorKind, Home, Origin, ProfileName, Result, Root, Snapshot, salvage, search};
 
+/// How to merge or import.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct MergeOptions {
+    /// Report what would be added, and change nothing.
+    pub dry_run: bool,
+}
+
 /// What a merge did, or in a dry run would do.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -44,10 +52,15 @@ impl Root {
     ///
     /// It snapshots first, writes all or nothing, and adds nothing the second time. If messages
     /// must be renumbered and a process has the store open, it fails as busy.
-    pub fn merge(&self, home: &Home, source: impl AsRef<Path>, dry_run: bool) -> Result<Merged> {
+    pub fn merge(
+        &self,
+        home: &Home,
+        source: impl AsRef<Path>,
+        options: MergeOptions,
+    ) -> Result<Merged> {
         let source = source.as_ref();
         source.metadata().at(source)?;
-        self.run_merge(home, Job::new(source), dry_run)
+        self.run_merge(home, Job::new(source), options)
     }
 
     /// As [`Self::merge`], from a snapshot, which is verified first.
@@ -55,7 +68,7 @@ impl Root {
         &self,
         home: &Home,
         snapshot: &Snapshot,
-        dry_run: bool,
+        options: MergeOptions,
     ) -> Result<Merged> {
         let verification = snapshot.verify(self.progress())?;
         if !verification.ok {
@@ -64,12 +77,17 @@ impl Root {
         if !fs::exists(&snapshot.store())? {
             return Ok(Merged::default());
         }
-        self.run_merge(home, Job::of_snapshot(&snapshot.store(), snapshot), dry_run)
+        self.run_merge(home, Job::of_snapshot(&snapshot.store(), snapshot), options)
     }
 
     /// As [`Self::merge`], from JSON Lines that we or Hermes exported. A bad record stops it before
     /// anything is written, with an error that names the line.
-    pub fn import(&self, home: &Home, export: impl AsRef<Path>, dry_run: bool) -> Result<Merged> {
+    pub fn import(
+        &self,
+        home: &Home,
+        export: impl AsRef<Path>,
+        options: MergeOptions,
+    ) -> Result<Merged> {
         let (export, store) = (export.as_ref(), home.store());
         export.metadata().at(export)?;
         let health = health::check(&store, Depth::Probe, self.progress())?;
@@ -82,14 +100,14 @@ impl Root {
                 error
             });
         }
-        let journal = (!dry_run).then(|| self.lock_for_change()).transpose()?;
+        let journal = (!options.dry_run).then(|| self.lock_for_change()).transpose()?;
         let scratch = Scratch::new(&store, "import", journal.as_ref())?;
         import::to_store(export, &store, &scratch.file(), self.progress())?;
         Job::new(&scratch.file()).run(self, home, journal.as_ref())
     }
 
-    fn run_merge(&self, home: &Home, job: Job<'_>, dry_run: bool) -> Result<Merged> {
-        let journal = if dry_run { None } else { Some(self.lock_for_change()?) };
+    fn run_merge(&self, home: &Home, job: Job<'_>, options: MergeOptions) -> Result<Merged> {
+        let journal = if options.dry_run { None } else { Some(self.lock_for_change()?) };
         job.run(self, &self.home(home.name())?, journal.as_ref())
     }
 }

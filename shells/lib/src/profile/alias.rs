@@ -4,9 +4,11 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use statekeep_core::profile::is_plain_alias;
+
 use crate::error::At;
 use crate::identity::splice;
-use crate::sys::fs;
+use crate::sys::{fs, quoted};
 use crate::{ProfileName, Result, Root};
 
 /// Anything larger is a program, not an alias.
@@ -25,7 +27,9 @@ pub(super) fn all(root: &Root) -> Result<Vec<Alias>> {
     let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
     let read = |path: PathBuf| {
         let text = String::from_utf8(fs::read(&path, LIMIT).ok()??).ok()?;
-        let profile = text[mentions(&text).next()?].parse().ok()?;
+        // One that chooses its own root may mean another's profile.
+        let word = mentions(&text).next().filter(|_| !text.contains("HERMES_HOME"))?;
+        let profile = text[word].parse().ok()?;
         root.user_home_for(&profile).map(|_| Alias { path, profile, text })
     };
     Ok(fs::list(&bin(user_home))?.into_iter().filter_map(read).collect())
@@ -80,9 +84,8 @@ impl Alias {
         Ok(path)
     }
 
-    /// Whether it does nothing but start Hermes. A longer script is someone's work.
     pub(super) fn is_plain(&self) -> bool {
-        self.text.lines().filter(|line| !line.trim().is_empty()).count() <= 2
+        is_plain_alias(&self.text, &self.profile)
     }
 }
 
@@ -113,11 +116,4 @@ fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&folders)
         .map(|dir| dir.join(&file))
         .find(|it| it.is_absolute() && it.is_file())
-}
-
-fn quoted(word: &str) -> String {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', "'\\''")),
-    }
 }

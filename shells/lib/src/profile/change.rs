@@ -10,6 +10,7 @@ use crate::{Collision, Error, Home, Prefer, ProfileName, Reference, Result, sqli
 
 /// How to run a profile operation.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct ProfileOptions {
     /// Report the plan, or the refusal, and change nothing.
     pub dry_run: bool,

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
-use statekeep_core::profile::{Ghost, Intent, Lifecycle};
+use statekeep_core::profile::{AliasFate, Ghost, Intent, Lifecycle};
 
 use super::change::command;
 use super::meta::Meta;
 use super::{ProfileOptions, alias, folder, operation};
+use crate::doctor::FIX;
 use crate::identity::{self, Rewrite, Tally};
 use crate::journal::Journal;
 use crate::sys::fs;
 use crate::{ErrorKind, Finding, Home, ProfileName, Result, Root, Severity};
-
-const FIX: &str = "statekeep doctor --fix";
 
 /// Unfinished operations, ghost folders, dangling pointers, and rows under dead names.
 ///
@@ -194,17 +193,19 @@ impl Doctor<'_> {
     fn alias(&mut self, alias: &alias::Alias) -> Result<()> {
         let (name, path) = (&alias.profile, &alias.path);
         let message = format!("this command runs {name}, which does not exist");
-        let sighting = self.root.sight(name)?;
-        match self.heir(name)? {
-            Some(new) => self
-                .fixable("dangling-alias", name, path, message, || alias.repoint(&new).map(drop)),
-            // An alias of a name that this root never had is another root's.
-            None if !sighting.tombstone && !self.root.is_usual() => {}
-            None if sighting.ghost() == Some(Ghost::Hidden) => {}
-            None if alias.is_plain() => {
+        let (sighting, heir) = (self.root.sight(name)?, self.heir(name)?);
+        let fate = AliasFate::of(sighting, heir.is_some(), self.root.is_usual(), alias.is_plain());
+        match (fate, heir) {
+            (AliasFate::Ignore, _) => {}
+            (AliasFate::Repoint, Some(new)) => {
+                self.fixable("dangling-alias", name, path, message, || {
+                    alias.repoint(&new).map(drop)
+                })
+            }
+            (AliasFate::Remove, _) => {
                 self.fixable("dangling-alias", name, path, message, || fs::remove_file(path))
             }
-            None => {
+            _ => {
                 let next = "edit or remove the script";
                 self.findings.push(Finding::new(
                     "dangling-alias",

@@ -2,18 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use statekeep_core::profile::{Folder, Sighting};
+use statekeep_core::profile::{Folder, IDENTITY_FILES, Sighting, is_disposable};
 
 use crate::error::At;
-use crate::root::IDENTITY_FILES;
 use crate::sys::{fs, holders};
 use crate::{Error, ErrorKind, ProfileName, Result, Root};
-
-/// Folders that hold only what Hermes makes again by itself.
-const DISPOSABLE_FOLDERS: [&str; 2] = ["logs", "cache"];
-/// How the names of such files end.
-const DISPOSABLE_FILES: [&str; 5] =
-    [".lock", "_cache.json", "_cache.etag", "ticker_heartbeat", "ticker_last_success"];
 
 impl Root {
     pub(super) fn sight(&self, name: &ProfileName) -> Result<Sighting> {
@@ -62,15 +55,11 @@ fn disposable(dir: &Path) -> Result<Option<Vec<PathBuf>>> {
     while let Some(path) = entries.get(next).cloned() {
         next += 1;
         let Some(found) = fs::if_present(path.symlink_metadata()).at(&path)? else { continue };
-        let name = fs::name(&path).unwrap_or_default();
-        let is_disposable = (found.len() == 0 && !IDENTITY_FILES.contains(&name))
-            || DISPOSABLE_FILES
-                .iter()
-                .any(|ending| name.ends_with(ending) && found.len() < 16 << 20)
-            || DISPOSABLE_FOLDERS.iter().any(|folder| path.starts_with(dir.join(folder)));
+        let below = path.strip_prefix(dir).unwrap_or(&path).iter();
+        let below: Vec<_> = below.map(|part| part.to_str().unwrap_or_default()).collect();
         if found.is_dir() {
             entries.extend(fs::list(&path)?);
-        } else if path == dir || !found.is_file() || !is_disposable {
+        } else if path == dir || !found.is_file() || !is_disposable(&below, found.len()) {
             return Ok(None);
         }
     }

@@ -120,6 +120,12 @@ pub(crate) fn repair(
         (Outcome::Failed(_) | Outcome::Busy, _) | (_, None) => return Err(shell.error.take()),
         (_, Some(report)) => report,
     };
+    let is_blank = report.salvage.as_ref().is_some_and(|salvaged| salvaged.holds_nothing)
+        || matches!(report.after.verdict, Verdict::Empty(_));
+    if outcome == Outcome::Incurable && is_blank {
+        let message = "it is not a SQLite file, and was left as it is";
+        return Err(Error::new(ErrorKind::Invalid, message).at(store));
+    }
     if outcome == Outcome::Quarantined {
         report.after = health::check(store, Depth::Probe, root.progress())?;
         report.after.history_lost |= report.before.history_lost || report.salvage.is_some();
@@ -173,13 +179,6 @@ impl Shell<'_> {
                     self.staged.insert((Workspace::beside(store, "repair", self.journal)?, None));
                 report.salvage = copy::stage(self.root, rung, store, &workspace.file(STORE))?;
                 return Ok(match &report.salvage {
-                    // It may be anything, such as a config file that was named by mistake.
-                    Some(salvaged) if salvaged.holds_nothing && !is_named_as_database(store) => {
-                        return Err(Error::new(
-                            ErrorKind::Invalid,
-                            "it is not a SQLite file, and was left as it is",
-                        ));
-                    }
                     Some(salvaged) if salvaged.holds_nothing => Reply::NothingLeft,
                     Some(salvaged) if !salvaged.lossless() => Reply::Lossy,
                     _ => Reply::Done,
@@ -256,12 +255,6 @@ impl Shell<'_> {
         }
         Ok(())
     }
-}
-
-fn is_named_as_database(path: &Path) -> bool {
-    path.extension().is_some_and(|end| {
-        ["db", "sqlite", "sqlite3"].iter().any(|known| end.eq_ignore_ascii_case(known))
-    })
 }
 
 fn changed() -> Error {

@@ -152,22 +152,28 @@ pub(crate) fn quarantine(
     .1
 }
 
-/// Finishes a replacement that was cut short, and returns its store if there was one.
-pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<PathBuf>> {
+/// Finishes a replacement that was cut short, or drops it. Says which, if either.
+pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<String>> {
     let Some(job) = journal.pending::<Replacement>(ENTRY)? else { return Ok(None) };
     // A successor that is no longer staged was moved in, or went with its home.
     // And in a copy of a root, the record is about the original, which is not ours to touch.
     let is_ours = job.home.starts_with(root.dir())
         || fs::resolve(&job.home).is_ok_and(|home| home.starts_with(root.dir()));
+    let mut is_done = is_ours;
     if is_ours && fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
         let machine = Replace::resume_from_journal(job.successor());
         let (outcome, result) = job.drive(machine, root, journal, Assured::default(), None);
         if !outcome.settles_journal() {
             return result.map(|_| None);
         }
+        is_done = outcome == Outcome::Replaced;
     }
     journal.clear(ENTRY)?;
-    Ok(Some(job.store))
+    let store = job.store.display();
+    Ok(Some(match is_done {
+        true => format!("finished replacing {store}"),
+        false => format!("dropped the replacement of {store}, which is left as it is"),
+    }))
 }
 
 struct Shell<'a> {

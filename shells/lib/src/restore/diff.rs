@@ -27,7 +27,7 @@ pub struct Diff {
 
 impl Diff {
     /// Whether anything would, or might, be lost.
-    pub fn loses_anything(&self) -> bool {
+    pub(crate) fn loses_anything(&self) -> bool {
         !self.lost.is_empty() || !self.complete || !self.files_replaced.is_empty()
     }
 }

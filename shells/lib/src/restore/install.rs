@@ -16,7 +16,7 @@ use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
 use crate::snapshot::contents::{self, STORE};
 use crate::sqlite::copy;
 use crate::sys::{fs, owner};
-use crate::{Home, ProfileName, Result, Root, Snapshot};
+use crate::{ErrorKind, Home, ProfileName, Result, Root, Snapshot};
 
 /// What the journal records of a restore.
 #[derive(Debug, Serialize, Deserialize)]
@@ -125,12 +125,16 @@ impl Intent {
         if Fingerprint::of(&live, root.progress())?.compared_with(&self.basis) == Likeness::Same {
             return Ok(Advance::NotStarted);
         }
-        // Installed means: it has all of the snapshot's history, and none that only the old store had.
         let (snapshot, undo) = (self.snapshot.join(STORE), self.undo.join(STORE));
-        let to_lose = compare::behind(&snapshot, &undo).unwrap_or(0);
-        let is_installed = compare::behind(&live, &snapshot).is_ok_and(|lacking| lacking == 0)
-            && (to_lose == 0 || compare::behind(&live, &undo)? >= to_lose);
-        Ok(if is_installed { Advance::StoreInstalled } else { Advance::Overtaken })
+        let behind = |store: &Path, ahead: &Path| match compare::behind(store, ahead) {
+            Err(error) if error.kind() == ErrorKind::Busy => Err(error),
+            counted => Ok(counted.ok()),
+        };
+        Ok(Advance::of_changed_store(
+            behind(&live, &snapshot)?,
+            behind(&live, &undo)?,
+            behind(&snapshot, &undo)?,
+        ))
     }
 }
 

@@ -87,7 +87,7 @@ pub(super) fn take_free_pages(
     Ok(false)
 }
 
-/// Whether an object is part of a search index, and so is made anew rather than copied.
+/// Whether an object is named like a part of Hermes's search.
 pub(super) fn is_search(object: &SchemaObject) -> bool {
     ["messages_fts", "fts_v22_trash_", STAGING].iter().any(|start| object.name.starts_with(start))
 }

@@ -15,6 +15,7 @@ use super::marks::{self, PARTIAL_MARK};
 use super::survey::{Found, Survey};
 use super::table::Table;
 use super::witness::Witnesses;
+use crate::merge::conversation::STRUCTURED;
 use crate::sqlite::{ImagePages, quote};
 use crate::{Progress, Result};
 
@@ -213,7 +214,7 @@ fn mark(content: Option<&Field<'_>>) -> Vec<u8> {
         _ => &[],
     };
     // Structured content is no longer JSON once it is cut or marked, so it becomes plain text.
-    [kept.strip_prefix(b"\0json:").unwrap_or(kept), PARTIAL_MARK.as_bytes()].concat()
+    [kept.strip_prefix(STRUCTURED.as_bytes()).unwrap_or(kept), PARTIAL_MARK.as_bytes()].concat()
 }
 
 /// What takes the place of a value that is cut; `None` for the column's default.

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::catalog::is_search;
 use super::survey::Survey;
 use super::table::{KEPT_SEQUENCES, SEQUENCES};
 use crate::sqlite::{self, SchemaObject};
@@ -26,7 +25,7 @@ pub(super) fn begin(db: &Connection, survey: &Survey) -> Result<()> {
     }
     // Made before the rows, these keep out a stale copy or a snapshot's row that would break them.
     for object in survey.objects.iter().filter(|object| is_unique_index(object)) {
-        make(db, object)?;
+        make(db, survey, object)?;
     }
     Ok(())
 }
@@ -60,12 +59,14 @@ pub(super) fn end(
 ) -> Result<Vec<String>> {
     let mut skipped = Vec::new();
     let derived = |object: &&SchemaObject| {
-        !object.is_stored_table() && !is_search(object) && !object.name.starts_with("sqlite_")
+        !object.is_stored_table()
+            && !survey.is_search(object)
+            && !object.name.starts_with("sqlite_")
     };
     let objects = Vec::from_iter(survey.objects.iter().filter(derived));
     for (done, object) in objects.iter().enumerate() {
         progress.report("Making indexes", done as u64, objects.len() as u64)?;
-        if !make(&db, object)? {
+        if !make(&db, survey, object)? {
             skipped.push(object.name.clone());
         }
     }
@@ -86,11 +87,11 @@ pub(super) fn end(
 
 /// Makes Hermes's search indexes, empty, from what is left of their statements.
 fn declare_search(db: &Connection, survey: &Survey) -> Result<()> {
-    let declared = survey.objects.iter().filter(|o| is_search(o) && !o.is_stored_table());
+    let declared = survey.objects.iter().filter(|o| survey.is_search(o) && !o.is_stored_table());
     for object in declared.filter(|object| !object.name.starts_with(search::STAGING)) {
         // Only Hermes has this one's tokenizer. Told that the index is stale, it makes it anew.
         if !object.name.starts_with("messages_fts_cjk") {
-            make(db, object)?;
+            make(db, survey, object)?;
         } else if sqlite::has_table(db, "state_meta")? {
             db.execute(
                 "INSERT OR REPLACE INTO state_meta(key, value) VALUES ('fts_cjk_stale', '1')",
@@ -116,7 +117,7 @@ fn is_unique_index(object: &SchemaObject) -> bool {
 }
 
 /// Makes an object unless it is there. False if its text is damaged, or names what is gone.
-fn make(db: &Connection, object: &SchemaObject) -> Result<bool> {
+fn make(db: &Connection, survey: &Survey, object: &SchemaObject) -> Result<bool> {
     let exists = "SELECT 1 FROM sqlite_master WHERE type = ? AND name = ?";
     if db.prepare_cached(exists)?.exists([&object.kind, &object.name])? {
         return Ok(true);
@@ -125,7 +126,7 @@ fn make(db: &Connection, object: &SchemaObject) -> Result<bool> {
     else {
         return Ok(false);
     };
-    if kind.starts_with("VIRTUAL TABLE") && !is_search(object) {
+    if kind.starts_with("VIRTUAL TABLE") && !survey.is_search(object) {
         // Its own tables were copied like any others, and its module may be one that we lack.
         db.execute_batch("PRAGMA writable_schema = ON")?;
         let declare = "INSERT INTO sqlite_master VALUES ('table', ?1, ?1, 0, ?2)";

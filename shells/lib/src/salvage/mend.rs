@@ -12,17 +12,16 @@ use crate::sqlite::{self, Image};
 use crate::sys::fs;
 use crate::{ErrorKind, Result};
 
-/// Mends `copy`, which nothing else may have open. False if there was nothing of these kinds to
-/// mend. True does not mean that the copy is now sound: check it.
-pub(crate) fn mend(copy: &Path) -> Result<bool> {
+/// Mends `copy`, which nothing else may have open. It need not be sound afterwards: check it.
+pub(crate) fn mend(copy: &Path) -> Result<()> {
     let header = rebuilt_header(copy)?;
     if let Some(bytes) = header {
         let file = fs::private().write(true).open(copy);
         file.and_then(|mut file| file.write_all(&bytes)).at(copy)?;
     }
     match mend_schema(copy, header.is_some()) {
-        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => Ok(false),
-        other => Ok(other.at(copy)? || header.is_some()),
+        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => Ok(()),
+        other => other.at(copy),
     }
 }
 
@@ -56,7 +55,7 @@ fn rebuilt_header(copy: &Path) -> Result<Option<[u8; header::LENGTH]>> {
     Ok(Header { page_count: Some(pages.count()), ..header }.encode())
 }
 
-fn mend_schema(copy: &Path, header_is_new: bool) -> Result<bool> {
+fn mend_schema(copy: &Path, header_is_new: bool) -> Result<()> {
     let db = sqlite::open_private(copy)?;
     db.execute_batch("PRAGMA writable_schema = ON")?;
     // Rows that differ in their root page name different data, and that is for salvage to sort out.
@@ -74,5 +73,5 @@ fn mend_schema(copy: &Path, header_is_new: bool) -> Result<bool> {
     {
         db.pragma_update(None, "application_id", application_id(&db))?;
     }
-    Ok(dropped > 0)
+    Ok(())
 }

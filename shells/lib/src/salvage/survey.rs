@@ -11,6 +11,7 @@ use statekeep_format::{Header, PageSet, Pages, header};
 use super::catalog::{self, Catalog, is_search};
 use super::table::{SEQUENCES, Table};
 use super::{Definition, Donors, adopt, roots};
+use crate::search::STAGING;
 use crate::sqlite::{self, ImagePages, SchemaObject};
 use crate::{Progress, Result};
 
@@ -51,6 +52,8 @@ pub(super) struct Survey {
     pub(super) free_pages_known: bool,
     /// Orphaned leaves of some table whose definition is lost.
     pub(super) strays: Vec<u32>,
+    /// False only if the file is known to be another program's.
+    may_be_hermes: bool,
     pub(super) schema_is_whole: bool,
     pub(super) tables_may_be_missing: bool,
     pub(super) payloads: Payloads,
@@ -76,6 +79,10 @@ impl Survey {
         let catalog = Catalog::recover(pages, header, &mut taken)?;
         let mut survey = Self {
             header: assumed,
+            may_be_hermes: match catalog.complete {
+                true => sqlite::is_hermes(&catalog.objects),
+                false => sqlite::has_hermes_messages(&catalog.objects) != Some(false),
+            },
             objects: catalog.objects,
             tables: Vec::new(),
             derived: HashMap::new(),
@@ -121,6 +128,11 @@ impl Survey {
         Ok(survey)
     }
 
+    /// Whether an object is part of Hermes's search, and so is made anew rather than copied.
+    pub(super) fn is_search(&self, object: &SchemaObject) -> bool {
+        is_search(object) && (self.may_be_hermes || object.name.starts_with(STAGING))
+    }
+
     pub(super) fn found_nothing(&self) -> bool {
         let is_bare = |found: &Found| {
             found.table.definition != Definition::File
@@ -137,9 +149,12 @@ impl Survey {
         taken: &mut PageSet,
         progress: &Progress,
     ) -> Result<Vec<SchemaObject>> {
+        let search = Vec::from_iter(self.objects.iter().filter(|o| self.is_search(o)));
         let is_copied = |object: &SchemaObject| {
             let internal = object.name.starts_with("sqlite_") && object.name != SEQUENCES;
-            object.kind == "table" && !internal && !is_search(object)
+            object.kind == "table"
+                && !internal
+                && !search.iter().any(|part| part.name == object.name)
         };
         // Real tables go first, so that a stray pointer in an index cannot take a page of theirs.
         let mut stored: Vec<_> = self.objects.iter().filter(|o| o.root_page != 0).collect();
@@ -156,9 +171,8 @@ impl Survey {
                 undefined.push((*object).clone());
                 continue;
             }
-            let keyed = object.kind == "index" || object.sql.ends_with("WITHOUT ROWID");
-            let usual = if keyed { TreeKind::Index } else { TreeKind::Table };
-            let root = (object.root_page, table.as_ref().map_or(usual, |table| table.kind));
+            let root =
+                (object.root_page, table.as_ref().map_or(object.tree_kind(), |table| table.kind));
             let is_anothers =
                 |table| roots::is_anothers(pages, root.0, table, tables.iter().flatten());
             let is_own = table.as_ref().map(is_anothers).transpose()? != Some(true);

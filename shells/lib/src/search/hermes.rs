@@ -62,8 +62,9 @@ pub(crate) fn declare_missing(db: &Connection) -> Result<()> {
     let marker = "SELECT 1 FROM state_meta WHERE key = 'fts_storage_version'";
     let is_external = shows_external(&schema)
         || (sqlite::has_table(db, "state_meta")? && db.prepare(marker)?.exists([])?);
-    for index in
-        INDEXES.into_iter().filter(|index| has(&schema, "messages") && !has(&schema, index))
+    for index in INDEXES
+        .into_iter()
+        .filter(|index| sqlite::has_hermes_messages(&schema) == Some(true) && !has(&schema, index))
     {
         db.execute(&declaration_in(is_external, index), [])?;
     }
@@ -84,7 +85,7 @@ fn declaration_in(is_external: bool, index: &str) -> String {
 /// The name and statement of each view and trigger that this index needs and the schema lacks.
 pub(super) fn missing_parts(schema: &[SchemaObject], index: &SearchIndex) -> Vec<(String, String)> {
     let name = index.name.as_str();
-    if !INDEXES.contains(&name) {
+    if !INDEXES.contains(&name) || !sqlite::is_hermes(schema) {
         return Vec::new();
     }
     let view = format!("{name}_src");

@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 
 use super::{STAGING, hermes};
-use crate::sqlite::SchemaObject;
+use crate::sqlite::{self, SchemaObject};
 
 const SHADOWS: [&str; 5] = ["_data", "_idx", "_docsize", "_config", "_content"];
 const BUILT_IN_TOKENIZERS: [&str; 4] = ["unicode61", "ascii", "porter", "trigram"];
@@ -40,30 +40,40 @@ pub(crate) struct SearchIndex {
 /// Every FTS5 index, with those of Hermes's of which only parts remain.
 pub(crate) fn indexes(schema: &[SchemaObject]) -> Vec<SearchIndex> {
     let mut found: Vec<SearchIndex> = Vec::new();
-    for name in hermes::INDEXES.into_iter().filter(|name| hermes::has_parts(schema, name)) {
+    let known = if sqlite::is_hermes(schema) { &hermes::INDEXES[..] } else { &[] };
+    for &name in known.iter().filter(|name| hermes::has_parts(schema, name)) {
         let declared = schema.iter().find(|object| object.kind == "table" && object.name == name);
         let own = declared
             .filter(|object| is_accepted(&object.sql))
-            .and_then(|object| SearchIndex::parse(name, &object.sql));
-        let usual = || SearchIndex::parse(name, &hermes::declaration(schema, name));
+            .and_then(|object| SearchIndex::parse(name, &object.sql, true));
+        let usual = || SearchIndex::parse(name, &hermes::declaration(schema, name), true);
         found.extend(own.or_else(|| Some(SearchIndex { misdeclared: true, ..usual()? })));
     }
     for object in schema.iter().filter(|object| object.kind == "table" && object.root_page == 0) {
         if found.iter().all(|index| index.name != object.name) && !object.name.starts_with(STAGING)
         {
-            found.extend(SearchIndex::parse(&object.name, &object.sql));
+            let is_hermes = known.contains(&object.name.as_str());
+            found.extend(SearchIndex::parse(&object.name, &object.sql, is_hermes));
         }
     }
     found
 }
 
+/// The tables whose rows no search index can compute again.
+pub(crate) fn real_tables<'a>(
+    schema: &'a [SchemaObject],
+    indexes: &'a [SearchIndex],
+) -> impl Iterator<Item = &'a SchemaObject> {
+    let is_derived = |name: &str| indexes.iter().any(|index| index.derives(name));
+    schema.iter().filter(move |table| table.is_stored_table() && !is_derived(&table.name))
+}
+
 impl SearchIndex {
-    fn parse(name: &str, sql: &str) -> Option<Self> {
+    fn parse(name: &str, sql: &str, is_hermes: bool) -> Option<Self> {
         let (head, rest) = sql.split_once('(')?;
         if !head.trim_end().to_ascii_lowercase().ends_with("fts5") {
             return None;
         }
-        let is_hermes = hermes::INDEXES.contains(&name);
         let mut index = Self {
             name: name.into(),
             sql: sql.into(),

@@ -32,6 +32,7 @@ pub struct RebuiltIndex {
 /// The two ways of building a search index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Builder {
     /// Ours: on every core, outside the write lock.
     Native,
@@ -80,7 +81,9 @@ fn rebuild(
     let marked = !hermes::markers(db)?.is_empty();
     let mut chosen = indexes(&sqlite::schema(db)?);
     chosen.retain(|index| {
-        !index.is_foreign() && (marked || only.is_none_or(|names| names.contains(&index.name)))
+        let is_named = only.is_some_and(|names| names.contains(&index.name));
+        let has_text = index.source != Source::Discarded;
+        !index.is_foreign() && (is_named || (has_text && (marked || only.is_none())))
     });
     let (mut plans, mut unknown, mut rebuilt) = (Vec::new(), Vec::new(), Vec::new());
     for index in &chosen {

@@ -41,9 +41,9 @@ const BULK: [&str; 2] = ["workspaces", "attachments"];
 /// They name running processes, so old ones would leave a gateway waiting for the dead.
 const RUNTIME: [&str; 2] = ["gateway_state.json", "processes.json"];
 
-/// The files that a snapshot of `home` would hold now.
-pub(super) fn present(home: &Path) -> Result<BTreeSet<InsidePath>> {
-    let mut found = BTreeSet::new();
+/// The files that a snapshot of `home` would hold now, and those whose names no manifest can hold.
+pub(super) fn present(home: &Path) -> Result<(BTreeSet<InsidePath>, Vec<String>)> {
+    let (mut found, mut left_out) = (BTreeSet::new(), Vec::new());
     let mut pending: Vec<_> = TAKEN.into_iter().map(|name| (name.to_owned(), true)).collect();
     while let Some((name, is_named)) = pending.pop() {
         let path = home.join(&name);
@@ -52,17 +52,25 @@ pub(super) fn present(home: &Path) -> Result<BTreeSet<InsidePath>> {
             return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(&path));
         }
         if metadata.is_file() && !is_sidecar(&name) && !name.ends_with(".lock") {
-            found.extend(InsidePath::try_from(name).ok());
+            match InsidePath::try_from(name.clone()) {
+                Ok(file) => drop(found.insert(file)),
+                Err(_) => left_out.push(name),
+            }
         // A linked folder that we found by walking could lead anywhere, or round in a circle.
         } else if metadata.is_dir() && (is_named || !path.is_symlink()) {
             let children = fs::list(&path)?;
+            let nameless = children.iter().filter(|child| fs::name(child).is_none());
+            left_out.extend(
+                nameless
+                    .filter_map(|child| Some(format!("{name}/{}", child.file_name()?.display()))),
+            );
             let children = children.iter().filter_map(|child| fs::name(child));
             let wanted =
                 children.filter(|child| !(name.starts_with("kanban/") && BULK.contains(child)));
             pending.extend(wanted.map(|child| (format!("{name}/{child}"), false)));
         }
     }
-    Ok(found)
+    Ok((found, left_out))
 }
 
 pub(crate) fn is_database(path: &InsidePath) -> bool {

@@ -61,6 +61,8 @@ pub(crate) struct Record {
     pub(crate) blake3: BTreeMap<InsidePath, String>,
     /// Files that did not exist, and that restoring this snapshot therefore takes away.
     pub(crate) absent: Vec<InsidePath>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) left_out: Vec<String>,
 }
 
 impl Manifest {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
-use statekeep_core::restore::Lineage;
+use statekeep_core::restore::retention::Stake;
 
 pub use self::counts::Counts;
 pub use self::find::Listing;
@@ -54,6 +54,9 @@ pub struct Snapshot {
     pub counts: Option<Counts>,
     /// In a [`Listing`], how many of the live store's messages it lacks.
     pub behind: Option<u64>,
+    /// Files that it lacks because of their names, such as `Q: notes.md` or one that is not UTF-8,
+    /// which could not be restored safely on every system.
+    pub left_out: Vec<String>,
     #[serde(skip)]
     pub(crate) manifest: Manifest,
 }
@@ -91,6 +94,7 @@ impl Snapshot {
             counts: record
                 .map_or_else(counted, |record| record.verdict.is_fit().then_some(record.counts)),
             behind: None,
+            left_out: record.map(|record| record.left_out.clone()).unwrap_or_default(),
             manifest,
         })
     }
@@ -101,7 +105,7 @@ impl Snapshot {
     }
 
     /// Whether its store's rows were sound when it was taken; for one of Hermes's, readable now.
-    pub fn looks_good(&self) -> bool {
+    pub(crate) fn looks_good(&self) -> bool {
         self.verdict.map_or(self.counts.is_some(), Verdict::rows_are_sound)
     }
 
@@ -110,21 +114,34 @@ impl Snapshot {
         self.verdict.is_some_and(|verdict| !verdict.is_fit())
     }
 
+    /// A sentence for each file in [`Self::left_out`].
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.left_out.iter().map(|file| {
+            format!(
+                "{}: {file} is not in the snapshot; give it a name that is valid on every system",
+                self.profile
+            )
+        })
+    }
+
     pub(crate) fn has_rows(&self) -> bool {
         self.counts.is_some_and(Counts::has_rows)
     }
 
-    /// Whether it has messages that the store of `home` has lost to a rollback, or there is no
-    /// telling. A restore among `all` that came after it was a rollback that someone chose.
-    pub(crate) fn has_history_lost_from(&self, home: &Home, all: &[Self]) -> bool {
+    /// What the store of `home`, whose snapshots are `all`, would lose with this one.
+    pub(crate) fn stake(&self, home: &Home, all: &[Self]) -> Stake {
+        if !self.has_rows() {
+            return Stake::Nothing;
+        }
         let (store, own) = (home.store(), self.store());
-        let is_chosen =
-            |other: &Self| other.origin == Origin::Restore && other.age_key() >= self.age_key();
-        let is_rolled_back =
-            || compare::lineage(&store, &own).map_or(true, Lineage::is_rolled_back);
-        self.has_rows()
-            && !all.iter().any(is_chosen)
-            && compare::behind(&store, &own).map_or(true, |lacking| lacking > 0 && is_rolled_back())
+        let undoes_a_later_restore =
+            |other: &&Self| other.origin == Origin::Restore && other.age_key() >= self.age_key();
+        let replaced = all.iter().filter(undoes_a_later_restore);
+        Stake::of(
+            compare::behind(&store, &own).ok(),
+            || compare::lineage(&store, &own).ok(),
+            replaced.filter_map(|undo| compare::lineage_of_copy(&undo.store(), &own).ok()),
+        )
     }
 
     /// Orders snapshots from oldest to newest.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use statekeep_core::restore::retention::{Candidate, Retention};
+use statekeep_core::restore::retention::{Candidate, Retention, Stake};
 
 use super::{Origin, Snapshot, find};
 use crate::replace::set_aside;
@@ -23,15 +23,23 @@ pub struct PruneOptions {
     pub keep: usize,
     /// Keep all that are younger than this. By default, 30 days.
     pub younger_than: Duration,
-    /// Also remove the set-aside stores that are not younger than that.
+    /// Also remove old set-aside stores.
     pub set_aside: bool,
+    /// A set-aside store is old from this age. By default, 30 days.
+    pub set_aside_age: Duration,
     /// Prune the folder that backups were sent to, and not the homes.
     pub elsewhere: Option<PathBuf>,
 }
 
 impl Default for PruneOptions {
     fn default() -> Self {
-        Self { keep: 10, younger_than: MONTH, set_aside: false, elsewhere: None }
+        Self {
+            keep: 10,
+            younger_than: MONTH,
+            set_aside: false,
+            set_aside_age: MONTH,
+            elsewhere: None,
+        }
     }
 }
 
@@ -73,7 +81,7 @@ impl Root {
             });
             let all = find::listing(home, None)?.snapshots;
             plan.removed.extend(expendable(self, &ours, retention, |one| {
-                one.has_history_lost_from(home, &all)
+                one.stake(home, &all) != Stake::Nothing
             })?);
             if options.elsewhere.is_some() {
                 continue;
@@ -83,7 +91,7 @@ impl Root {
                     (copy::footprint(&path.join(&receipt.file))?, receipt.created);
                 let id = fs::name(&path).unwrap_or_default().into();
                 let list = if options.set_aside { &mut plan.removed } else { &mut plan.offered };
-                if age(created) >= retention.seconds {
+                if age(created) >= options.set_aside_age.as_secs() {
                     list.push(Pruned { id, profile: home.name().clone(), path, created, size });
                 }
             }
@@ -111,7 +119,7 @@ pub(crate) fn retire_guard_snapshots(root: &Root, home: &Home) -> Result<Vec<Str
     let all = find::listing(home, None)?.snapshots;
     let mut guards = all.clone();
     guards.retain(|snapshot| snapshot.origin == Origin::Guard && !is_in_hermes_folder(snapshot));
-    let has_lost_history = |snapshot: &Snapshot| snapshot.has_history_lost_from(home, &all);
+    let has_lost_history = |snapshot: &Snapshot| snapshot.stake(home, &all) != Stake::Nothing;
     let retired = expendable(root, &guards, Retention { count: 2, seconds: 0 }, has_lost_history)?;
     retired.into_iter().map(|one| remove(&one.path).map(|()| one.id)).collect()
 }

@@ -66,7 +66,7 @@ impl Root {
 
     /// How many bytes a snapshot of `home` would take now.
     pub fn backup_size(&self, home: &Home) -> Result<u64> {
-        size_of(home.dir(), &contents::present(home.dir())?)
+        size_of(home.dir(), &contents::present(home.dir())?.0)
     }
 }
 
@@ -120,6 +120,7 @@ impl Request<'_> {
                 blake3::hash(root.dir().as_os_str().as_encoded_bytes()).to_hex().as_str()
             )),
             files: BTreeSet::new(),
+            left_out: Vec::new(),
             hashes: BTreeMap::new(),
             verdict: Verdict::Empty(Emptiness::Absent),
             error: LastError::default(),
@@ -138,6 +139,7 @@ struct Shell<'a> {
     /// The hidden folder, and once it is published the snapshot's.
     dir: PathBuf,
     files: BTreeSet<InsidePath>,
+    left_out: Vec<String>,
     hashes: BTreeMap<InsidePath, String>,
     verdict: Verdict,
     error: LastError,
@@ -163,7 +165,7 @@ impl World<TakeSnapshot> for Shell<'_> {
 impl Shell<'_> {
     fn prepare(&mut self) -> Result<()> {
         let home = self.home.dir();
-        self.files = contents::present(home)?;
+        (self.files, self.left_out) = contents::present(home)?;
         self.files.extend(
             self.request.covering.iter().filter(|file| home.join(file.as_str()).is_file()).cloned(),
         );
@@ -243,6 +245,7 @@ impl Shell<'_> {
                     .filter(|file| !files.contains_key(file))
                     .cloned()
                     .collect(),
+                left_out: std::mem::take(&mut self.left_out),
                 blake3: std::mem::take(&mut self.hashes),
             }),
             files,

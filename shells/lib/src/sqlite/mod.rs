@@ -18,7 +18,10 @@ use statekeep_core::Holders;
 pub(crate) use image::{Image, ImagePages};
 pub(crate) use patience::within_patience;
 pub(crate) use raw::RawFile;
-pub(crate) use schema::{SchemaObject, columns, dropped_history_table, has_table, quote, schema};
+pub(crate) use schema::{
+    SchemaObject, columns, dropped_history_table, has_hermes_messages, has_table, is_hermes, quote,
+    schema,
+};
 
 use crate::error::At;
 use crate::sys::{fs, holders};

@@ -1,6 +1,7 @@
 //! Probing a store's shape. A schema's version number does not tell it.
 
 use rusqlite::Connection;
+use statekeep_format::page::TreeKind;
 
 use super::lossy_text;
 use crate::Result;
@@ -22,6 +23,12 @@ impl SchemaObject {
     /// Whether it is a table with pages of its own.
     pub(crate) fn is_stored_table(&self) -> bool {
         self.kind == "table" && self.root_page != 0
+    }
+
+    /// The kind of tree that its statement suggests.
+    pub(crate) fn tree_kind(&self) -> TreeKind {
+        let is_keyed = self.kind == "index" || self.sql.ends_with("WITHOUT ROWID");
+        if is_keyed { TreeKind::Index } else { TreeKind::Table }
     }
 }
 
@@ -68,4 +75,17 @@ pub(crate) fn dropped_history_table(schema: &[SchemaObject]) -> Option<&'static 
         (true, true, false) => Some("messages"),
         _ => None,
     }
+}
+
+/// Whether `messages` is Hermes's, and so `messages_fts` too: other programs use those names.
+/// `None` if the schema has no legible `messages`.
+pub(crate) fn has_hermes_messages(schema: &[SchemaObject]) -> Option<bool> {
+    let messages = schema.iter().find(|object| object.kind == "table" && object.name == "messages");
+    let sql = &messages.filter(|table| table.sql.contains('('))?.sql;
+    Some(["session_id", "tool_name", "tool_calls"].iter().all(|column| sql.contains(column)))
+}
+
+/// Whether a whole schema is a Hermes store's.
+pub(crate) fn is_hermes(schema: &[SchemaObject]) -> bool {
+    has_hermes_messages(schema).unwrap_or(schema.iter().any(|object| object.name == "state_meta"))
 }

@@ -27,6 +27,7 @@ use crate::{Error, ErrorKind, Progress, RebuiltIndex, Result, search};
 
 /// How to open a [`Store`] for writing.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct StoreOptions {
     /// Whether a search index that fails its probe is rebuilt at open, which is the default, or
     /// left for [`Store::heal`].

@@ -7,6 +7,7 @@ use super::file::{Inside, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// A write that failed, with the work if it was never started.
+#[non_exhaustive]
 pub struct WriteError<F> {
     /// Why it failed.
     pub error: Error,

@@ -72,12 +72,12 @@ proptest! {
         let mut merged = Vec::new();
         for ((root, store), source) in sides.iter().zip(sources.iter().rev()) {
             let home = root.active_home().unwrap();
-            root.merge(&home, source, false).unwrap();
+            root.merge(&home, source, Default::default()).unwrap();
             let once = history(store).unwrap();
             for (message, times) in before.iter().flat_map(|side| tally(side)) {
                 prop_assert!(tally(&once).get(message) >= Some(&times), "{:?} was lost", message);
             }
-            prop_assert!(root.merge(&home, source, false).unwrap().added.is_empty());
+            prop_assert!(root.merge(&home, source, Default::default()).unwrap().added.is_empty());
             prop_assert_eq!(&history(store).unwrap(), &once);
             prop_assert_eq!(statekeep::check(store, Depth::Deep, &Progress::default()).unwrap().verdict, Verdict::Ok);
             merged.push(once);

@@ -94,7 +94,8 @@ fn a_broken_index_is_read_past_and_healed_at_open_or_later() {
         assert_eq!(numbers(&reader, SEARCH).unwrap(), [24]);
 
         let (_dir, path) = after(accident);
-        let options = StoreOptions { heal: false, ..StoreOptions::default() };
+        let mut options = StoreOptions::default();
+        options.heal = false;
         let store = Store::open_with(&path, &options, set_up).unwrap();
         assert_eq!(store.opened().broken_indexes, ["messages_fts"]);
         assert_eq!(store.heal(&Progress::default()).unwrap().len(), 1);
@@ -142,8 +143,9 @@ fn a_store_whose_file_or_wal_has_gone_takes_no_write() {
 #[test]
 fn a_full_queue_and_a_closed_handle_give_the_work_back() {
     let (_dir, path) = scratch();
-    let store =
-        Store::open_with(&path, &StoreOptions { queue: 1, ..Default::default() }, set_up).unwrap();
+    let mut options = StoreOptions::default();
+    options.queue = 1;
+    let store = Store::open_with(&path, &options, set_up).unwrap();
     let ((started, has_started), (go, may_go)) = (mpsc::channel(), mpsc::channel());
     store.queue(move |_| Ok((started.send(()), may_go.recv()))).unwrap();
     has_started.recv().unwrap();

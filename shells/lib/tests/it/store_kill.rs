@@ -18,7 +18,7 @@ fn carry_out(root: &Root, operation: &str) -> statekeep::Result<()> {
     let oldest = root.snapshots(&home)?.snapshots.pop().unwrap();
     match operation {
         "backup" => root.backup(&home, &BackupOptions::default()).map(drop),
-        "merge" => root.merge_snapshot(&home, &oldest, false).map(drop),
+        "merge" => root.merge_snapshot(&home, &oldest, Default::default()).map(drop),
         _ => root.restore(&home, &oldest, |_| Ok(())).map(drop),
     }
 }

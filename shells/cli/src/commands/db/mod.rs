@@ -194,6 +194,7 @@ fn step_name(rung: Rung) -> &'static str {
         Rung::Mend => "mend the schema or header",
         Rung::Salvage => "salvage every row that still exists",
         Rung::Quarantine => "set the file aside, since it holds nothing",
+        _ => "repair it",
     }
 }
 

@@ -55,7 +55,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     let root = context.root()?;
     match command {
         Command::List { dir } => {
-            let (snapshots, mut report) = all(&root, dir, context)?;
+            let (snapshots, mut report, _) = all(&root, dir, context)?;
             report.field("snapshots", &snapshots);
             match snapshots.is_empty() {
                 true => report.line("There are no snapshots. `statekeep backup` takes one."),
@@ -64,11 +64,11 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             Ok(report)
         }
         Command::Verify { id: Some(id) } => {
-            verify(vec![find_snapshot(&root, id, context)?], Report::default(), context)
+            verify(vec![find_snapshot(&root, id, context)?], Report::default(), true, context)
         }
         Command::Verify { id: None } => {
-            let (snapshots, report) = all(&root, None, context)?;
-            verify(snapshots, report, context)
+            let (snapshots, report, are_all) = all(&root, None, context)?;
+            verify(snapshots, report, are_all, context)
         }
         Command::Diff { id } => {
             let (home, snapshot) = find(&root, id, context)?;
@@ -78,7 +78,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let (home, snapshot) = find(&root, id, context)?;
             match merge {
                 true => Ok(super::sessions::merge_report(
-                    &root.merge_snapshot(&home, &snapshot, change.dry_run)?,
+                    &root.merge_snapshot(&home, &snapshot, change.into())?,
                     change,
                 )),
                 false => restore::run(&root, &home, &snapshot, change, context),
@@ -98,8 +98,12 @@ fn find(root: &Root, id: PathBuf, context: &Context) -> Result<(Home, Snapshot)>
     Ok((root.home(&snapshot.profile)?, snapshot))
 }
 
-/// Every snapshot that can be read, and a report that warns of the others.
-fn all(root: &Root, dir: Option<PathBuf>, context: &Context) -> Result<(Vec<Snapshot>, Report)> {
+/// Every snapshot that can be read, a report that warns of the others, and whether there are none.
+fn all(
+    root: &Root,
+    dir: Option<PathBuf>,
+    context: &Context,
+) -> Result<(Vec<Snapshot>, Report, bool)> {
     let (mut snapshots, mut unreadable, mut report) = (Vec::new(), Vec::new(), Report::default());
     let listings = match dir {
         Some(dir) => vec![Ok(root.snapshots_in(dir)?)],
@@ -119,10 +123,15 @@ fn all(root: &Root, dir: Option<PathBuf>, context: &Context) -> Result<(Vec<Snap
     for problem in &unreadable {
         report.warn(problem);
     }
-    Ok((snapshots, report))
+    Ok((snapshots, report, unreadable.is_empty()))
 }
 
-fn verify(snapshots: Vec<Snapshot>, mut report: Report, context: &Context) -> Result<Report> {
+fn verify(
+    snapshots: Vec<Snapshot>,
+    mut report: Report,
+    are_all: bool,
+    context: &Context,
+) -> Result<Report> {
     #[derive(serde::Serialize)]
     struct Verified {
         #[serde(flatten)]
@@ -146,11 +155,13 @@ fn verify(snapshots: Vec<Snapshot>, mut report: Report, context: &Context) -> Re
         };
         verified.push(Verified { snapshot, verification });
     }
-    if verified.is_empty() {
+    if !are_all {
+        report.status(Status::Damaged).toned(Tone::Bad, "Not every snapshot can be read.");
+    } else if verified.is_empty() {
         report.line("There are no snapshots. `statekeep backup` takes one.");
     }
     report
-        .extend(&json!({ "ok": verified.iter().all(|one| one.verification.ok) }))
+        .extend(&json!({ "ok": are_all && verified.iter().all(|one| one.verification.ok) }))
         .field("snapshots", verified);
     Ok(report)
 }

@@ -25,7 +25,7 @@ pub struct Command {
     /// Remove only what is older than this: days, or a number with h, d or w
     #[arg(long, value_name = "AGE", value_parser = parse_age)]
     older_than: Option<Duration>,
-    /// Also remove old stores that a repair or a restore set aside
+    /// Also remove stores that a repair set aside, once older than AGE or 30 days
     #[arg(long)]
     set_aside: bool,
     #[command(flatten)]
@@ -47,6 +47,7 @@ pub fn run(command: Command, root: &Root, context: &Context) -> Result<Report> {
         (options.keep, options.younger_than) =
             (command.keep.unwrap_or(0), command.older_than.unwrap_or_default());
     }
+    options.set_aside_age = command.older_than.unwrap_or(options.set_aside_age);
     (options.set_aside, options.elsewhere) = (command.set_aside, command.dir);
     let homes = context.homes(root)?;
     let mut plan = root.plan_prune(&homes, &options)?;
