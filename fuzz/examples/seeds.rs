@@ -8,7 +8,7 @@ fn main() -> io::Result<()> {
     for target in statekeep_fuzz::TARGETS {
         let dir = corpus.join(target.name);
         fs::create_dir_all(&dir)?;
-        for (number, seed) in (target.seeds)().iter().enumerate() {
+        for (number, seed) in target.inputs().iter().enumerate() {
             fs::write(dir.join(format!("seed-{number}")), seed)?;
         }
     }

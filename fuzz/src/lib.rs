@@ -1,10 +1,12 @@
 //! Properties that must hold of any input, one module for each fuzz target.
 //!
 //! Each has `check`, which panics if a property is broken, and `seeds`. An input that once broke
-//! a property joins the seeds, which `cargo test` runs too.
+//! a property goes into `findings/TARGET/`. `cargo test` runs those and the seeds.
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a finding")]
 
+use std::fs;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use statekeep::Root;
@@ -18,6 +20,16 @@ pub struct Target {
     pub check: fn(&[u8]),
     /// Makes the inputs to start from.
     pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+impl Target {
+    /// Its seeds, and the inputs that once broke it.
+    pub fn inputs(&self) -> Vec<Vec<u8>> {
+        let findings = Path::new(env!("CARGO_MANIFEST_DIR")).join("findings").join(self.name);
+        let files = fs::read_dir(findings).into_iter().flatten();
+        let found = files.map(|file| fs::read(file.unwrap().path()).unwrap());
+        (self.seeds)().into_iter().chain(found).collect()
+    }
 }
 
 pub mod declarations;

@@ -30,17 +30,22 @@ pub fn check(input: &[u8]) {
 
     let (mut taken, mut payloads) = (PageSet::new(pages.count()), Payloads::new(&pages));
     let (mut rows, mut record) = (Rows::new(), Vec::new());
-    let Ok(_) = tree::walk(&pages, (2, TreeKind::Table), Chains::Follow, &mut taken, &mut |cell| {
-        let is_whole = payloads.read(&pages, cell, &mut record)? == Recovery::Whole;
-        assert!(record.len() <= input.len() * 4 + geometry.page_size());
-        let values: Vec<_> =
-            Fields::new(&record).into_iter().flatten().map(|it| it.value()).collect();
-        let blob =
-            if let Some(Value::Blob(blob)) = values.first() { Some(blob.to_vec()) } else { None };
-        rows.extend(is_whole.then_some((cell.rowid, blob)));
-        Ok(())
-    });
-    assert!(rows.is_sorted_by(|a, b| a.0 < b.0), "a row is out of order, or was read twice");
+    let Ok(table) =
+        tree::walk(&pages, (2, TreeKind::Table), Chains::Follow, &mut taken, &mut |cell| {
+            let is_whole = payloads.read(&pages, cell, &mut record)? == Recovery::Whole;
+            assert!(record.len() <= input.len() * 4 + geometry.page_size());
+            let values: Vec<_> =
+                Fields::new(&record).into_iter().flatten().map(|it| it.value()).collect();
+            let blob = if let Some(Value::Blob(blob)) = values.first() {
+                Some(blob.to_vec())
+            } else {
+                None
+            };
+            rows.extend(is_whole.then_some((cell.rowid, blob)));
+            Ok(())
+        });
+    let is_ordered = rows.is_sorted_by(|a, b| a.0 < b.0);
+    assert!(is_ordered || !table.is_sound(), "rows out of order, or read twice, passed for sound");
     let Ok(_) =
         tree::walk(&pages, (3, TreeKind::Index), Chains::Follow, &mut taken, &mut |_| Ok(()));
     let Ok(_) = freelist::follow(&pages, &header.unwrap_or(Header::new(geometry)), &mut taken);

@@ -47,7 +47,8 @@ pub enum Chains {
     Skip,
 }
 
-/// Calls `visit` on each record of the tree at `root`, in order, and adds its pages to `taken`.
+/// Calls `visit` on each record of the tree at `root`, and adds its pages to `taken`. The
+/// records of a sound tree come in order.
 ///
 /// A page already in `taken` is never entered, so all walks that share a set read a page once.
 pub fn walk<P: Pages>(
