@@ -2,6 +2,7 @@
 //! the plain way of doing it.
 //!
 //! `STATEKEEP_BENCH_MB` sets the stores' size, 10 by default. They are made under `TMPDIR`.
+//! With `-- --test` each way runs once and prints its time, which suits stores of gigabytes.
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed benchmark")]
 
@@ -10,7 +11,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use criterion::{Bencher, Criterion, SamplingMode};
+use criterion::{Criterion, SamplingMode};
 use rusqlite::Connection;
 use serde_json::Value;
 use statekeep::{BackupOptions, Depth, ProfileOptions, Progress, Root, Verdict};
@@ -25,10 +26,16 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(spec: &Spec) -> Self {
+    /// A quarter of the sessions are the profile's that is renamed.
+    fn new(layout: Layout, sessions: usize, megabytes: usize) -> Self {
+        let profiles = ["mybot", "default", "mybot2", "my_bot"].map(String::from).into();
+        let spec = Spec { sessions, profiles, routes: 0, ..Spec::megabytes(layout, megabytes) };
         let dir = tempfile::tempdir().unwrap();
         let store = dir.path().join("state.db");
         spec.write(&store).unwrap();
+        // Or the first commit would pay for writing the whole file out.
+        fs::File::options().write(true).open(&store).unwrap().sync_all().unwrap();
+        eprintln!("(made a store of {} MB)", store.metadata().unwrap().len() / 1_000_000);
         let root = Root::open(dir.path()).unwrap().with_user_home(dir.path());
         Self { _dir: dir, root, store }
     }
@@ -38,29 +45,48 @@ impl Sample {
     }
 }
 
-/// Times `work` alone, after `prepare` each time.
-fn time<T>(bencher: &mut Bencher<'_>, mut prepare: impl FnMut() -> T, work: impl Fn(T)) {
-    bencher.iter_custom(|runs| {
-        let run = |_| {
-            let (input, started) = (prepare(), Instant::now());
-            work(input);
-            started.elapsed()
-        };
-        (0..runs).map(run).sum()
-    });
+/// One way of doing a job. It prepares, and returns how long the job itself took.
+type Way = (&'static str, fn(&Sample) -> Duration);
+
+const REKEY: &[Way] = &[("statekeep", rekey), ("row-by-row", rekey_row_by_row)];
+const FTS_REPAIR: &[Way] = &[("statekeep", reindex), ("fts5-rebuild", fts5_rebuild)];
+const CHECK: &[Way] = &[
+    ("statekeep", |sample| check(sample, Depth::Pages)),
+    ("statekeep-deep", |sample| check(sample, Depth::Deep)),
+    ("integrity-check", |sample| time(|| integrity_check(&sample.connect()))),
+];
+const BACKUP: &[Way] = &[("statekeep", backup), ("copy-and-check", copy_and_check)];
+
+fn time(work: impl FnOnce()) -> Duration {
+    let started = Instant::now();
+    work();
+    started.elapsed()
 }
 
-/// Benchmarks each way on one store, which is made only if the filter leaves any of them.
-fn compare(criterion: &mut Criterion, name: &str, spec: &Spec, ways: &[(&str, Way)]) {
-    let (sample, mut group) =
-        (LazyCell::new(|| Sample::new(spec)), criterion.benchmark_group(name));
-    group.sampling_mode(SamplingMode::Flat);
-    for (name, way) in ways {
-        group.bench_function(*name, |bencher| way(bencher, &sample));
+/// Benchmarks each job on one store, which is made only if the filter leaves any of them.
+fn compare(
+    criterion: &mut Criterion,
+    (layout, sessions, megabytes): (Layout, usize, usize),
+    jobs: &[(&str, &[Way])],
+) {
+    let sample = LazyCell::new(|| Sample::new(layout, sessions, megabytes));
+    let runs_once = std::env::args().any(|argument| argument == "--test");
+    for (job, ways) in jobs {
+        let name = format!("{job}/{layout:?}/{megabytes}MB/{sessions}-sessions");
+        let mut group = criterion.benchmark_group(name);
+        group.sampling_mode(SamplingMode::Flat);
+        for (name, way) in *ways {
+            let run = |_| {
+                let took = way(&sample);
+                if runs_once {
+                    println!("{took:.3?}");
+                }
+                took
+            };
+            group.bench_function(*name, |it| it.iter_custom(|runs| (0..runs).map(run).sum()));
+        }
     }
 }
-
-type Way = fn(&mut Bencher<'_>, &Sample);
 
 /// Moves the profile's folder to its other name, and returns the old name and the new.
 fn rename(sample: &Sample) -> (&'static str, &'static str) {
@@ -74,68 +100,54 @@ fn rename(sample: &Sample) -> (&'static str, &'static str) {
     (old, new)
 }
 
-fn rekey(bencher: &mut Bencher<'_>, sample: &Sample) {
-    time(
-        bencher,
-        || rename(sample),
-        |(old, new)| {
-            let (old, new) = (old.parse().unwrap(), new.parse().unwrap());
-            let change =
-                sample.root.migrate_identity(&old, &new, ProfileOptions::default()).unwrap();
-            assert!(change.retry.is_none());
-        },
-    );
+fn rekey(sample: &Sample) -> Duration {
+    let (old, new) = rename(sample);
+    let (old, new) = (old.parse().unwrap(), new.parse().unwrap());
+    time(|| {
+        let change = sample.root.migrate_identity(&old, &new, ProfileOptions::default()).unwrap();
+        assert!(change.retry.is_none() && !change.references.is_empty());
+    })
 }
 
 /// It rewrites three columns of `sessions`, where ours looks at every place that holds a name.
-fn rekey_row_by_row(bencher: &mut Bencher<'_>, sample: &Sample) {
-    time(
-        bencher,
-        || rename(sample),
-        |(old, new)| {
-            let db = sample.connect();
-            db.execute_batch("BEGIN IMMEDIATE").unwrap();
-            let mut all =
-                db.prepare("SELECT rowid, session_key, origin_json FROM sessions").unwrap();
-            let sql = "UPDATE sessions SET profile_name = ?, session_key = ?, origin_json = ? WHERE rowid = ?";
-            let mut update = db.prepare(sql).unwrap();
-            let (old_prefix, new_prefix) = (format!("agent:{old}:"), format!("agent:{new}:"));
-            for row in all.query_map([], |row| row.try_into()).unwrap() {
-                let (rowid, key, origin): (i64, Option<String>, Option<String>) = row.unwrap();
-                let mut origin: Value =
-                    origin.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
-                if origin["profile"] == old {
-                    origin["profile"] = new.into();
-                    let key = key.map(|key| key.replacen(&old_prefix, &new_prefix, 1));
-                    update.execute((new, key, origin.to_string(), rowid)).unwrap();
-                }
+fn rekey_row_by_row(sample: &Sample) -> Duration {
+    let (old, new) = rename(sample);
+    time(|| {
+        let db = sample.connect();
+        db.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let mut all = db.prepare("SELECT rowid, session_key, origin_json FROM sessions").unwrap();
+        let sql = "UPDATE sessions SET profile_name = ?, session_key = ?, origin_json = ? WHERE rowid = ?";
+        let mut update = db.prepare(sql).unwrap();
+        let (old_prefix, new_prefix) = (format!("agent:{old}:"), format!("agent:{new}:"));
+        for row in all.query_map([], |row| row.try_into()).unwrap() {
+            let (rowid, key, origin): (i64, Option<String>, Option<String>) = row.unwrap();
+            let mut origin: Value =
+                origin.and_then(|it| serde_json::from_str(&it).ok()).unwrap_or_default();
+            if origin["profile"] == old {
+                origin["profile"] = new.into();
+                let key = key.map(|key| key.replacen(&old_prefix, &new_prefix, 1));
+                update.execute((new, key, origin.to_string(), rowid)).unwrap();
             }
-            db.execute_batch("COMMIT").unwrap();
-        },
-    );
+        }
+        db.execute_batch("COMMIT").unwrap();
+    })
 }
 
-fn break_index(sample: &Sample) {
+fn reindex(sample: &Sample) -> Duration {
     Accident::FtsData.apply(&sample.store, 1).unwrap();
+    time(|| assert_eq!(sample.root.reindex(&sample.store).unwrap().len(), 2))
 }
 
-fn reindex(bencher: &mut Bencher<'_>, sample: &Sample) {
-    time(
-        bencher,
-        || break_index(sample),
-        |()| assert_eq!(sample.root.reindex(&sample.store).unwrap().len(), 2),
-    );
-}
-
-fn fts5_rebuild(bencher: &mut Bencher<'_>, sample: &Sample) {
+fn fts5_rebuild(sample: &Sample) -> Duration {
     let sql = "BEGIN; INSERT INTO messages_fts(messages_fts) VALUES ('rebuild');
                INSERT INTO messages_fts_trigram(messages_fts_trigram) VALUES ('rebuild'); COMMIT";
-    time(bencher, || break_index(sample), |()| sample.connect().execute_batch(sql).unwrap());
+    Accident::FtsData.apply(&sample.store, 1).unwrap();
+    time(|| sample.connect().execute_batch(sql).unwrap())
 }
 
-fn check(bencher: &mut Bencher<'_>, sample: &Sample, depth: Depth) {
+fn check(sample: &Sample, depth: Depth) -> Duration {
     let verdict = || statekeep::check(&sample.store, depth, &Progress::default()).unwrap().verdict;
-    bencher.iter(|| assert_eq!(verdict(), Verdict::Ok));
+    time(|| assert_eq!(verdict(), Verdict::Ok))
 }
 
 fn integrity_check(db: &Connection) {
@@ -150,26 +162,18 @@ fn clear_backups(sample: &Sample) -> PathBuf {
     dir
 }
 
-fn backup(bencher: &mut Bencher<'_>, sample: &Sample) {
-    let home = sample.root.active_home().unwrap();
-    time(
-        bencher,
-        || clear_backups(sample),
-        |_| {
-            assert!(!sample.root.backup(&home, &BackupOptions::default()).unwrap().is_damaged());
-        },
-    );
+fn backup(sample: &Sample) -> Duration {
+    let (home, options) = (sample.root.active_home().unwrap(), BackupOptions::default());
+    clear_backups(sample);
+    time(|| assert!(!sample.root.backup(&home, &options).unwrap().is_damaged()))
 }
 
-fn copy_and_check(bencher: &mut Bencher<'_>, sample: &Sample) {
-    time(
-        bencher,
-        || clear_backups(sample).join("state.db"),
-        |copy| {
-            sample.connect().backup("main", &copy, None::<fn(_)>).unwrap();
-            integrity_check(&Connection::open(copy).unwrap());
-        },
-    );
+fn copy_and_check(sample: &Sample) -> Duration {
+    let copy = clear_backups(sample).join("state.db");
+    time(|| {
+        sample.connect().backup("main", &copy, None::<fn(_)>).unwrap();
+        integrity_check(&Connection::open(copy).unwrap());
+    })
 }
 
 fn main() {
@@ -182,34 +186,12 @@ fn main() {
         .measurement_time(Duration::from_secs(1))
         .configure_from_args();
 
-    // Ten times the sessions with the same messages, then a tenth of the messages with the same sessions.
-    let few = (megabytes * 200).min(20_000);
-    for (sessions, megabytes) in
-        [(few * 10, megabytes), (few, megabytes), (few, megabytes.div_ceil(10))]
-    {
-        let profiles = ["mybot", "default", "mybot2", "my_bot"].map(String::from).into();
-        let spec =
-            Spec { sessions, profiles, routes: 0, ..Spec::megabytes(Layout::External, megabytes) };
-        let name = format!("rekey/{sessions}-sessions/{megabytes}MB");
-        compare(criterion, &name, &spec, &[("statekeep", rekey), ("row-by-row", rekey_row_by_row)]);
-    }
-    for layout in Layout::ALL {
-        let (name, spec) =
-            (format!("fts-repair/{layout:?}/{megabytes}MB"), Spec::megabytes(layout, megabytes));
-        compare(criterion, &name, &spec, &[("statekeep", reindex), ("fts5-rebuild", fts5_rebuild)]);
-    }
-    let spec = Spec::megabytes(Layout::External, megabytes);
-    let checks: [(&str, Way); 3] = [
-        ("statekeep", |bencher, sample| check(bencher, sample, Depth::Pages)),
-        ("statekeep-deep", |bencher, sample| check(bencher, sample, Depth::Deep)),
-        ("integrity-check", |bencher, sample| bencher.iter(|| integrity_check(&sample.connect()))),
-    ];
-    compare(criterion, &format!("check/{megabytes}MB"), &spec, &checks);
-    compare(
-        criterion,
-        &format!("backup/{megabytes}MB"),
-        &spec,
-        &[("statekeep", backup), ("copy-and-check", copy_and_check)],
-    );
+    // For rekey, ten times the sessions and ten times the file, each from the same start.
+    let (sessions, tenth) = ((megabytes * 200).min(20_000), megabytes.div_ceil(10));
+    compare(criterion, (Layout::External, sessions, tenth), &[("rekey", REKEY)]);
+    compare(criterion, (Layout::External, sessions * 10, tenth), &[("rekey", REKEY)]);
+    let jobs = [("rekey", REKEY), ("check", CHECK), ("backup", BACKUP), ("fts-repair", FTS_REPAIR)];
+    compare(criterion, (Layout::External, sessions, megabytes), &jobs);
+    compare(criterion, (Layout::Inline, sessions, megabytes), &[("fts-repair", FTS_REPAIR)]);
     criterion.final_summary();
 }
