@@ -16,6 +16,7 @@ use crate::sqlite::{self, quote};
 
 /// Enough for the pages of an index whose entries change in no particular order.
 const CACHE_KIB: i64 = 64 << 10;
+const ROWS_IN_A_BATCH: usize = 256;
 const ROWS_WORTH_A_SORT: i64 = 10_000;
 
 pub(super) fn apply(
@@ -109,7 +110,7 @@ fn references(path: &Path, found: &[Found]) -> impl Iterator<Item = Reference> {
     })
 }
 
-/// One `UPDATE` for the table, of only the columns and rows that change.
+/// Updates only the columns and rows that change.
 fn rekey(db: &Connection, job: &Rewrite, found: &mut Found) -> Result<()> {
     found.columns.retain(|(.., count)| *count > 0);
     let counts: Arc<[AtomicU64]> = found.columns.iter().map(|_| AtomicU64::new(0)).collect();
@@ -131,9 +132,13 @@ fn rekey(db: &Connection, job: &Rewrite, found: &mut Found) -> Result<()> {
         db.execute(&format!("DROP INDEX {}", quote(name)), [])?;
     }
     let (table, assignments) = (quote(found.table.name), assignments.join(", "));
-    // A failure rolls back the whole transaction, so SQLite need not journal the statement too.
-    let update = format!("UPDATE OR ROLLBACK {table} SET {assignments} WHERE {AMONG}");
-    db.execute(&update, [found.row_list()])?;
+    // SQLite copies every page that a statement changes. In batches, those copies fit in memory.
+    db.pragma_update(None, "temp_store", "MEMORY")?;
+    let mut update = db.prepare(&format!("UPDATE {table} SET {assignments} WHERE {AMONG}"))?;
+    for rows in found.rows.chunks(ROWS_IN_A_BATCH) {
+        update.execute([format!("{rows:?}")])?;
+    }
+    db.pragma_update(None, "temp_store", "DEFAULT")?;
     for (_, sql) in &indexes {
         db.execute(sql, [])?;
     }
