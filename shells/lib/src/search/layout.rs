@@ -174,7 +174,7 @@ fn without_comments(mut sql: &str) -> String {
 fn arguments(list: &str) -> impl Iterator<Item = &str> {
     let mut is_outside = outside_quotes();
     let arguments = list.split(move |c| is_outside(c) && c == ',');
-    arguments.map(str::trim_ascii).filter(|argument| !argument.is_empty())
+    arguments.map(trim).filter(|argument| !argument.is_empty())
 }
 
 /// The name of a column that is declared `UNINDEXED`.
@@ -184,8 +184,13 @@ fn without_unindexed(column: &str) -> Option<&str> {
         .then_some(name)
 }
 
+/// SQLite's white space has the vertical tab, which Rust's ASCII white space lacks.
+fn trim(text: &str) -> &str {
+    text.trim_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r'])
+}
+
 fn unquote(text: &str) -> String {
-    let text = text.trim_ascii();
+    let text = trim(text);
     let inside = |(open, close): (&str, &str)| {
         Some(text.strip_prefix(open)?.strip_suffix(close)?.replace(&close.repeat(2), close))
     };
