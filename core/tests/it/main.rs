@@ -10,3 +10,4 @@ mod opening;
 mod profile_machines;
 mod profile_values;
 mod removals;
+mod replacing;

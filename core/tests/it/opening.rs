@@ -88,6 +88,11 @@ fn a_profile_that_goes_during_the_wait_for_the_lock_is_not_opened() {
 
 #[test]
 fn a_handle_drains_only_when_closed_and_all_that_it_accepted_is_done() {
+    let mut busy = Admission::new(1);
+    assert_eq!(busy.enter(), Ok(()));
+    busy.close();
+    assert!(!busy.is_drained());
+
     let mut handle = Admission::new(1);
     assert!(!handle.is_drained());
     assert_eq!(
