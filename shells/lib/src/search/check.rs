@@ -50,7 +50,8 @@ pub(crate) fn check(
                 Inspection::WellFormed | Inspection::Faithful => {}
             }
             find_stray_segments(db, index)?;
-            if deep { compare_rows(db, index) } else { Ok(Condition::Sound) }
+            let is_settled = inspection == Inspection::Faithful && !hermes::is_detached(db)?;
+            if deep && !is_settled { compare_rows(db, index) } else { Ok(Condition::Sound) }
         }),
     )
 }

@@ -21,9 +21,9 @@ pub(crate) enum Inspection {
     Malformed,
     /// Every block is well formed. It was not compared with its rows, or could not be.
     WellFormed,
-    /// It also has exactly the terms, positions and sizes of the rows that it lists.
+    /// It also lists exactly the rows that it should, with their terms, positions and sizes.
     Faithful,
-    /// It is well formed, but says something else than those rows do.
+    /// It is well formed, but says something else than the rows that it lists.
     Unfaithful,
 }
 
@@ -78,7 +78,7 @@ fn chart(db: &Connection, plan: &Plan, structure: &Structure) -> Result<Vec<Char
     charted.collect()
 }
 
-/// Tokenizes the rows that the index lists. Rows that it lacks altogether are counted elsewhere.
+/// Tokenizes the rows that the index lists. Those that it lacks or has to spare are counted elsewhere.
 fn compare(
     db: &Connection,
     plan: &Plan,
@@ -87,15 +87,19 @@ fn compare(
 ) -> Result<Inspection> {
     let (values, source, sizes) = (plan.values.join(", "), &plan.source, plan.live("_docsize"));
     let mut query = db.prepare(&format!(
-        "SELECT m.id, CAST(d.sz AS BLOB), {values}
-         FROM {sizes} AS d CROSS JOIN {source} AS m ON m.id = d.id"
+        "SELECT d.id, CAST(d.sz AS BLOB), {values}
+         FROM {source} AS m LEFT JOIN {sizes} AS d ON m.id = d.id"
     ))?;
     let mut copies = plan.is_inline().then(|| Copies::new(db, plan)).transpose()?;
     let (mut tokenizer, mut digest) = (oracle::tokenizer(plan.scheme), Digest::default());
     let (mut rows, mut seen, mut agrees, mut size) = (query.query([])?, 0_i64, true, Vec::new());
+    let mut lacks_rows = false;
     while let Some(row) = rows.next()? {
         progress.check()?;
-        let id = row.get(0)?;
+        let Some(id) = row.get(0)? else {
+            lacks_rows = true;
+            continue;
+        };
         size.clear();
         for column in 0..plan.values.len() {
             let text = text(row, column + 2)?;
@@ -110,6 +114,7 @@ fn compare(
     Ok(match (agrees, listed == seen) {
         // It has rows whose text is gone, as Hermes leaves when a session stops being searchable.
         (true, false) => Inspection::WellFormed,
+        (true, true) if digest == indexed && lacks_rows => Inspection::WellFormed,
         (true, true) if digest == indexed => Inspection::Faithful,
         _ => Inspection::Unfaithful,
     })
