@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use statekeep_core::health::{Damage, repair};
+use statekeep_core::Holders;
+use statekeep_core::health::{Damage, Verdict, repair};
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::{guard, manual, merge};
 
@@ -158,6 +159,24 @@ pub(super) fn check_change(
         (Command::GuardFinish(_) | Command::Repair(_) | Command::Merge(_), _) => {
             require(had.is_subset(&has), NoSilentLoss, "a committed message left the store")
         }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a check, which may always find a store busy, has otherwise said what it is.
+pub(super) fn check_verdict(disk: &Disk, store: &str, verdict: Verdict) -> Checked {
+    use Guarantee::*;
+    let is_corrupt = matches!(verdict, Verdict::Corrupt(_));
+    match disk.peek(store) {
+        _ if matches!(verdict, Verdict::Busy(_)) => Ok(()),
+        Some(Node::Store(found)) if is_broken(found) => {
+            require(is_corrupt, FailClosed, "a read of a broken store did not say corrupt")
+        }
+        Some(Node::Text(_)) if disk.holders(store) == Holders::None => require(
+            verdict.is_trouble(false),
+            TruthfulOutcome,
+            "a store that was cut passed for new",
+        ),
         _ => Ok(()),
     }
 }

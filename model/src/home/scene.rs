@@ -303,6 +303,7 @@ impl Scene {
         self.last_ended = Some(ended);
         guarantees::check_outcome(ended, actor.changed_history, actor.changed_store)?;
         match (command, ended) {
+            (_, Ended::Checked(verdict)) => guarantees::check_verdict(&self.disk, &store, verdict)?,
             (Command::Backup(Some(run)), Ended::Snapshot(Ok(verdict))) if verdict.is_fit() => {
                 let copy = actor.process.kept().and_then(|copy| self.disk.store(copy));
                 let held = copy.map(|copy| copy.messages.clone()).unwrap_or_default();

@@ -22,6 +22,10 @@ pub enum Flaw {
     BusyIsCorrupt,
     /// Takes any damage for the kind that loses rows.
     AllDamageIsGrave,
+    /// Reads a broken store as one that has nothing: "not found".
+    BrokenIsAbsent,
+    /// Takes a store that was cut to no bytes for a new one.
+    CutIsNew,
     /// Restores the oldest snapshot that is sound, whoever took it.
     AnySnapshot,
     /// The guard takes a store for whole if its own snapshot is gone or broken.

@@ -1,6 +1,6 @@
 //! What a process remembers, and the small operations that its machines' effects share.
 
-use statekeep_core::health::{Damage, Obstacle, Verdict};
+use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::RunId;
 use statekeep_core::{Failure, Holders, Machine, World};
@@ -92,6 +92,12 @@ impl Sim<'_> {
             }
             Verdict::Corrupt(_) if self.has(Flaw::AllDamageIsGrave) => {
                 Verdict::Corrupt(Damage::Tables)
+            }
+            Verdict::Corrupt(Damage::Tables) if self.has(Flaw::BrokenIsAbsent) => {
+                Verdict::Empty(Emptiness::Absent)
+            }
+            Verdict::Empty(Emptiness::Abandoned) if self.has(Flaw::CutIsNew) => {
+                Verdict::Empty(Emptiness::BeingCreated)
             }
             verdict => verdict,
         }

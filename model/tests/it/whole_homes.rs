@@ -72,6 +72,8 @@ macro_rules! twins {
 
 twins! {
     twin_that_takes_busy_for_corrupt: Twin::Stores(stores::Flaw::BusyIsCorrupt) => BusyIsNotCorrupt,
+    twin_that_reads_a_broken_store_as_absent: Twin::Stores(stores::Flaw::BrokenIsAbsent) => FailClosed,
+    twin_that_takes_a_cut_store_for_new: Twin::Stores(stores::Flaw::CutIsNew) => TruthfulOutcome,
     twin_that_restores_any_snapshot: Twin::Stores(stores::Flaw::AnySnapshot) => NoStaleRestore,
     twin_that_misses_a_rollback_without_its_snapshot: Twin::Stores(stores::Flaw::ForgetsTheSequence) => TruthfulOutcome,
     twin_that_calls_an_unverified_restore_failed: Twin::Stores(stores::Flaw::UnverifiedIsFailed) => TruthfulOutcome,
