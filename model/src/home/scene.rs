@@ -315,7 +315,8 @@ impl Scene {
                 });
             }
             (Command::GuardFinish(begun), Ended::Guard(outcome)) if outcome.is_settled() => {
-                let is_behind = |store: &Store| (store.ids.len() as i64) < begun.sequence;
+                let is_behind =
+                    |store: &Store| !is_broken(store) && (store.ids.len() as i64) < begun.sequence;
                 require(
                     outcome != guard::Outcome::Untouched
                         || !begun.had_rows
