@@ -34,7 +34,7 @@ pub fn is_plain_alias(script: &str, name: &ProfileName) -> bool {
     };
     let program = program.and_then(|run| run.strip_suffix(name.as_str())?.strip_suffix(" -p "));
     // Every second part is inside single quotes.
-    let is_bare = |part: &str| part.chars().all(|c| c.is_alphanumeric() || "/._-@+".contains(c));
+    let is_bare = |part: &str| part.chars().all(|c| c.is_alphanumeric() || "/._-@+%:,".contains(c));
     program.is_some_and(|word| word.split('\'').step_by(2).all(is_bare))
 }
 

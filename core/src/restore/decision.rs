@@ -16,6 +16,7 @@ pub struct Ticket {
     /// Whether the store had history then, or could not be read to tell.
     pub had_rows: bool,
     /// The last message id that the store had given out.
+    #[serde(default)]
     pub sequence: i64,
 }
 
@@ -103,7 +104,7 @@ pub fn decide(verdict: Verdict, had_rows: bool) -> Decision {
 }
 
 /// How a sound store's message ids relate to a snapshot's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Lineage {
     /// The last id that the store has given out.
     pub store_sequence: i64,

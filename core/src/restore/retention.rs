@@ -55,16 +55,32 @@ pub enum Stake {
     Unknown,
 }
 
+/// A restore that was made after a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaterRestore {
+    /// The store that it replaced, against the snapshot.
+    pub before: Lineage,
+    /// The store that it installed, against the one that it replaced.
+    pub change: Lineage,
+}
+
+impl LaterRestore {
+    /// Whether it was this restore that took the store back past the snapshot.
+    fn chose_the_rollback(self) -> bool {
+        let after = Lineage { snapshot_sequence: self.before.snapshot_sequence, ..self.change };
+        !self.before.is_rolled_back() && after.is_rolled_back()
+    }
+}
+
 impl Stake {
-    /// `lacking` counts the snapshot's messages that the store lacks. The lineages are the store's,
-    /// and those of the stores that later restores replaced: if one of these was not yet rolled
-    /// back, it was the restore that did it. `None` stands for what could not be read.
+    /// `lacking` counts the snapshot's messages that the store lacks, and `lineage` sets the store
+    /// against it. `None` stands for what could not be read.
     pub fn of(
         lacking: Option<u64>,
         lineage: impl FnOnce() -> Option<Lineage>,
-        mut replaced: impl Iterator<Item = Lineage>,
+        mut restores: impl Iterator<Item = LaterRestore>,
     ) -> Self {
-        if lacking == Some(0) || replaced.any(|lineage| !lineage.is_rolled_back()) {
+        if lacking == Some(0) || restores.any(LaterRestore::chose_the_rollback) {
             return Self::Nothing;
         }
         match (lacking, lineage().map(Lineage::is_rolled_back)) {

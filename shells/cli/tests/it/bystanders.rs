@@ -52,7 +52,8 @@ fn a_users_own_short_scripts_are_never_removed() {
     let before = contents(&bin);
     fs::write(bin.join("gone"), "#!/bin/sh\nexec hermes -p gone \"$@\"\n").unwrap();
     user.json(&["doctor", "--fix"], 0);
-    user.json(&["profile", "rename", "mybot", "helper"], 0);
+    let renamed = user.json(&["profile", "rename", "mybot", "helper"], 0);
+    assert!(renamed["notes"].to_string().contains("bin/far"), "{renamed}");
     assert_eq!(contents(&bin), before);
 }
 
@@ -75,4 +76,15 @@ fn an_export_of_nothing_does_not_replace_an_earlier_one_unasked() {
     fs::remove_file(user.store()).unwrap();
     user.json(&["sessions", "export", "all.jsonl"], 1);
     assert_eq!(fs::read(user.dir.join("all.jsonl")).unwrap(), earlier);
+}
+
+#[test]
+fn a_profile_whose_yaml_does_not_parse_is_not_moved() {
+    let user = User::new(Layout::Inline);
+    fs::write(user.profile("mybot").join("profile.yaml"), "display_name: [unclosed").unwrap();
+    for flag in ["--dry-run", "--yes"] {
+        let refusal = user.json(&["profile", "rename", "mybot", "helper", flag], 1);
+        assert!(refusal["error"]["message"].as_str().unwrap().contains("profile.yaml"));
+        assert!(user.profile("mybot").exists() && !user.profile("helper").exists());
+    }
 }

@@ -305,6 +305,10 @@ fn a_broken_snapshot_fails_verification_and_is_no_sign_of_a_rollback() {
     assert!(!kinds(&user.json(&["doctor"], 0)).contains(&"rolled-back"));
     fs::write(path.join("manifest.json"), "{").unwrap();
     assert_eq!(user.json(&["snapshot", "verify"], 3)["ok"], false);
+    fs::write(path.join("manifest.json"), r#"{"format_version": 999}"#).unwrap();
+    assert_eq!(user.json(&["snapshot", "verify"], 1)["error"]["code"], "too-new");
+    fs::remove_file(path.join("manifest.json")).unwrap();
+    user.json(&["snapshot", "verify"], 0);
 }
 
 #[test]
@@ -328,4 +332,23 @@ fn a_file_whose_name_no_manifest_can_hold_is_reported() {
     assert!(user.run(&["backup"]).stderr.contains("memories/Q: notes.md is not in the snapshot"));
     let listed = user.json(&["-p", "default", "snapshot", "list"], 0);
     assert_eq!(listed["snapshots"][0]["left_out"], json!(["memories/Q: notes.md"]));
+}
+
+#[test]
+fn only_the_restore_that_made_a_rollback_excuses_it() {
+    let user = User::new(Layout::Inline);
+    let old = fs::read(user.store()).unwrap();
+    let (first, _) = backup(&user, "default");
+    append(&user.store(), "autumn", "precious").unwrap();
+    let (second, _) = backup(&user, "default");
+    user.json(&["snapshot", "restore", &second], 0);
+    fs::write(user.store(), old).unwrap();
+    assert!(kinds(&user.json(&["doctor"], 3)).contains(&"rolled-back"));
+
+    user.json(&["snapshot", "restore", &second, "--merge"], 0);
+    let chosen = user.json(&["snapshot", "restore", &first, "--yes"], 0);
+    user.json(&["doctor"], 0);
+    append(&user.store(), "winter", "takes a used id").unwrap();
+    user.json(&["snapshot", "restore", chosen["set_aside"].as_str().unwrap(), "--yes"], 0);
+    user.json(&["doctor"], 0);
 }

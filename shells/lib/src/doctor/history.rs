@@ -26,7 +26,7 @@ pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
         findings.push(warning(
             "unreadable-snapshot",
             home.dir(),
-            problem,
+            problem.to_string(),
             "correct that snapshot, or remove it".into(),
         ));
     }

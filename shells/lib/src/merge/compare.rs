@@ -155,6 +155,7 @@ pub(crate) fn behind(store: &Path, ahead: &Path) -> Result<u64> {
 
 /// How the live store's message ids relate to a snapshot's.
 pub(crate) fn lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
+    snapshot.metadata().at(snapshot)?;
     let db = pair(live, snapshot)?;
     Ok(Lineage {
         store_sequence: counts::sequence(&db).at(live)?,
@@ -173,6 +174,9 @@ pub(crate) fn lineage_of_copy(copy: &Path, snapshot: &Path) -> Result<Lineage> {
 }
 
 fn sequence_of_copy(copy: &Path) -> Result<i64> {
+    if !fs::exists(copy)? {
+        return Ok(0);
+    }
     let db = sqlite::open_source(copy)?;
     db.execute_batch("PRAGMA writable_schema = ON")?;
     counts::sequence(&db).at(copy)

@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
             let calls = text(4)?;
             let parts: [&[u8]; 5] = [
                 &time.to_le_bytes(),
-                &text(2)?,
+                &text(2)?.trim_ascii().to_ascii_lowercase(),
                 &said,
                 &canonical(&calls).unwrap_or_else(|| calls.to_vec()),
                 &text(5)?,

@@ -27,9 +27,7 @@ pub(super) fn all(root: &Root) -> Result<Vec<Alias>> {
     let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
     let read = |path: PathBuf| {
         let text = String::from_utf8(fs::read(&path, LIMIT).ok()??).ok()?;
-        // One that chooses its own root may mean another's profile.
-        let word = mentions(&text).next().filter(|_| !text.contains("HERMES_HOME"))?;
-        let profile = text[word].parse().ok()?;
+        let profile = text[mentions(&text).next()?].parse().ok()?;
         root.user_home_for(&profile).map(|_| Alias { path, profile, text })
     };
     Ok(fs::list(&bin(user_home))?.into_iter().filter_map(read).collect())
@@ -82,6 +80,11 @@ impl Alias {
         let text = splice(&self.text, ours.map(|word| (word, new.to_string())).collect());
         fs::write_atomic(&path, text.as_bytes())?;
         Ok(path)
+    }
+
+    /// Such a script may mean another root's profile.
+    pub(super) fn chooses_its_root(&self) -> bool {
+        self.text.contains("HERMES_HOME")
     }
 
     pub(super) fn is_plain(&self) -> bool {

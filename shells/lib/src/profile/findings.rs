@@ -41,7 +41,9 @@ pub(crate) fn findings(root: &Root, fix: bool) -> Result<Vec<Finding>> {
     if let Some(name) = root.chosen_name().filter(is_dead) {
         doctor.active_profile(&name)?;
     }
-    for alias in alias::all(root)?.iter().filter(|alias| is_dead(&alias.profile)) {
+    for alias in
+        alias::all(root)?.iter().filter(|it| is_dead(&it.profile) && !it.chooses_its_root())
+    {
         doctor.alias(alias)?;
     }
     Ok(doctor.findings)

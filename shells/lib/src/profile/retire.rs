@@ -125,6 +125,8 @@ impl Operation<'_> {
 
         let mut homes = self.homes.clone();
         if self.intent.target().is_some() {
+            // The old name will be noted there, so a file that does not parse must stop us now.
+            meta::Meta::read(home.dir())?;
             homes.push(home.clone());
         } else {
             self.change.contents = Some(Contents::of(&home));
@@ -211,6 +213,10 @@ impl Operation<'_> {
         }
         for alias in alias::of(self.root, name)? {
             match &heir {
+                _ if alias.chooses_its_root() => self.change.notes.push(format!(
+                    "{}: this script runs {name} in a root of its own choosing; edit it if that is this one",
+                    alias.path.display()
+                )),
                 Some(new) => self.change.aliases.push(alias.repoint(new)?),
                 None if alias.is_plain() => {
                     fs::remove_file(&alias.path)?;

@@ -166,9 +166,11 @@ impl<'a> Shell<'a> {
             }
             Effect::Ask => (asked?.1)(&self.report.diff)?,
             Effect::KeepPresent => {
-                let covering = &diff::touched(asked?.0);
-                let undo = Request { covering, ..Request::new(Origin::Restore) }
-                    .take(root, home, journal)?;
+                let snapshot = asked?.0;
+                let (covering, store) = (&diff::touched(snapshot), snapshot.store());
+                let undo =
+                    Request { covering, successor: Some(&store), ..Request::new(Origin::Restore) }
+                        .take(root, home, journal)?;
                 self.report.damaged_store = undo.is_damaged().then(|| undo.store());
                 (self.report.set_aside, self.undo) = (undo.id, undo.path);
                 return undo.verdict.map(Reply::Examined).ok_or_else(out_of_turn);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Snapshot, manifest};
 use crate::merge::compare;
@@ -17,7 +17,8 @@ pub struct Listing {
     /// Those whose manifests can be read.
     pub snapshots: Vec<Snapshot>,
     /// What is wrong with each of the others.
-    pub unreadable: Vec<String>,
+    #[serde(serialize_with = "as_messages")]
+    pub unreadable: Vec<Error>,
 }
 
 impl Listing {
@@ -27,13 +28,17 @@ impl Listing {
             for dir in fs::list(folder)?.iter().filter(|dir| dir.is_dir() && is_published(dir)) {
                 match Snapshot::read(dir, owner) {
                     Ok(snapshot) => listing.snapshots.push(snapshot),
-                    Err(error) => listing.unreadable.push(error.to_string()),
+                    Err(error) => listing.unreadable.push(error),
                 }
             }
         }
         listing.snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.age_key()));
         Ok(listing)
     }
+}
+
+fn as_messages<S: Serializer>(errors: &[Error], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(errors.iter().map(Error::to_string))
 }
 
 fn is_published(dir: &Path) -> bool {

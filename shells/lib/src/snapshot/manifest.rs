@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use statekeep_core::restore::{InsidePath, RunId};
+use statekeep_core::restore::{InsidePath, Lineage, RunId};
 
 use super::Counts;
 use crate::error::At;
@@ -61,6 +61,9 @@ pub(crate) struct Record {
     pub(crate) blake3: BTreeMap<InsidePath, String>,
     /// Files that did not exist, and that restoring this snapshot therefore takes away.
     pub(crate) absent: Vec<InsidePath>,
+    /// If it undoes a restore: the store that was restored, against this one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) restored: Option<Lineage>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) left_out: Vec<String>,
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
-use statekeep_core::restore::retention::Stake;
+use statekeep_core::restore::retention::{LaterRestore, Stake};
 
 pub use self::counts::Counts;
 pub use self::find::Listing;
@@ -134,13 +134,17 @@ impl Snapshot {
             return Stake::Nothing;
         }
         let (store, own) = (home.store(), self.store());
-        let undoes_a_later_restore =
-            |other: &&Self| other.origin == Origin::Restore && other.age_key() >= self.age_key();
-        let replaced = all.iter().filter(undoes_a_later_restore);
+        let as_restore = |undo: &Self| {
+            let change = undo.manifest.statekeep.as_ref()?.restored?;
+            Some(LaterRestore {
+                before: compare::lineage_of_copy(&undo.store(), &own).ok()?,
+                change,
+            })
+        };
         Stake::of(
             compare::behind(&store, &own).ok(),
             || compare::lineage(&store, &own).ok(),
-            replaced.filter_map(|undo| compare::lineage_of_copy(&undo.store(), &own).ok()),
+            all.iter().filter(|other| other.age_key() >= self.age_key()).filter_map(as_restore),
         )
     }
 

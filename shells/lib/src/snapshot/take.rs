@@ -15,6 +15,7 @@ use super::{Counts, Snapshot, find};
 use crate::error::{At, LastError};
 use crate::health::{self, Depth, Sharing};
 use crate::journal::{Journal, PATIENCE};
+use crate::merge::compare;
 use crate::sqlite::{self, copy};
 use crate::sys::fs;
 use crate::sys::lock::FileLock;
@@ -81,6 +82,8 @@ pub(crate) struct Request<'a> {
     pub(crate) run: Option<RunId>,
     /// Files about to be written. Each is taken if it exists, and noted as absent if not.
     pub(crate) covering: &'a [InsidePath],
+    /// The store that is about to be restored.
+    pub(crate) successor: Option<&'a Path>,
 }
 
 impl Request<'_> {
@@ -91,7 +94,7 @@ impl Request<'_> {
             Origin::Merge => Some("before-merge"),
             Origin::Backup | Origin::Hermes => None,
         };
-        Self { origin, label, to: None, run: None, covering: &[] }
+        Self { origin, label, to: None, run: None, covering: &[], successor: None }
     }
 
     /// The root's lock keeps a rename or delete from moving the home meanwhile.
@@ -245,6 +248,9 @@ impl Shell<'_> {
                     .filter(|file| !files.contains_key(file))
                     .cloned()
                     .collect(),
+                restored: self.request.successor.and_then(|successor| {
+                    compare::lineage_of_copy(successor, &self.dir.join(STORE)).ok()
+                }),
                 left_out: std::mem::take(&mut self.left_out),
                 blake3: std::mem::take(&mut self.hashes),
             }),

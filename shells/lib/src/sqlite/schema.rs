@@ -82,7 +82,12 @@ pub(crate) fn dropped_history_table(schema: &[SchemaObject]) -> Option<&'static 
 pub(crate) fn has_hermes_messages(schema: &[SchemaObject]) -> Option<bool> {
     let messages = schema.iter().find(|object| object.kind == "table" && object.name == "messages");
     let sql = &messages.filter(|table| table.sql.contains('('))?.sql;
-    Some(["session_id", "tool_name", "tool_calls"].iter().all(|column| sql.contains(column)))
+    let has = |name: &&str| schema.iter().any(|object| object.name == *name);
+    // The two tables vouch for a statement in which a byte has changed.
+    Some(
+        ["session_id", "tool_name", "tool_calls"].iter().all(|column| sql.contains(column))
+            || ["state_meta", "schema_version"].iter().all(has),
+    )
 }
 
 /// Whether a whole schema is a Hermes store's.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use serde_json::json;
-use statekeep::{Home, Result, Root, Snapshot, Verification};
+use statekeep::{Error, ErrorKind, Home, Result, Root, Snapshot, Verification};
 
 use crate::args::Change;
 use crate::context::Context;
@@ -64,11 +64,11 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             Ok(report)
         }
         Command::Verify { id: Some(id) } => {
-            verify(vec![find_snapshot(&root, id, context)?], Report::default(), true, context)
+            verify(vec![find_snapshot(&root, id, context)?], Report::default(), &[], context)
         }
         Command::Verify { id: None } => {
-            let (snapshots, report, are_all) = all(&root, None, context)?;
-            verify(snapshots, report, are_all, context)
+            let (snapshots, report, unreadable) = all(&root, None, context)?;
+            verify(snapshots, report, &unreadable, context)
         }
         Command::Diff { id } => {
             let (home, snapshot) = find(&root, id, context)?;
@@ -98,12 +98,12 @@ fn find(root: &Root, id: PathBuf, context: &Context) -> Result<(Home, Snapshot)>
     Ok((root.home(&snapshot.profile)?, snapshot))
 }
 
-/// Every snapshot that can be read, a report that warns of the others, and whether there are none.
+/// Every snapshot that can be read, a report that warns of the others, and what is wrong with those.
 fn all(
     root: &Root,
     dir: Option<PathBuf>,
     context: &Context,
-) -> Result<(Vec<Snapshot>, Report, bool)> {
+) -> Result<(Vec<Snapshot>, Report, Vec<Error>)> {
     let (mut snapshots, mut unreadable, mut report) = (Vec::new(), Vec::new(), Report::default());
     let listings = match dir {
         Some(dir) => vec![Ok(root.snapshots_in(dir)?)],
@@ -119,17 +119,17 @@ fn all(
         }
     }
     snapshots.retain(|one| context.global.profile.as_ref().is_none_or(|name| one.profile == *name));
-    report.field("unreadable", &unreadable);
+    report.field("unreadable", Vec::from_iter(unreadable.iter().map(Error::to_string)));
     for problem in &unreadable {
         report.warn(problem);
     }
-    Ok((snapshots, report, unreadable.is_empty()))
+    Ok((snapshots, report, unreadable))
 }
 
 fn verify(
     snapshots: Vec<Snapshot>,
     mut report: Report,
-    are_all: bool,
+    unreadable: &[Error],
     context: &Context,
 ) -> Result<Report> {
     #[derive(serde::Serialize)]
@@ -155,13 +155,22 @@ fn verify(
         };
         verified.push(Verified { snapshot, verification });
     }
-    if !are_all {
-        report.status(Status::Damaged).toned(Tone::Bad, "Not every snapshot can be read.");
-    } else if verified.is_empty() {
+    // A folder with no manifest never was a snapshot.
+    let unverified =
+        Vec::from_iter(unreadable.iter().filter(|it| it.kind() != ErrorKind::NotFound));
+    for error in &unverified {
+        match error.kind() {
+            ErrorKind::Invalid => {
+                report.status(Status::Damaged).toned(Tone::Bad, "A snapshot's manifest is damaged.")
+            }
+            _ => report.fail(error),
+        };
+    }
+    if verified.is_empty() && unverified.is_empty() {
         report.line("There are no snapshots. `statekeep backup` takes one.");
     }
     report
-        .extend(&json!({ "ok": are_all && verified.iter().all(|one| one.verification.ok) }))
+        .extend(&json!({ "ok": unverified.is_empty() && verified.iter().all(|one| one.verification.ok) }))
         .field("snapshots", verified);
     Ok(report)
 }
