@@ -1,10 +1,13 @@
-//! The repair and replace machines, as transcripts.
+//! What the machines that change a store remember, as transcripts.
 
 use std::fmt::Debug;
 
 use statekeep_core::health::repair::{self, Diagnosis, Repair, Tolerance};
 use statekeep_core::health::replace::{self, Likeness, Replace, Successor};
 use statekeep_core::health::{Damage, DamageSet, Emptiness, Verdict};
+use statekeep_core::restore::guard::{self, Guard};
+use statekeep_core::restore::snapshot::{self, TakeSnapshot};
+use statekeep_core::restore::{RunId, Ticket};
 use statekeep_core::{Failure, Holders, Machine, World, run};
 
 /// Gives these replies in turn, and notes what it was asked.
@@ -17,7 +20,7 @@ impl<M: Machine<Effect: Debug, Reply: Copy>> World<M> for Script<'_, M::Reply> {
     }
 }
 
-pub fn transcript<M>(machine: M, replies: &[M::Reply]) -> String
+fn transcript<M>(machine: M, replies: &[M::Reply]) -> String
 where
     M: Machine<Effect: Debug, Reply: Copy, Outcome: Debug>,
 {
@@ -87,4 +90,25 @@ fn a_set_of_damage_holds_what_was_put_in() {
     let found = DamageSet::from_iter([Damage::Tables, Damage::Index]);
     assert!(found.contains(Damage::Index) && !found.contains(Damage::Text));
     assert_eq!((found.worst(), DamageSet::default().worst()), (Some(Damage::Tables), None));
+}
+
+#[test]
+fn without_its_snapshot_a_guard_still_sees_a_rollback() {
+    use guard::Reply::{Examined, NoSnapshot, Uncompared};
+    let ticket = Ticket { run: RunId(1), had_rows: true, sequence: 7 };
+    let guard = |last| {
+        transcript(Guard::new(ticket), &[Examined(Verdict::Ok), Uncompared(last), NoSnapshot])
+    };
+    assert_eq!(guard(6), "Examine CompareHistory VerifySnapshot -> NoGoodSnapshot");
+    assert_eq!([guard(7), guard(8)], ["Examine CompareHistory -> Untouched"; 2]);
+    assert!(guard::Outcome::Untouched.is_settled() && !guard::Outcome::NoGoodSnapshot.is_settled());
+}
+
+#[test]
+fn a_snapshot_of_a_busy_file_is_discarded_and_says_busy() {
+    use snapshot::Reply::{Done, Failed};
+    assert_eq!(
+        transcript(TakeSnapshot::default(), &[Done, Failed(Failure::Busy), Done]),
+        "Prepare Copy Discard -> Err(Busy)"
+    );
 }
