@@ -257,8 +257,10 @@ impl StoreProcess {
                 if let Some(job) = sim.pending::<Job>(REPLACE_ENTRY)?
                     && job.staged.as_ref().is_none_or(|staged| sim.disk.peek(staged).is_some())
                 {
-                    self.stack.push(Frame::Replace(Replace::resume_from_journal(job.successor())));
+                    let machine = Replace::resume_from_journal(job.successor());
                     (sim.memory.home, sim.memory.job) = (job.home.clone(), Some(job));
+                    sim.recover()?;
+                    self.stack.push(Frame::Replace(machine));
                 }
                 Phase::FinishingReplace
             }

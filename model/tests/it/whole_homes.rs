@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use statekeep_core::health::Damage;
-use statekeep_model::home::{Accident, Event, Guarantee, Order, Twin, exhaust, simulate};
+use statekeep_model::home::{
+    Accident, Coverage, Event, Guarantee, Order, Scene, Twin, exhaust, simulate,
+};
 use statekeep_model::{profile, stores};
 
 fn variable(name: &str) -> Option<u64> {
@@ -41,8 +43,19 @@ fn whole_homes_keep_every_guarantee() {
         return simulate([seed], None).map_or_else(|failure| panic!("{failure}"), drop);
     }
     let histories = variable("STATEKEEP_HISTORIES").unwrap_or(6_000);
-    let counts =
-        simulate(0..histories, None).unwrap_or_else(|failure| panic!("{failure}")).counts();
+    // A long run is too costly to end at its first failure.
+    let (mut first, mut failures) = (0, 0);
+    let counts = loop {
+        match simulate(first..histories, None) {
+            Ok(coverage) => break coverage.counts(),
+            Err(failure) => {
+                println!("{failure}");
+                (first, failures) = (failure.seed.unwrap() + 1, failures + 1);
+                assert!(failures < 10);
+            }
+        }
+    };
+    assert_eq!(failures, 0);
     println!("{histories} histories reached:");
     counts.iter().for_each(|(name, count)| println!("{count:>12}  {name}"));
 
@@ -159,4 +172,15 @@ fn twin_that_repairs_without_looking_for_new_writes_loses_one() {
     assert!(exhaust(&copied, None).is_ok());
     let failure = exhaust(&copied, Some(Twin::Stores(stores::Flaw::IgnoresWrites))).unwrap_err();
     assert_eq!(failure.violation.0, Guarantee::NoSilentLoss, "{failure}");
+}
+
+#[test]
+fn a_hot_journal_does_not_block_an_unfinished_replacement() {
+    let begun = setup(Some(Accident::Damage(Damage::Header)), Order::GuardFinish, Order::Check);
+    for effects in 0..30 {
+        let (mut scene, coverage) = (Scene::new(None), &mut Coverage::default());
+        let killed = [Event::PowerCut(0, effects), Event::Befall(Accident::HotJournal, "bot")];
+        begun.iter().chain(&killed).try_for_each(|event| scene.play(*event, coverage)).unwrap();
+        scene.settle(coverage).unwrap();
+    }
 }
