@@ -62,6 +62,22 @@ fn a_recorded_replacement_and_restore_are_finished() {
 }
 
 #[test]
+fn a_recorded_replacement_gives_way_to_a_store_with_a_hot_journal() {
+    let (user, other) = (User::new(Layout::External), User::new(Layout::Inline));
+    let rows: u32 = value(&other.store(), "SELECT count(*) FROM messages");
+    let writer = rusqlite::Connection::open(other.store()).unwrap();
+    let dies = "PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1; BEGIN; DELETE FROM messages";
+    writer.execute_batch(dies).unwrap();
+    for name in ["state.db", "state.db-journal"] {
+        fs::copy(other.root.join(name), user.root.join(name)).unwrap();
+    }
+    plant(&user, ".statekeep/journal/replace.json", sample(&user, "journal-replace"));
+    let said = user.run(&["doctor", "--fix"]);
+    assert!(said.code == 0 && said.stdout.contains("dropped the replacement"), "{said:?}");
+    assert_eq!(value::<u32>(&user.store(), "SELECT count(*) FROM messages"), rows);
+}
+
+#[test]
 fn each_recorded_profile_operation_is_finished() {
     for (operation, routes_left) in [("rename", 1), ("migrate", 1), ("delete", 0), ("purge", 0)] {
         let user = User::new(Layout::External);

@@ -161,6 +161,8 @@ pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<St
         || fs::resolve(&job.home).is_ok_and(|home| home.starts_with(root.dir()));
     let mut is_done = is_ours;
     if is_ours && fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
+        // A hot journal would keep this busy, and with it the repair that rolls the journal back.
+        crate::repair::recover(&job.store, root.progress())?;
         let machine = Replace::resume_from_journal(job.successor());
         let (outcome, result) = job.drive(machine, root, journal, Assured::default(), None);
         if !outcome.settles_journal() {
