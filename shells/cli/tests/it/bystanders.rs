@@ -4,7 +4,7 @@ use std::fs;
 
 use statekeep_sample::Layout;
 
-use crate::support::{User, contents, sql, value};
+use crate::support::{User, sql, value};
 
 #[test]
 fn another_programs_messages_fts_is_not_taken_for_hermess() {
@@ -49,12 +49,12 @@ fn a_users_own_short_scripts_are_never_removed() {
     fs::write(bin.join("report"), "#!/bin/sh\ngit log | hermes -p gone chat\n").unwrap();
     fs::write(bin.join("far"), "#!/bin/sh\nHERMES_HOME=/srv exec hermes -p mybot \"$@\"\n")
         .unwrap();
-    let before = contents(&bin);
+    let before = crate::support::contents(&bin);
     fs::write(bin.join("gone"), "#!/bin/sh\nexec hermes -p gone \"$@\"\n").unwrap();
     user.json(&["doctor", "--fix"], 0);
     let renamed = user.json(&["profile", "rename", "mybot", "helper"], 0);
     assert!(renamed["notes"].to_string().contains("bin/far"), "{renamed}");
-    assert_eq!(contents(&bin), before);
+    assert_eq!(crate::support::contents(&bin), before);
 }
 
 #[test]

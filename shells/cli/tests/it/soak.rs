@@ -76,7 +76,7 @@ fn command_until(end: Instant, user: &User, rng: &mut Rng) -> BTreeMap<String, u
         &["db", "reindex"],
         &["doctor", "--fix"],
         &["guard", "--wait=1", "--", ours, "--version"],
-        &["snapshot", "prune", "--keep=1", "--set-aside", "--yes"],
+        &["snapshot", "prune", "--keep=1", "--older-than=0", "--set-aside", "--yes"],
     ];
     let damage = [
         "DELETE FROM messages_fts_docsize WHERE id = 1",
@@ -90,6 +90,9 @@ fn command_until(end: Instant, user: &User, rng: &mut Rng) -> BTreeMap<String, u
             let _ = rusqlite::Connection::open(user.store())
                 .and_then(|db| db.execute_batch(damage[rng.usize(..5) / 4]));
         }
+        if words[1] == "prune" {
+            finish_killed_guards(user);
+        }
         let mut child =
             user.command(words).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         if rng.u8(..3) == 0 {
@@ -102,6 +105,14 @@ fn command_until(end: Instant, user: &User, rng: &mut Rng) -> BTreeMap<String, u
         *ends.entry(format!("{} {}: {code:?}", words[0], words[1])).or_default() += 1;
     }
     ends
+}
+
+/// As `doctor` advises. Their snapshots would otherwise stay for a week, and fill the disk for good.
+fn finish_killed_guards(user: &User) {
+    let open = statekeep::Root::open(&user.root).and_then(|root| root.open_guards());
+    for token in open.unwrap_or_default() {
+        user.run(&["guard", "finish", &token, "--wait=1"]);
+    }
 }
 
 fn fill_until(end: Instant, dir: &Path, rng: &mut Rng) {
