@@ -316,3 +316,18 @@ fn the_reader_notices_every_changed_byte_that_sqlite_does() {
     }
     assert!(noticed > 350, "{noticed}");
 }
+
+#[test]
+fn a_long_doclist_gets_an_index_of_its_own() {
+    let documents: Documents = (1..500).map(|id| (id, [b"the".into(), Vec::new()])).collect();
+    let db = database("unicode61", &documents);
+    build(&db, &mut tokenizer(SCHEMES[0]), &documents, 100);
+    assert_eq!(all(&db, "SELECT pgno & 1 FROM fts_idx"), [[Value::Integer(1)]]);
+}
+
+#[test]
+fn the_footprint_of_a_run_counts_the_text_of_its_terms() {
+    let mut builder = RunBuilder::default();
+    builder.add(&mut tokenizer(SCHEMES[0]), (1, 0), &[b'k'; 20_000]).unwrap();
+    assert!((20_000..21_000).contains(&builder.footprint()));
+}

@@ -3,5 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod fts;
+mod header;
+mod malformed;
 mod pages;
 mod wal;
