@@ -95,7 +95,7 @@ pub enum Outcome {
     BadSnapshot,
     /// The store could not be read. Nothing changed.
     Busy,
-    /// An interrupted restore was dropped, since finishing it would lose what nobody agreed to lose.
+    /// An interrupted restore was dropped, since it can no longer be done as it was agreed.
     Abandoned,
     /// An effect failed, or the answer was no. Nothing changed.
     Failed(Failure),
@@ -107,6 +107,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Restore {
     already_kept: bool,
+    resumed: bool,
     /// How it will end once [`Effect::Clear`] is done, if it is being called off.
     called_off: Option<Outcome>,
     next: Step<Effect, Outcome>,
@@ -114,14 +115,19 @@ pub struct Restore {
 
 impl Default for Restore {
     fn default() -> Self {
-        Self { already_kept: false, called_off: None, next: Step::Do(Effect::VerifySnapshot) }
+        Self {
+            already_kept: false,
+            resumed: false,
+            called_off: None,
+            next: Step::Do(Effect::VerifySnapshot),
+        }
     }
 }
 
 impl Restore {
     /// Finishes a restore whose [`Effect::Record`] was never cleared.
     pub fn resume_from_journal() -> Self {
-        Self { next: Step::Do(Effect::Review), ..Self::default() }
+        Self { resumed: true, next: Step::Do(Effect::Review), ..Self::default() }
     }
 
     fn call_off(&mut self, outcome: Outcome) -> Step<Effect, Outcome> {
@@ -170,6 +176,10 @@ impl Machine for Restore {
             (InstallStore { .. }, Reply::Done)
             | (Review, Reply::Reviewed(Advance::StoreInstalled)) => Do(InstallFiles),
             (Review, Reply::Reviewed(Advance::Overtaken)) => self.call_off(Outcome::Abandoned),
+            // Whoever found the record has other work to do, and must not fail for this.
+            (InstallStore { .. }, Reply::Failed(_)) if self.resumed => {
+                self.call_off(Outcome::Abandoned)
+            }
             (Stage | Record, _) | (InstallStore { .. }, Reply::Failed(_)) => {
                 self.call_off(Outcome::Failed(failure))
             }

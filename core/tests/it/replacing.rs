@@ -6,6 +6,7 @@ use statekeep_core::health::repair::{self, Diagnosis, Repair, Tolerance};
 use statekeep_core::health::replace::{self, Likeness, Replace, Successor};
 use statekeep_core::health::{Damage, DamageSet, Emptiness, Verdict};
 use statekeep_core::restore::guard::{self, Guard};
+use statekeep_core::restore::manual::{self, Advance, Restore};
 use statekeep_core::restore::snapshot::{self, TakeSnapshot};
 use statekeep_core::restore::{RunId, Ticket};
 use statekeep_core::{Failure, Holders, Machine, World, run};
@@ -111,4 +112,11 @@ fn a_snapshot_of_a_busy_file_is_discarded_and_says_busy() {
         transcript(TakeSnapshot::default(), &[Done, Failed(Failure::Busy), Done]),
         "Prepare Copy Discard -> Err(Busy)"
     );
+}
+
+#[test]
+fn an_interrupted_restore_that_cannot_be_done_is_dropped_and_fails_nobody() {
+    use manual::Reply::{Done, Failed, Reviewed};
+    let replies = [Reviewed(Advance::NotStarted), Failed(Failure::Error), Done];
+    assert!(transcript(Restore::resume_from_journal(), &replies).ends_with("Clear -> Abandoned"));
 }

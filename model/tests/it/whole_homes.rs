@@ -1,6 +1,7 @@
 //! Random histories of whole homes, and every order of two commands.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
 
 use statekeep_core::health::Damage;
 use statekeep_model::home::{
@@ -11,6 +12,9 @@ use statekeep_model::{profile, stores};
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
+
+/// Seeds past those of a short run, whose histories once broke a guarantee.
+const FOUND_A_BUG: [u64; 3] = [291_943, 377_368, 517_913];
 
 /// A dry run is not simulated, and a staged copy is unsound only by a rare coincidence.
 const OUT_OF_REACH: [&str; 2] = ["Replace ends Unsound", "Profile ends Planned"];
@@ -43,19 +47,18 @@ fn whole_homes_keep_every_guarantee() {
         return simulate([seed], None).map_or_else(|failure| panic!("{failure}"), drop);
     }
     let histories = variable("STATEKEEP_HISTORIES").unwrap_or(6_000);
-    // A long run is too costly to end at its first failure.
-    let (mut first, mut failures) = (0, 0);
-    let counts = loop {
-        match simulate(first..histories, None) {
-            Ok(coverage) => break coverage.counts(),
-            Err(failure) => {
-                println!("{failure}");
-                (first, failures) = (failure.seed.unwrap() + 1, failures + 1);
-                assert!(failures < 10);
-            }
-        }
+    let threads = thread::available_parallelism().map_or(1, |cores| cores.get());
+    let share = |first| {
+        let seeds = (first as u64..histories).step_by(threads).chain(FOUND_A_BUG);
+        simulate(seeds, None).unwrap_or_else(|failure| panic!("{failure}")).counts()
     };
-    assert_eq!(failures, 0);
+    let mut counts = BTreeMap::<String, u64>::new();
+    thread::scope(|scope| {
+        let shares = Vec::from_iter((0..threads).map(|first| scope.spawn(move || share(first))));
+        for (name, count) in shares.into_iter().flat_map(|share| share.join().unwrap()) {
+            *counts.entry(name).or_default() += count;
+        }
+    });
     println!("{histories} histories reached:");
     counts.iter().for_each(|(name, count)| println!("{count:>12}  {name}"));
 

@@ -75,9 +75,9 @@ pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<St
     let what = format!("the restore of {} from {}", intent.profile, intent.snapshot.display());
     let mut shell = Shell { intent: Some(intent), ..Shell::new(root, home, journal) };
     match run(Restore::resume_from_journal(), &mut shell) {
-        Outcome::Abandoned => {
-            Ok(Some(format!("dropped {what}, since the store has been written to")))
-        }
+        Outcome::Abandoned => Ok(Some(format!(
+            "dropped {what}: the store has changed or is in use, and is left as it is"
+        ))),
         outcome => shell.conclude(outcome).map(|_| Some(format!("finished {what}"))),
     }
 }
