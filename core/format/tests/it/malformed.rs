@@ -48,13 +48,13 @@ fn a_leaf_whose_rows_belong_left_of_its_parents_key_is_out_of_place() {
 }
 
 #[test]
-fn a_free_block_must_lie_inside_the_content_area() {
-    // The content area starts at 500, with room for one block of 8 before the cell.
-    for (block, adds_up) in [(500_u16, true), (400, false)] {
+fn a_free_block_must_lie_inside_the_content_area_and_hold_its_own_header() {
+    // The content area starts at 500, with 8 bytes before the cell for a block and fragments.
+    for (block, size, adds_up) in [(500_u16, 8, true), (400, 8, false), (500, 3, false)] {
         let mut bytes = leaf(1);
         bytes[1..3].copy_from_slice(&block.to_be_bytes());
         bytes[5..7].copy_from_slice(&500_u16.to_be_bytes());
-        bytes[usize::from(block) + 3] = 8;
+        (bytes[usize::from(block) + 3], bytes[7]) = (size, 8 - size);
         assert_eq!(Page::parse(2, &bytes, geometry()).unwrap().adds_up(), adds_up, "at {block}");
     }
 }
