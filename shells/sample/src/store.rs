@@ -65,7 +65,7 @@ impl Spec {
 
     /// A store of roughly this many megabytes.
     pub fn megabytes(layout: Layout, megabytes: usize) -> Self {
-        let file_bytes_per_message = if layout == Layout::Inline { 27_000 } else { 9_000 };
+        let file_bytes_per_message = if layout == Layout::Inline { 27_000 } else { 7_000 };
         let messages = megabytes * 1_000_000 / file_bytes_per_message;
         Self { sessions: messages / 25 + 1, messages, message_bytes: 1200, ..Self::new(layout) }
     }
