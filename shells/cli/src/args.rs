@@ -54,6 +54,14 @@ pub struct Change {
     pub yes: bool,
 }
 
+impl From<Change> for statekeep::MergeOptions {
+    fn from(change: Change) -> Self {
+        let mut options = Self::default();
+        options.dry_run = change.dry_run;
+        options
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;
@@ -88,13 +96,5 @@ mod tests {
     #[test]
     fn every_command_explains_its_arguments_and_has_an_example_that_parses() {
         check_help(&Cli::command(), &[]);
-    }
-}
-
-impl From<Change> for statekeep::MergeOptions {
-    fn from(change: Change) -> Self {
-        let mut options = Self::default();
-        options.dry_run = change.dry_run;
-        options
     }
 }
