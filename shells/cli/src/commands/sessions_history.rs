@@ -73,9 +73,9 @@ pub fn run(command: Command, store: &Path, context: &Context) -> Result<Report> 
         Command::Export { file, change } => {
             // An earlier export is there to be replaced; anything else may be a slip of the hand.
             let is_export = file.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl"));
-            let is_empty = history.sessions(1)?.is_empty();
             let has_bytes = file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
-            if has_bytes && (is_empty || !is_export) {
+            let is_empty = has_bytes && history.sessions(1)?.is_empty();
+            if is_empty || (has_bytes && !is_export) {
                 let with = if is_empty { " with nothing: the store has no sessions" } else { "" };
                 context.confirm(
                     change,

@@ -139,10 +139,8 @@ impl<'a> Scratch<'a> {
         }
         self.insert("sessions", &values)?;
 
-        let messages = session
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case("messages"))
-            .and_then(|(_, list)| serde_json::from_str::<Vec<Record<'_>>>(list.get()).ok());
+        let messages = field(&session, "messages")
+            .and_then(|list| serde_json::from_str::<Vec<Record<'_>>>(list).ok());
         let mut previous = 0;
         for (at, message) in
             messages.ok_or_else(|| invalid("it has no list of \"messages\""))?.iter().enumerate()
@@ -194,15 +192,17 @@ fn required(values: &Cells<'_>, name: &str, owner: &str, is_number: bool) -> Res
     }
 }
 
+/// The JSON of the field with this name, or else with this name in another case.
+fn field<'a>(record: &Record<'a>, name: &str) -> Option<&'a str> {
+    let in_any_case = || record.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+    record.get(name).or_else(|| Some(in_any_case()?.1)).map(|json| json.get())
+}
+
 /// A record's fields that are columns and are not null, as Hermes stores them.
 fn cells<'a>(record: &Record<'_>, columns: &'a [String]) -> Result<Cells<'a>> {
     let mut cells = Cells::new();
-    let field = |column: &String| {
-        let in_any_case = || record.iter().find(|(name, _)| name.eq_ignore_ascii_case(column));
-        record.get(column).or_else(|| Some(in_any_case()?.1)).map(|json| json.get())
-    };
     for (column, json) in
-        columns.iter().filter_map(|column| Some((column.as_str(), field(column)?)))
+        columns.iter().filter_map(|column| Some((column.as_str(), field(record, column)?)))
     {
         let bad = |_| invalid(format!("its \"{column}\" is not valid text or is out of range"));
         let value = match (json.as_bytes().first(), column) {
