@@ -5,5 +5,6 @@
 
 pub mod disk;
 pub mod home;
+pub mod oracle;
 pub mod profile;
 pub mod stores;
