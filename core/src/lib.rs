@@ -12,6 +12,7 @@ extern crate alloc;
 pub mod health;
 mod machine;
 pub mod profile;
+pub mod recovery;
 pub mod restore;
 
 pub use machine::{Failure, Holders, Machine, Step, World, advance, run};

@@ -125,6 +125,8 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Repair {
     tolerance: Tolerance,
+    /// Whether a damaged file with no row left in it is set aside.
+    quarantines: bool,
     diagnosis: Option<Diagnosis>,
     rung: Option<Rung>,
     lossy: bool,
@@ -136,11 +138,18 @@ impl Repair {
     pub fn new(tolerance: Tolerance) -> Self {
         Self {
             tolerance,
+            quarantines: true,
             diagnosis: None,
             rung: None,
             lossy: false,
             next: Step::Do(Effect::Examine),
         }
+    }
+
+    /// A lossless repair for a caller that has a snapshot to go back to, and so wants a damaged
+    /// file with no row in it left where it is.
+    pub fn before_restoring() -> Self {
+        Self { quarantines: false, ..Self::new(Tolerance::Lossless) }
     }
 
     fn climb(&mut self) -> Step<Effect, Outcome> {
@@ -192,6 +201,7 @@ impl Machine for Repair {
                 self.lossy = reply == Reply::Lossy;
                 Do(ExamineStaged)
             }
+            (Stage(_), Reply::NothingLeft) if !self.quarantines => Finish(Outcome::WouldLose),
             (Stage(_), Reply::NothingLeft)
                 if !self.diagnosis.is_some_and(|it| it.named_as_store) =>
             {

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use statekeep::{Error, ErrorKind, Home, Progress, Result, Root};
 
@@ -12,11 +13,13 @@ use crate::terminal::{self, Meter};
 pub struct Context {
     pub global: Global,
     meter: Meter,
+    /// What this command did about the interrupted work of earlier ones.
+    recovered: Arc<Mutex<Vec<String>>>,
 }
 
 impl Context {
     pub fn new(global: Global) -> Self {
-        Self { meter: Meter::new(!global.quiet), global }
+        Self { meter: Meter::new(!global.quiet), global, recovered: Arc::default() }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -45,7 +48,13 @@ impl Context {
     }
 
     pub fn configure(&self, root: Root) -> Root {
-        root.with_progress(self.progress().clone()).assume_stopped(self.global.assume_stopped)
+        let recovered = Arc::clone(&self.recovered);
+        root.with_progress(self.progress().clone())
+            .assume_stopped(self.global.assume_stopped)
+            .on_recovery(move |sentence| {
+                terminal::warn(&format!("an earlier command was cut short; {sentence}"));
+                recovered.lock().unwrap_or_else(PoisonError::into_inner).push(sentence.into());
+            })
     }
 
     /// The profile that `-p` names, or the active one.
@@ -94,8 +103,12 @@ impl Context {
         }
     }
 
-    pub fn finish(&self, report: Report) -> ExitCode {
+    pub fn finish(&self, mut report: Report) -> ExitCode {
         self.meter.clear();
+        let recovered = self.recovered.lock().unwrap_or_else(PoisonError::into_inner);
+        if !recovered.is_empty() {
+            report.field("recovered", &*recovered);
+        }
         report.print(self.global.json, self.global.quiet)
     }
 }

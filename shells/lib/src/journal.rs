@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 
 use crate::sys::fs;
 use crate::sys::lock::FileLock;
-use crate::{Result, Root, versioned};
+use crate::versioned::{self, Stored};
+use crate::{Result, Root};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -32,13 +33,18 @@ impl Journal {
     }
 
     /// Durably records an intent under `name`, replacing any earlier one of that name.
-    pub(crate) fn record<T: Serialize>(&self, name: &str, intent: &T) -> Result<()> {
+    pub(crate) fn record<T: Stored + Serialize>(&self, name: &str, intent: &T) -> Result<()> {
         versioned::write(&entry(&self.dir, name), intent)
     }
 
     /// The intent recorded under `name`, if it was never cleared.
-    pub(crate) fn pending<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+    pub(crate) fn pending<T: Stored + DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         versioned::read(&entry(&self.dir, name))
+    }
+
+    /// Whether an intent is recorded under `name`. One that cannot be looked for counts.
+    pub(crate) fn may_hold(&self, name: &str) -> bool {
+        fs::exists(&entry(&self.dir, name)).unwrap_or(true)
     }
 
     /// Durably forgets the intent under `name`, if there is one.
@@ -47,7 +53,7 @@ impl Journal {
     }
 
     /// As [`Self::pending`], without the lock: the operation may still be running.
-    pub(crate) fn peek<T: DeserializeOwned>(root: &Root, name: &str) -> Result<Option<T>> {
+    pub(crate) fn peek<T: Stored + DeserializeOwned>(root: &Root, name: &str) -> Result<Option<T>> {
         versioned::read(&entry(&journal_dir(root), name))
     }
 

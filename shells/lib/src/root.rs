@@ -2,10 +2,12 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use statekeep_core::profile::{IDENTITY_FILES, ProfileName};
 
 use crate::error::At;
+use crate::recovery::Listener;
 use crate::sys::fs;
 use crate::{Error, ErrorKind, Progress, Result};
 
@@ -18,6 +20,7 @@ pub struct Root {
     user_home: Option<PathBuf>,
     progress: Progress,
     assume_stopped: bool,
+    on_recovery: Option<Listener>,
 }
 
 /// One profile's folder.
@@ -59,6 +62,7 @@ impl Root {
             user_home: env::home_dir(),
             progress: Progress::default(),
             assume_stopped: false,
+            on_recovery: None,
         })
     }
 
@@ -84,6 +88,13 @@ impl Root {
     /// Reports long work to `progress`, which can also cancel it.
     pub fn with_progress(mut self, progress: Progress) -> Self {
         self.progress = progress;
+        self
+    }
+
+    /// Every operation that changes something first finishes or drops what a killed run left.
+    /// `listener` is given a sentence for each such thing.
+    pub fn on_recovery(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_recovery = Some(Listener(Arc::new(listener)));
         self
     }
 
@@ -155,10 +166,24 @@ impl Root {
 
     /// A folder that cannot be read counts as live, so that it is reported and not passed over.
     pub(crate) fn is_live(&self, name: &ProfileName) -> bool {
+        self.has_home(name).unwrap_or(true)
+    }
+
+    /// Whether `name` is a live profile, or an error if that cannot be seen.
+    pub(crate) fn has_home(&self, name: &ProfileName) -> Result<bool> {
+        if name.is_default() {
+            return Ok(true);
+        }
+        if fs::metadata(&self.tombstone(name))?.is_some() {
+            return Ok(false);
+        }
         let dir = self.place_of(name).dir;
-        let has = |file: &&str| fs::exists(&dir.join(file)).unwrap_or(true);
-        name.is_default()
-            || (!self.tombstone(name).exists() && dir.is_dir() && IDENTITY_FILES.iter().any(has))
+        for file in IDENTITY_FILES {
+            if fs::exists(&dir.join(file))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Where our lock and journal live.
@@ -172,6 +197,12 @@ impl Root {
 
     pub(crate) fn progress(&self) -> &Progress {
         &self.progress
+    }
+
+    pub(crate) fn tell_recovered(&self, sentence: &str) {
+        if let Some(Listener(listener)) = &self.on_recovery {
+            listener(sentence);
+        }
     }
 
     pub(crate) fn assumes_stopped(&self) -> bool {

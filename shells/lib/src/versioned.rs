@@ -9,8 +9,11 @@ use crate::error::At;
 use crate::sys::fs;
 use crate::{Error, ErrorKind, Result};
 
-/// The version of every format that this release writes.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+/// A kind of file that we store.
+pub(crate) trait Stored {
+    /// The version that this release writes. It reads every lower one too.
+    const VERSION: u32;
+}
 
 #[derive(Serialize)]
 struct Stamped<'a, T> {
@@ -26,23 +29,28 @@ struct Stamp {
 }
 
 /// Writes `body`, which must serialise as an object, atomically and with the version.
-pub(crate) fn write<T: Serialize>(path: &Path, body: &T) -> Result<()> {
-    let stamped = Stamped { format_version: FORMAT_VERSION, body };
+pub(crate) fn write<T: Stored + Serialize>(path: &Path, body: &T) -> Result<()> {
+    let stamped = Stamped { format_version: T::VERSION, body };
     let mut bytes = serde_json::to_vec_pretty(&stamped).at(path)?;
     bytes.push(b'\n');
+    if bytes.len() as u64 > fs::JSON_LIMIT {
+        let (size, limit) = (bytes.len(), fs::JSON_LIMIT);
+        let message = format!("it would have {size} bytes, and no more than {limit} can be read");
+        return Err(Error::new(ErrorKind::Invalid, message).at(path));
+    }
     fs::write_atomic(path, &bytes)
 }
 
 /// Reads what [`write`] wrote; `None` if there is no such file.
-pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub(crate) fn read<T: Stored + DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     fs::read_text(path, fs::JSON_LIMIT)?.map(|text| parse(&text).at(path)).transpose()
 }
 
 /// The version is read first, since a newer format may have any shape.
-pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+pub(crate) fn parse<T: Stored + DeserializeOwned>(text: &str) -> Result<T> {
     let found = serde_json::from_str::<Stamp>(text)?.format_version;
-    if found > FORMAT_VERSION {
-        let message = format!("it has format {found}, and this release reads {FORMAT_VERSION}");
+    if found > T::VERSION {
+        let message = format!("it has format {found}, and this release reads {}", T::VERSION);
         return Err(Error::new(ErrorKind::TooNew, message));
     }
     Ok(serde_json::from_str(text)?)

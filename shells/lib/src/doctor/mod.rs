@@ -105,7 +105,8 @@ impl Root {
                 .map(|name| finding(format!("a {name} of a store is unfinished")))
                 .collect());
         }
-        let done = recovery::finish_store_work(self, &Journal::lock(self)?)?;
+        let mut done = Vec::new();
+        recovery::finish_store_work(self, &Journal::lock(self)?, &mut |what| done.push(what))?;
         Ok(done.into_iter().map(|message| Finding { fixed: true, ..finding(message) }).collect())
     }
 

@@ -18,8 +18,8 @@ use crate::restore::stage;
 use crate::salvage::{self, Donors};
 use crate::snapshot::counts;
 use crate::{
-    Error, ErrorKind, Health, Home, IdRange, ProfileName, Result, Root, Snapshot, Tolerance,
-    Verdict, repair, snapshot, sqlite,
+    Error, ErrorKind, Health, Home, IdRange, ProfileName, Result, Root, Snapshot, Verdict, repair,
+    snapshot, sqlite,
 };
 
 /// What the guard found and did in one profile.
@@ -143,7 +143,7 @@ impl Shell<'_> {
             }
             (Effect::Repair, _) => {
                 self.report.set_aside =
-                    repair::repair(root, self.journal, &store, Tolerance::Lossless)?.set_aside
+                    repair::repair_before_restoring(root, self.journal, &store, None)?.set_aside
             }
             (Effect::Confirm, _) => {
                 let health = health::check(&store, Depth::Pages, progress)?;

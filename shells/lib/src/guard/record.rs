@@ -22,6 +22,10 @@ pub(super) struct Run {
     pub(super) entries: Vec<Entry>,
 }
 
+impl versioned::Stored for Run {
+    const VERSION: u32 = 1;
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub(super) profile: ProfileName,

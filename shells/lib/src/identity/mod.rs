@@ -190,11 +190,22 @@ impl Rewrite {
         let mut names = (1..).map(|n| dir.join(format!("{time}-{old}-to-{new}-{n}.json")));
         let path = names.find(|path| !path.exists()).unwrap_or_default();
         let from = from.to_string_lossy();
-        let receipt =
-            serde_json::json!({ "file": from, "old": old, "new": new, "displaced": rows });
-        versioned::write(&path, &receipt)?;
+        versioned::write(&path, &Receipt { file: &from, old, new, displaced: rows })?;
         Ok(path)
     }
+}
+
+/// The rows that lost a collision.
+#[derive(serde::Serialize)]
+struct Receipt<'a> {
+    file: &'a str,
+    old: &'a ProfileName,
+    new: &'a ProfileName,
+    displaced: Vec<serde_json::Value>,
+}
+
+impl versioned::Stored for Receipt<'_> {
+    const VERSION: u32 = 1;
 }
 
 /// Calls `apply` on each file that `pattern` names. Returns whether all went well.

@@ -12,9 +12,13 @@ use super::{ProfileChange, ProfileOptions};
 use crate::error::LastError;
 use crate::identity::Tally;
 use crate::journal::Journal;
-use crate::{Error, ErrorKind, Home, Result, Root, gateway};
+use crate::{Error, ErrorKind, Home, Result, Root, gateway, versioned};
 
 const ENTRY_PREFIX: &str = "profile-";
+
+impl versioned::Stored for Intent {
+    const VERSION: u32 = 1;
+}
 
 /// One run of one operation.
 pub(super) struct Operation<'a> {

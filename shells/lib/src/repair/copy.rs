@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Rung;
+use super::{Filler, Rung};
 use crate::error::At;
 use crate::health::{self, Depth, Sharing};
 use crate::restore::renames;
@@ -17,11 +17,12 @@ pub(super) fn stage(
     root: &Root,
     rung: Rung,
     store: &Path,
+    filler: Filler<'_>,
     staged: &Path,
 ) -> Result<Option<Salvaged>> {
     let progress = root.progress();
     if rung == Rung::Salvage {
-        let salvaged = salvage::salvage(store, staged, &donors(root, store)?, progress)?;
+        let salvaged = salvage::salvage(store, staged, &donors(root, store, filler)?, progress)?;
         let home = root.homes()?.into_iter().find(|home| home.store() == store);
         if let Some(home) =
             home.filter(|_| salvaged.tables.iter().any(|table| table.from_snapshot > 0))
@@ -46,15 +47,20 @@ pub(super) fn stage(
 }
 
 /// The sound stores that can make up for what `store` has lost.
-pub(super) fn donors(root: &Root, store: &Path) -> Result<Donors> {
+pub(super) fn donors(root: &Root, store: &Path, filler: Filler<'_>) -> Result<Donors> {
     let home = fs::parent(store);
-    // The snapshots in a home are of its state.db, and of no other file that lies there.
-    let rows =
-        if store.ends_with(STORE) { snapshot::newest_good(home, root.progress())? } else { None };
+    let rows = match filler {
+        Filler::Only(own) => own.map(Path::to_owned),
+        Filler::NewestGood if store.ends_with(STORE) => {
+            snapshot::newest_good(home, root.progress())?.map(|one| one.store())
+        }
+        // The snapshots in a home are of its state.db, and of no other file that lies there.
+        Filler::NewestGood => None,
+    };
     let snapshots =
         snapshot::of_home(home, None)?.snapshots.into_iter().filter(|one| one.looks_good());
     let siblings = root.homes()?.into_iter().map(|home| home.store());
     let mut schemas: Vec<_> = snapshots.map(|one| one.store()).chain(siblings).collect();
     schemas.retain(|donor| donor.is_file() && sqlite::real_path(donor) != sqlite::real_path(store));
-    Ok(Donors { schemas, rows: rows.map(|one| one.store()) })
+    Ok(Donors { schemas, rows })
 }

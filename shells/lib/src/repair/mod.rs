@@ -82,7 +82,7 @@ impl Root {
         salvage::salvage(
             source.as_ref(),
             output.as_ref(),
-            &copy::donors(self, source.as_ref())?,
+            &copy::donors(self, source.as_ref(), Filler::NewestGood)?,
             self.progress(),
         )
     }
@@ -106,16 +106,45 @@ pub(crate) fn repair(
     store: &Path,
     tolerance: Tolerance,
 ) -> Result<Repaired> {
+    climb(Repair::new(tolerance), root, journal, store, Filler::NewestGood)
+}
+
+/// The guard's repair, which loses nothing. Holes are filled from `own`, the store in this run's
+/// snapshot, and from no other.
+pub(crate) fn repair_before_restoring(
+    root: &Root,
+    journal: &Journal,
+    store: &Path,
+    own: Option<&Path>,
+) -> Result<Repaired> {
+    climb(Repair::before_restoring(), root, journal, store, Filler::Only(own))
+}
+
+/// Where a salvage gets the rows that the damage took.
+#[derive(Clone, Copy)]
+enum Filler<'a> {
+    NewestGood,
+    Only(Option<&'a Path>),
+}
+
+fn climb(
+    machine: Repair,
+    root: &Root,
+    journal: &Journal,
+    store: &Path,
+    filler: Filler<'_>,
+) -> Result<Repaired> {
     let mut shell = Shell {
         root,
         journal,
         store,
+        filler,
         basis: None,
         staged: None,
         report: None,
         error: LastError::default(),
     };
-    let outcome = run(Repair::new(tolerance), &mut shell);
+    let outcome = run(machine, &mut shell);
     let mut report = match (outcome, shell.report.take()) {
         (Outcome::Failed(_) | Outcome::Busy, _) | (_, None) => return Err(shell.error.take()),
         (_, Some(report)) => report,
@@ -138,6 +167,7 @@ struct Shell<'a> {
     root: &'a Root,
     journal: &'a Journal,
     store: &'a Path,
+    filler: Filler<'a>,
     /// The bytes that the copy was made from, or that were found to be none.
     basis: Option<Fingerprint>,
     /// The folder of the copy, and its check once it has had one.
@@ -177,7 +207,8 @@ impl Shell<'_> {
                 self.basis = Some(Fingerprint::of(store, progress)?);
                 let (workspace, _) =
                     self.staged.insert((Workspace::beside(store, "repair", self.journal)?, None));
-                report.salvage = copy::stage(self.root, rung, store, &workspace.file(STORE))?;
+                report.salvage =
+                    copy::stage(self.root, rung, store, self.filler, &workspace.file(STORE))?;
                 return Ok(match &report.salvage {
                     Some(salvaged) if salvaged.holds_nothing => Reply::NothingLeft,
                     Some(salvaged) if !salvaged.lossless() => Reply::Lossy,

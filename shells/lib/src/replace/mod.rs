@@ -24,7 +24,7 @@ use crate::sqlite::{self, copy};
 use crate::sys::holders::{self, Sighting};
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner};
-use crate::{Error, ErrorKind, Progress, Result, Root, Verdict};
+use crate::{Error, ErrorKind, Progress, Result, Root, Verdict, versioned};
 
 /// The name of our record in the journal.
 pub(crate) const ENTRY: &str = "replace";
@@ -42,6 +42,10 @@ pub(crate) struct Replacement {
     pub(crate) basis: Fingerprint,
     /// One word, for the name of the set-aside folder.
     pub(crate) reason: String,
+}
+
+impl versioned::Stored for Replacement {
+    const VERSION: u32 = 1;
 }
 
 /// What the caller has already made sure of.
@@ -62,6 +66,16 @@ impl Replacement {
         assured: Assured,
     ) -> Result<Option<PathBuf>> {
         self.drive(Replace::new(self.successor(), assured.kept), root, journal, assured, None).1
+    }
+
+    /// Goes on with one that the journal still records.
+    pub(crate) fn resume(
+        &self,
+        root: &Root,
+        journal: &Journal,
+    ) -> (Outcome, Result<Option<PathBuf>>) {
+        let machine = Replace::resume_from_journal(self.successor());
+        self.drive(machine, root, journal, Assured::default(), None)
     }
 
     fn successor(&self) -> Successor {
@@ -152,32 +166,6 @@ pub(crate) fn quarantine(
     .1
 }
 
-/// Finishes a replacement that was cut short, or drops it. Says which, if either.
-pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<String>> {
-    let Some(job) = journal.pending::<Replacement>(ENTRY)? else { return Ok(None) };
-    // A successor that is no longer staged was moved in, or went with its home.
-    // And in a copy of a root, the record is about the original, which is not ours to touch.
-    let is_ours = job.home.starts_with(root.dir())
-        || fs::resolve(&job.home).is_ok_and(|home| home.starts_with(root.dir()));
-    let mut is_done = is_ours;
-    if is_ours && fs::exists(job.staged.as_ref().unwrap_or(&job.home))? {
-        // A hot journal would keep this busy, and with it the repair that rolls the journal back.
-        crate::repair::recover(&job.store, root.progress())?;
-        let machine = Replace::resume_from_journal(job.successor());
-        let (outcome, result) = job.drive(machine, root, journal, Assured::default(), None);
-        if !outcome.settles_journal() {
-            return result.map(|_| None);
-        }
-        is_done = outcome == Outcome::Replaced;
-    }
-    journal.clear(ENTRY)?;
-    let store = job.store.display();
-    Ok(Some(match is_done {
-        true => format!("finished replacing {store}"),
-        false => format!("dropped the replacement of {store}, which is left as it is"),
-    }))
-}
-
 struct Shell<'a> {
     job: &'a Replacement,
     store: PathBuf,
@@ -242,7 +230,14 @@ impl Shell<'_> {
                 fs::require_space(fs::parent(&self.store), fs::size(staged)?)?;
                 copy::transfer(&backup, "Installing", progress)?;
             }
-            Effect::Record => self.journal.record(ENTRY, job)?,
+            Effect::Record => {
+                // The record leads to removing the old WAL, so the successor must outlive it.
+                if let Some(staged) = &job.staged {
+                    fs::private().open(staged).and_then(|file| file.sync_all()).at(staged)?;
+                    fs::sync_dir(fs::parent(staged))?;
+                }
+                self.journal.record(ENTRY, job)?;
+            }
             Effect::RemoveSidecars => {
                 sqlite::SIDECARS
                     .iter()
@@ -250,7 +245,6 @@ impl Shell<'_> {
             }
             Effect::MoveIn => {
                 owner::adopt(staged, &fs::parent(&self.store).metadata()?)?;
-                fs::private().open(staged).and_then(|file| file.sync_all()).at(staged)?;
                 fs::rename(staged, &self.store)?;
             }
             Effect::RemoveStore => fs::remove_file(&self.store)?,

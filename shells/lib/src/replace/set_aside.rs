@@ -23,6 +23,10 @@ pub(crate) struct Receipt {
     pub(crate) blake3: Fingerprint,
 }
 
+impl versioned::Stored for Receipt {
+    const VERSION: u32 = 1;
+}
+
 /// The folder of everything that we keep for a home.
 pub(crate) fn backups_dir(home: &Path) -> PathBuf {
     home.join("backups").join("statekeep")

@@ -42,7 +42,7 @@ impl<'a> Workspace<'a> {
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         // An unfinished replacement still needs its successor.
-        if matches!(self.journal.pending::<serde::de::IgnoredAny>(ENTRY), Ok(None)) {
+        if !self.journal.may_hold(ENTRY) {
             let _ = fs::remove_tree(&self.dir);
             let _ = std::fs::remove_dir(fs::parent(&self.dir));
         }

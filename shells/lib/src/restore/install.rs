@@ -16,12 +16,12 @@ use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
 use crate::snapshot::contents::{self, STORE};
 use crate::sqlite::copy;
 use crate::sys::{fs, owner};
-use crate::{ErrorKind, Home, ProfileName, Result, Root, Snapshot};
+use crate::{ErrorKind, Home, ProfileName, Result, Root, Snapshot, versioned};
 
 /// What the journal records of a restore.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Intent {
-    pub(super) profile: ProfileName,
+pub(crate) struct Intent {
+    pub(crate) profile: ProfileName,
     pub(super) snapshot: PathBuf,
     /// The snapshot that undoes it.
     pub(super) undo: PathBuf,
@@ -29,6 +29,10 @@ pub(super) struct Intent {
     pub(super) basis: Fingerprint,
     pub(super) written: Vec<InsidePath>,
     pub(super) removed: Vec<InsidePath>,
+}
+
+impl versioned::Stored for Intent {
+    const VERSION: u32 = 1;
 }
 
 /// Where the staged files lie, laid out like a home. They outlive a failure, for the next run.

@@ -12,7 +12,7 @@ use statekeep_core::restore::manual::{Effect, Outcome, Reply, Restore};
 use statekeep_core::{World, run};
 
 pub use self::diff::Diff;
-use self::install::Intent;
+pub(crate) use self::install::Intent;
 use crate::error::LastError;
 use crate::health::{self, Depth};
 use crate::journal::Journal;
@@ -62,24 +62,20 @@ impl Root {
     }
 }
 
-/// Finishes a restore that was cut short, or drops it if it is overtaken. Says which, if either.
-pub(crate) fn finish_pending(root: &Root, journal: &Journal) -> Result<Option<String>> {
-    let Some(intent) = journal.pending::<Intent>(ENTRY)? else { return Ok(None) };
-    let Ok(home) = root.home(&intent.profile) else {
-        journal.clear(ENTRY)?;
-        return Ok(Some(format!(
-            "dropped the restore of {}, which no longer exists",
-            intent.profile
-        )));
-    };
+/// Goes on with a restore that was cut short, and says in a sentence what became of it.
+pub(crate) fn resume(root: &Root, journal: &Journal, intent: Intent) -> (Outcome, Result<String>) {
     let what = format!("the restore of {} from {}", intent.profile, intent.snapshot.display());
+    let home = root.place_of(&intent.profile);
     let mut shell = Shell { intent: Some(intent), ..Shell::new(root, home, journal) };
-    match run(Restore::resume_from_journal(), &mut shell) {
-        Outcome::Abandoned => Ok(Some(format!(
-            "dropped {what}: the store has changed or is in use, and is left as it is"
-        ))),
-        outcome => shell.conclude(outcome).map(|_| Some(format!("finished {what}"))),
+    let outcome = run(Restore::resume_from_journal(), &mut shell);
+    if outcome == Outcome::Abandoned {
+        let why = "the store has changed or is in use, and is left as it is";
+        return (outcome, Ok(format!("dropped {what}: {why}")));
     }
+    let sentence = |restored: Restored| {
+        [vec![format!("finished {what}")], restored.warnings].concat().join("; ")
+    };
+    (outcome, shell.conclude(outcome).map(sentence))
 }
 
 type Confirm<'a> = &'a mut dyn FnMut(&Diff) -> Result<()>;
@@ -101,8 +97,7 @@ impl World<Restore> for Shell<'_> {
     fn perform(&mut self, effect: Effect) -> Reply {
         self.attempt(effect).unwrap_or_else(|error| {
             let failure = self.error.keep(error);
-            let is_moving =
-                !matches!(self.journal.pending::<serde::de::IgnoredAny>(replace::ENTRY), Ok(None));
+            let is_moving = self.journal.may_hold(replace::ENTRY);
             if is_moving { Reply::Unfinished(failure) } else { Reply::Failed(failure) }
         })
     }

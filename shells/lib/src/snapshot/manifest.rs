@@ -68,6 +68,10 @@ pub(crate) struct Record {
     pub(crate) left_out: Vec<String>,
 }
 
+impl versioned::Stored for Manifest {
+    const VERSION: u32 = 1;
+}
+
 impl Manifest {
     pub(super) fn read(dir: &Path) -> Result<Self> {
         let path = dir.join(FILE);
