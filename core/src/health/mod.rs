@@ -1,5 +1,6 @@
 //! Store health: from evidence to a verdict, and from a verdict to a repair.
 
+mod confirm;
 pub mod open;
 pub mod repair;
 pub mod replace;
@@ -7,5 +8,6 @@ mod signal;
 mod verdict;
 pub mod writer;
 
+pub use confirm::{Confirmation, Readings};
 pub use signal::{Obstacle, Platform, Signal};
 pub use verdict::{Damage, DamageSet, Emptiness, Evidence, FileState, Verdict};

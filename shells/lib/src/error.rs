@@ -125,6 +125,17 @@ impl Error {
         if self.kind() == ErrorKind::Busy { Failure::Busy } else { Failure::Error }
     }
 
+    /// A read failed, so whatever else was seen proves nothing.
+    pub(crate) fn failed_read() -> Self {
+        Self::signalled(Signal::Obstructed(Obstacle::Io), "a read failed with an I/O error")
+            .with_hint("check the disk and the mount, then try again")
+    }
+
+    /// Whether it says only that something could not be read or written just now.
+    pub(crate) fn is_obstacle(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Io | ErrorKind::Busy)
+    }
+
     fn signalled(signal: Signal, message: impl fmt::Display) -> Self {
         let kind = match signal {
             Signal::Obstructed(Obstacle::Permission | Obstacle::Io) => ErrorKind::Io,
@@ -159,6 +170,9 @@ impl From<io::Error> for Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(source: rusqlite::Error) -> Self {
+        if crate::sqlite::take_failed_read() {
+            return Self::failed_read();
+        }
         let (code, message) = match &source {
             rusqlite::Error::SqliteFailure(code, _) => (code, source.to_string()),
             rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg.clone()),

@@ -10,7 +10,7 @@ mod triggers;
 use std::path::Path;
 
 use rusqlite::Connection;
-use statekeep_core::health::{Damage, FileState, Signal};
+use statekeep_core::health::{Confirmation, Damage, FileState, Obstacle, Readings, Signal};
 
 use self::findings::Findings;
 use self::proof::Proof;
@@ -56,14 +56,32 @@ pub fn check(path: impl AsRef<Path>, depth: Depth, progress: &Progress) -> Resul
     Ok(health)
 }
 
+/// Judges a store. Damage is reported only if two readings find it, in neither of which a read failed.
 pub(crate) fn examine(
     path: &Path,
     sharing: Sharing,
     depth: Depth,
     progress: &Progress,
 ) -> Result<Health> {
+    let mut readings = Readings::default();
+    loop {
+        let health = read_once(path, sharing, depth, progress)?;
+        match readings.add(health.verdict) {
+            Confirmation::Stands => return Ok(health),
+            Confirmation::ReadAgain => {}
+            _ => break,
+        }
+    }
     let mut findings = Findings::default();
-    if let Err(error) = gather(path, sharing, depth, progress, &mut findings) {
+    findings.obstructed(Obstacle::Io, "it reads differently each time");
+    Ok(Health::new(path, findings, Default::default()))
+}
+
+fn read_once(path: &Path, sharing: Sharing, depth: Depth, progress: &Progress) -> Result<Health> {
+    let mut findings = Findings::default();
+    if let Err(error) =
+        sqlite::checked_reads(|| gather(path, sharing, depth, progress, &mut findings))
+    {
         match error.signal() {
             Some(Signal::Obstructed(obstacle)) => findings.obstructed(obstacle, &error),
             Some(Signal::NotADatabase) => {
@@ -88,11 +106,12 @@ fn gather(
     progress: &Progress,
     findings: &mut Findings,
 ) -> Result<()> {
+    sqlite::refuse_odd_files(path)?;
     findings.file = match fs::metadata(path)? {
         None => FileState::Absent,
-        Some(found) if found.is_file() && found.len() == 0 => FileState::ZeroLength,
+        Some(found) if found.len() == 0 => FileState::ZeroLength,
         // SQLite takes a file of one byte for an empty one, and would delete the WAL beside it.
-        Some(found) if found.is_file() && found.len() < 100 => {
+        Some(found) if found.len() < 100 => {
             findings.damaged(Damage::Header, "header", "the file is too short to have one");
             return Ok(());
         }

@@ -2,6 +2,7 @@
 //!
 //! They can only clear a part of the store. Whatever they doubt, for any reason, is left to
 //! SQLite's checks, so a writer that moves pages under them costs time and never a false alarm.
+//! A read that fails is no doubt, and ends the check.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -82,9 +83,10 @@ pub(super) fn seek(
             let task = *tasks.get(number)?;
             progress.report("Checking", number as u64, tasks.len() as u64).ok().map(|()| task)
         };
-        std::iter::from_fn(take).map(perform).collect::<Vec<_>>()
+        sqlite::checked_reads(|| Ok(std::iter::from_fn(take).map(perform).collect::<Vec<_>>()))
     });
     progress.check()?;
+    let findings = findings.into_iter().collect::<Result<Vec<_>>>()?;
 
     let mut proof = Proof { pages: true, ..Proof::default() };
     for finding in findings.into_iter().flatten() {

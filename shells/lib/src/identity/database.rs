@@ -13,6 +13,7 @@ use super::scan::{AMONG, FUNCTION_FLAGS, Found, scan};
 use super::{Collision, Reference, Rewrite, Tally};
 use crate::Result;
 use crate::sqlite::{self, quote};
+use crate::sys::fs;
 
 /// Enough for the pages of an index whose entries change in no particular order.
 const CACHE_KIB: i64 = 64 << 10;
@@ -27,7 +28,7 @@ pub(super) fn apply(
 ) -> Result<()> {
     // Most stores have nothing to change, and are never opened for writing. A hot journal is the
     // exception: only a writer can roll it back.
-    let needs_recovery = !job.dry_run && crate::sys::fs::suffixed(path, "-journal").exists();
+    let needs_recovery = !job.dry_run && fs::exists(&fs::suffixed(path, "-journal"))?;
     let mut writer = needs_recovery.then(|| sqlite::open_read_write(path)).transpose()?;
     if let Some(writer) = &writer {
         data_version(writer)?;
@@ -37,7 +38,8 @@ pub(super) fn apply(
         if job.staged { sqlite::open_private(path) } else { sqlite::open_read_only(path) }?;
     job.progress.watch(&mut reader)?;
     let version = data_version(&reader)?;
-    let mut found = scan(&reader, path, job, database)?;
+    let scan = || sqlite::checked_reads(|| scan(&reader, path, job, database));
+    let mut found = scan()?;
     if job.dry_run {
         clashes(&reader, job, path, &found, tally)?;
         tally.references.extend(references(path, &found));
@@ -57,7 +59,7 @@ pub(super) fn apply(
     }
     let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if data_version(&reader)? != version {
-        found = scan(&reader, path, job, database)?;
+        found = scan()?;
     }
     drop(reader);
     let collisions = tally.collisions.len();

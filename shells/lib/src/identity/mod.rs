@@ -187,8 +187,12 @@ impl Rewrite {
         fs::create_dirs(&self.root, &dir)?;
         let (old, new) = (&self.rule.old, &self.rule.new);
         let time = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-        let mut names = (1..).map(|n| dir.join(format!("{time}-{old}-to-{new}-{n}.json")));
-        let path = names.find(|path| !path.exists()).unwrap_or_default();
+        let named = |number| dir.join(format!("{time}-{old}-to-{new}-{number}.json"));
+        let mut number = 1_u64;
+        while fs::exists(&named(number))? {
+            number += 1;
+        }
+        let path = named(number);
         let from = from.to_string_lossy();
         versioned::write(&path, &Receipt { file: &from, old, new, displaced: rows })?;
         Ok(path)

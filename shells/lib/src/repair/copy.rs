@@ -1,6 +1,6 @@
 //! The rungs that work on a copy.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Filler, Rung};
 use crate::error::At;
@@ -10,7 +10,7 @@ use crate::salvage::{self, Donors};
 use crate::snapshot::{self, contents::STORE};
 use crate::sqlite::{self, copy};
 use crate::sys::fs;
-use crate::{Result, Root, Salvaged, search};
+use crate::{Error, Progress, Result, Root, Salvaged, Snapshot, Verdict, search};
 
 /// Writes to `staged` what `rung` makes of `store`, as one file. Returns the report of a salvage.
 pub(super) fn stage(
@@ -37,6 +37,9 @@ pub(super) fn stage(
         salvage::mend(staged)?;
     }
     let health = health::examine(staged, Sharing::Still, Depth::Deep, progress)?;
+    if let Verdict::Busy(_) = health.verdict {
+        return Err(health.refusal());
+    }
     let mut db = sqlite::open_private(staged)?;
     progress.watch(&mut db)?;
     if rung == Rung::RebuildIndexes {
@@ -48,19 +51,29 @@ pub(super) fn stage(
 
 /// The sound stores that can make up for what `store` has lost.
 pub(super) fn donors(root: &Root, store: &Path, filler: Filler<'_>) -> Result<Donors> {
-    let home = fs::parent(store);
+    let listing = snapshot::of_home(fs::parent(store), None)?;
+    if let Some(error) = listing.unreadable.into_iter().find(Error::is_obstacle) {
+        return Err(error);
+    }
+    let snapshots = Vec::from_iter(listing.snapshots.into_iter().filter(Snapshot::looks_good));
     let rows = match filler {
         Filler::Only(own) => own.map(Path::to_owned),
-        Filler::NewestGood if store.ends_with(STORE) => {
-            snapshot::newest_good(home, root.progress())?.map(|one| one.store())
-        }
+        Filler::NewestGood if store.ends_with(STORE) => first_good(&snapshots, root.progress())?,
         // The snapshots in a home are of its state.db, and of no other file that lies there.
         Filler::NewestGood => None,
     };
-    let snapshots =
-        snapshot::of_home(home, None)?.snapshots.into_iter().filter(|one| one.looks_good());
     let siblings = root.homes()?.into_iter().map(|home| home.store());
-    let mut schemas: Vec<_> = snapshots.map(|one| one.store()).chain(siblings).collect();
-    schemas.retain(|donor| donor.is_file() && sqlite::real_path(donor) != sqlite::real_path(store));
+    let mut schemas: Vec<_> = snapshots.iter().map(Snapshot::store).chain(siblings).collect();
+    schemas.retain(|donor| sqlite::real_path(donor) != sqlite::real_path(store));
     Ok(Donors { schemas, rows })
+}
+
+/// The store of the first snapshot that has history and proves good now.
+fn first_good(snapshots: &[Snapshot], progress: &Progress) -> Result<Option<PathBuf>> {
+    for snapshot in snapshots.iter().filter(|snapshot| snapshot.has_rows()) {
+        if snapshot.verify(progress)?.facts.is_good() {
+            return Ok(Some(snapshot.store()));
+        }
+    }
+    Ok(None)
 }

@@ -90,14 +90,17 @@ impl Root {
 
 /// Lets SQLite roll back a hot journal, if there is one.
 pub(crate) fn recover(store: &Path, progress: &Progress) -> Result<()> {
-    let has_journal = fs::size(&fs::suffixed(&sqlite::real_path(store), "-journal"))? > 0;
-    if has_journal
-        && health::check(store, Depth::Probe, progress)?.verdict
-            == Verdict::Busy(Obstacle::NeedsRecovery)
-    {
-        sqlite::copy::settle(&sqlite::open_read_write(store)?).at(store)?;
+    if fs::size(&fs::suffixed(&sqlite::real_path(store), "-journal"))? == 0 {
+        return Ok(());
     }
-    Ok(())
+    let health = health::check(store, Depth::Probe, progress)?;
+    match health.verdict {
+        Verdict::Busy(Obstacle::NeedsRecovery) => {
+            sqlite::copy::settle(&sqlite::open_read_write(store)?).at(store)
+        }
+        Verdict::Busy(Obstacle::Io) => Err(health.refusal()),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn repair(
@@ -207,8 +210,9 @@ impl Shell<'_> {
                 self.basis = Some(Fingerprint::of(store, progress)?);
                 let (workspace, _) =
                     self.staged.insert((Workspace::beside(store, "repair", self.journal)?, None));
-                report.salvage =
-                    copy::stage(self.root, rung, store, self.filler, &workspace.file(STORE))?;
+                let staged = workspace.file(STORE);
+                let stage = || copy::stage(self.root, rung, store, self.filler, &staged);
+                report.salvage = sqlite::checked_reads(stage)?;
                 return Ok(match &report.salvage {
                     Some(salvaged) if salvaged.holds_nothing => Reply::NothingLeft,
                     Some(salvaged) if !salvaged.lossless() => Reply::Lossy,

@@ -17,6 +17,7 @@ pub(crate) struct Fingerprint(BTreeMap<String, String>);
 impl Fingerprint {
     /// It needs no lock: what is read during a write matches nothing later.
     pub(crate) fn of(store: &Path, progress: &Progress) -> Result<Self> {
+        sqlite::refuse_odd_files(store)?;
         let store = sqlite::real_path(store);
         let mut hashes = BTreeMap::new();
         for suffix in [""].into_iter().chain(copy::LOGS) {

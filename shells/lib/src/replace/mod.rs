@@ -258,7 +258,7 @@ impl Shell<'_> {
             self.creation_lock =
                 Some(lock_creation(&self.job.store, LOCK_PATIENCE, self.root.progress())?);
         }
-        match self.lock_for_install() {
+        match sqlite::checked_reads(|| self.lock_for_install()) {
             Ok(true) => return Ok(Reply::Locked),
             Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {
                 return Err(error);

@@ -50,10 +50,15 @@ pub(super) fn adopt(
     donors: &Donors,
     adopted: &mut PageSet,
 ) -> Result<()> {
-    // A donor that cannot be read is no worse than none.
-    let read = |path| Some((path, sqlite::schema(&sqlite::open_source(path).ok()?).ok()?));
-    let schemas: Vec<_> =
-        donors.rows.iter().chain(&donors.schemas).filter_map(|p| read(p.as_path())).collect();
+    let mut schemas = Vec::new();
+    for path in donors.rows.iter().chain(&donors.schemas) {
+        match sqlite::open_source(path).and_then(|db| sqlite::schema(&db)) {
+            Ok(objects) => schemas.push((path.as_path(), objects)),
+            Err(error) if error.is_obstacle() => return Err(error.at(path)),
+            // A donor that is damaged, or gone, is no worse than none.
+            Err(_) => {}
+        }
+    }
     let mut candidates = Vec::new();
     for (path, objects) in &schemas {
         for object in objects.iter().filter(|o| o.is_stored_table() && !is_search(o)) {

@@ -55,9 +55,8 @@ pub(crate) fn salvage(
     donors: &Donors,
     progress: &Progress,
 ) -> Result<Salvaged> {
-    if !source.metadata().at(source)?.is_file() {
-        return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(source));
-    }
+    source.metadata().at(source)?;
+    sqlite::refuse_odd_files(source)?;
     refuse_existing(output)?;
     fs::require_space(fs::parent(output), fs::size(source)?)?;
     let source = sqlite::real_path(source);
@@ -75,7 +74,7 @@ pub(crate) fn salvage(
         return Err(error.with_hint("check that this is the right file").at(&source));
     }
     let pages = image.pages(geometry);
-    let survey = Survey::take(&pages, header, donors, progress)?;
+    let survey = sqlite::checked_reads(|| Survey::take(&pages, header, donors, progress))?;
     if survey.found_nothing() {
         return Ok(Salvaged::nothing());
     }
@@ -88,7 +87,8 @@ pub(crate) fn salvage(
     };
     discard()?;
     let db = sqlite::create(unfinished)?;
-    let written = write(db, unfinished, &pages, survey, donors, progress).at(output);
+    let written = sqlite::checked_reads(|| write(db, unfinished, &pages, survey, donors, progress))
+        .at(output);
     let report = written.and_then(|report| {
         stillness.confirm(&source, &image)?;
         fs::private().write(true).open(unfinished).and_then(|file| file.sync_all()).at(output)?;
@@ -169,9 +169,13 @@ enum Stillness {
 impl Stillness {
     fn hold(source: &Path) -> Result<Self> {
         // Without `-shm` nobody has it open in WAL mode, and opening it would make sidecars.
+        let pin = || {
+            let db = sqlite::open_read_only(source).ok()?;
+            db.execute_batch("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version").ok()?;
+            Some(db)
+        };
         if fs::exists(&fs::suffixed(source, "-shm"))?
-            && let Ok(db) = sqlite::open_read_only(source)
-            && db.execute_batch("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version").is_ok()
+            && let Some(db) = sqlite::checked_reads(|| Ok(pin())).at(source)?
         {
             return Ok(Self::Pinned(db));
         }

@@ -53,9 +53,10 @@ pub(crate) fn footprint(path: &Path) -> Result<u64> {
 ///
 /// What SQLite cannot open is copied byte for byte, with its logs.
 pub(crate) fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<String> {
-    let reading = super::open_read_only(from).and_then(|db| {
+    let reading = super::checked_reads(|| {
+        let db = super::open_read_only(from)?;
         db.execute_batch("BEGIN")?;
-        db.query_row("PRAGMA schema_version", [], |_| Ok(()))?;
+        settle(&db)?;
         Ok(db)
     });
     let wal = fs::suffixed(&super::real_path(from), "-wal");

@@ -1,10 +1,13 @@
 //! Ways of opening SQLite files that harm neither them nor their other users.
 
 pub(crate) mod copy;
+mod failed_reads;
 mod image;
+mod long_path;
 mod patience;
 mod raw;
 mod schema;
+mod vfs;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -15,6 +18,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Row};
 use statekeep_core::Holders;
 
+pub(crate) use failed_reads::{checked_reads, take_failed_read};
 pub(crate) use image::{Image, ImagePages};
 pub(crate) use patience::within_patience;
 pub(crate) use raw::RawFile;
@@ -48,6 +52,9 @@ pub(crate) fn open_read_only(path: &Path) -> Result<Connection> {
     // A reader of a WAL store must make sidecars, which it cannot on a read-only mount. With none
     // there, nobody is writing and the file alone is the whole store.
     let first_read = db.query_row("PRAGMA schema_version", [], |_| Ok(()));
+    if take_failed_read() {
+        return Err(Error::failed_read().at(path));
+    }
     let unwritable = [rusqlite::ErrorCode::ReadOnly, rusqlite::ErrorCode::CannotOpen];
     match first_read.as_ref().err().and_then(|error| error.sqlite_error_code()) {
         Some(code) if unwritable.contains(&code) && !has_log(path)? => open_immutable(path),
@@ -86,6 +93,11 @@ pub(crate) fn open_private(path: &Path) -> Result<Connection> {
     Ok(db)
 }
 
+/// An empty database in memory, to which files can be attached.
+pub(crate) fn open_in_memory() -> Result<Connection> {
+    Ok(Connection::open_in_memory_with_flags_and_vfs(OpenFlags::default(), vfs::name())?)
+}
+
 /// Makes a new database that is private and owned like its folder.
 pub(crate) fn create(path: &Path) -> Result<Connection> {
     drop(fs::create_file(path)?);
@@ -94,18 +106,32 @@ pub(crate) fn create(path: &Path) -> Result<Connection> {
 
 /// Whether a WAL or a rollback journal lies beside the store.
 pub(crate) fn has_log(path: &Path) -> Result<bool> {
+    refuse_odd_files(path)?;
     let path = real_path(path);
     Ok(fs::exists(&fs::suffixed(&path, "-wal"))? || fs::exists(&fs::suffixed(&path, "-journal"))?)
 }
 
+/// Fails if the store or a sidecar is there and is no regular file. Opening a pipe would never end.
+pub(crate) fn refuse_odd_files(store: &Path) -> Result<()> {
+    let real = real_path(store);
+    refuse_odd_file(store)?;
+    SIDECARS.iter().try_for_each(|suffix| refuse_odd_file(&fs::suffixed(&real, suffix)))
+}
+
+fn refuse_odd_file(path: &Path) -> Result<()> {
+    if fs::metadata(path)?.is_some_and(|found| !found.is_file()) {
+        return Err(Error::new(ErrorKind::Invalid, "it is not a regular file")
+            .with_hint("move it out of the way, then try again")
+            .at(path));
+    }
+    Ok(())
+}
+
 /// Beside a file of no bytes even a read-only open deletes the WAL, which may be all that is left.
 fn refuse_zero_length(path: &Path) -> Result<()> {
-    let found = path.metadata().at(path)?;
-    if !found.is_file() {
-        return Err(Error::new(ErrorKind::Invalid, "it is not a regular file").at(path));
-    }
+    refuse_odd_files(path)?;
     // SQLite counts a file of one byte as empty too.
-    if found.len() <= 1 {
+    if path.metadata().at(path)?.len() <= 1 {
         return Err(Error::new(ErrorKind::Corrupt, "the file is empty").at(path));
     }
     Ok(())
@@ -113,8 +139,15 @@ fn refuse_zero_length(path: &Path) -> Result<()> {
 
 /// Connects without reading a page.
 pub(crate) fn connect(path: &Path, flags: OpenFlags, query: &str) -> Result<Connection> {
+    refuse_odd_file(path)?;
     let flags = flags | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    Connection::open_with_flags(uri(path)? + query, flags).map_err(|error| {
+    Connection::open_with_flags_and_vfs(uri(path)? + query, flags, vfs::name()).map_err(|error| {
+        let can_shorten = cfg!(any(target_os = "linux", windows));
+        if !can_shorten && real_path(path).as_os_str().len() > long_path::LONGEST {
+            let message = format!("SQLite opens no path of over {} bytes", long_path::LONGEST);
+            let error = Error::new(ErrorKind::Invalid, message);
+            return error.with_hint("move it to a shorter path").at(path);
+        }
         // SQLite says only "cannot open". If that is true of us too, the system says why; if the
         // system lets us in, the descriptor must stay open, or our other connections lose their locks.
         match std::fs::File::open(path) {

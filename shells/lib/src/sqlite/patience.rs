@@ -23,7 +23,11 @@ pub(crate) fn within_patience<T>(
     let result = db
         .transaction_with_behavior(TransactionBehavior::Immediate)
         .map_err(Error::from)
-        .and_then(|transaction| Ok((work(&transaction)?, transaction.commit()?).0));
+        .and_then(|transaction| {
+            let value = super::checked_reads(|| work(&transaction))?;
+            transaction.commit()?;
+            Ok(value)
+        });
     progress.watch(db)?;
     match result {
         Err(error) if error.kind() == ErrorKind::Cancelled && progress.check().is_ok() => {

@@ -99,12 +99,13 @@ impl SharedFile {
     pub(super) fn connect_writer(&self) -> Result<()> {
         let mut writer = lock(&self.writer);
         if writer.is_none() {
+            sqlite::refuse_odd_files(&self.path)?;
             let db = sqlite::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
             db.busy_timeout(PATIENCE)?;
             enter_wal_mode(&db)?;
             db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
             sqlite::copy::settle(&db)?;
-            if let Ok(wal) = file_id(&fs::suffixed(&self.path, "-wal")) {
+            if let Some(wal) = fs::if_present(file_id(&fs::suffixed(&self.path, "-wal")))? {
                 self.wal.get_or_init(|| wal);
             }
             *writer = Some(db);
@@ -184,10 +185,19 @@ impl SharedFile {
 
     fn run<T>(&self, db: &Connection, writes: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let _inside = Inside::enter(writes);
-        let result = work();
+        let mut last_code = ffi::SQLITE_OK;
+        let result = sqlite::checked_reads(|| {
+            let result = work();
+            // SAFETY: the connection is open, and only this thread is using it.
+            last_code = unsafe { ffi::sqlite3_extended_errcode(db.handle()) };
+            Ok(result)
+        });
+        let result = result.inspect_err(|_| {
+            // It may have read only a part of the schema.
+            let _ = db.execute_batch("PRAGMA writable_schema = RESET");
+        })?;
         // The closure may have turned the failure of its last statement into "not found".
-        // SAFETY: the connection is open, and only this thread is using it.
-        self.note(Signal::from_sqlite(unsafe { ffi::sqlite3_extended_errcode(db.handle()) }));
+        self.note(Signal::from_sqlite(last_code));
         self.heed(result)
     }
 }

@@ -5,6 +5,8 @@
 mod guarded;
 mod merging;
 mod profile_kill;
+#[cfg(target_os = "linux")]
+mod read_errors;
 mod reindex;
 mod salvage;
 mod store;

@@ -101,7 +101,9 @@ pub(super) fn invert(path: &Path, plans: &[Plan], progress: &Progress) -> Result
             }
         }
     };
-    let outcomes = on_every_core(|| work().inspect_err(|_: &Error| lock(&batches).next_id = None));
+    let outcomes = on_every_core(|| {
+        sqlite::checked_reads(work).inspect_err(|_| lock(&batches).next_id = None)
+    });
     let mut parts: Vec<_> =
         outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     parts.sort_by_key(|(number, ..)| *number);

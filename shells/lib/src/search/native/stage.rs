@@ -47,7 +47,7 @@ impl Pacer {
         let mut attempt = || {
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let locked = Instant::now();
-            let result = work(&transaction)?;
+            let result = sqlite::checked_reads(|| work(&transaction))?;
             let held = locked.elapsed();
             transaction.commit()?;
             // SQLite's waiters poll for the lock, so it must stay free for a fair share of the time.
