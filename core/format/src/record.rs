@@ -118,6 +118,34 @@ pub fn adds_up(start: &[u8], size: usize) -> bool {
     total == size as u64
 }
 
+/// Whether all that is left of a record is true of `other`, which gives a row's value at a position
+/// if that is known: each whole value, and the type, length and start of each that is cut.
+pub fn agrees<'v>(start: &[u8], other: impl Fn(usize) -> Option<Value<'v>>) -> bool {
+    let Some(fields) = Fields::new(start) else { return false };
+    let mut types = fields.types;
+    let lengths = core::iter::from_fn(|| varint::take(&mut types).and_then(stored_length));
+    fields.zip(lengths).enumerate().all(|(at, (field, length))| match (field, other(at)) {
+        (_, None) | (Field::Cut(Value::Real(_)), Some(Value::Real(_))) => true,
+        (Field::Whole(value), Some(other)) => value.compare(&other).is_eq(),
+        (Field::Cut(Value::Text(start)), Some(Value::Text(other)))
+        | (Field::Cut(Value::Blob(start)), Some(Value::Blob(other))) => {
+            other.len() as u64 == length && other.starts_with(start)
+        }
+        (Field::Cut(Value::Integer(_)), Some(Value::Integer(other))) => width(other) == length,
+        // A REAL column stores a whole number as an integer.
+        (Field::Cut(Value::Integer(_)), Some(Value::Real(other))) => {
+            other as i64 as f64 == other && width(other as i64) == length
+        }
+        (Field::Cut(_), Some(_)) => false,
+    })
+}
+
+/// The bytes in which SQLite stores an integer.
+fn width(number: i64) -> u64 {
+    let fits = |bytes: &u64| matches!(number >> (8 * bytes - 1), 0 | -1);
+    if matches!(number, 0 | 1) { 0 } else { [1, 2, 3, 4, 6].into_iter().find(fits).unwrap_or(8) }
+}
+
 /// Whether a record that starts with `start` holds a blob of at least `length` bytes.
 pub fn has_blob(start: &[u8], length: usize) -> bool {
     let mut types = Fields::new(start).map(|fields| fields.types).unwrap_or_default();

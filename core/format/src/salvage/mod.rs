@@ -24,7 +24,12 @@ pub enum Testimony {
 }
 
 impl Testimony {
-    /// From the answer of [`contains`](crate::tree::contains). Several combine by `max`.
+    /// What several say together.
+    pub fn of_all(each: &[Self]) -> Self {
+        each.iter().copied().max().unwrap_or(Self::Silent)
+    }
+
+    /// From the answer of [`contains`](crate::tree::contains).
     pub fn from_lookup(found: Option<bool>) -> Self {
         found.map_or(Self::Silent, |found| if found { Self::Present } else { Self::Absent })
     }
@@ -37,5 +42,36 @@ impl Testimony {
     /// Whether an older copy's row, missing here, was taken by the damage rather than deleted.
     pub fn admits_older_row(self, in_lost_range: bool) -> bool {
         self == Self::Present || (self == Self::Silent && in_lost_range)
+    }
+}
+
+/// Whether an id meant the same row when the damage came as it does in an older copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Sameness {
+    /// Nothing that survives can tell.
+    #[default]
+    Unknown,
+    /// Something shows that it did.
+    Same,
+    /// Something shows that the id was given out again. This outweighs the rest.
+    Other,
+}
+
+impl Sameness {
+    /// From the nearest surviving rows, and from the row's length if an index has that.
+    ///
+    /// Ids rise, so two copies that agree on one row have the same past below it. An edit changes a
+    /// length too, so that counts only where nothing vouches for the row.
+    pub fn without_index(below: Self, above: Self, length: Self) -> Self {
+        if above == Self::Unknown && (below == Self::Other || length == Self::Other) {
+            return Self::Other;
+        }
+        above
+    }
+
+    /// Whether the older row may be used, given all that the indexes say of its keys.
+    pub fn admits(self, testimonies: &[Testimony]) -> bool {
+        self == Self::Same || (self == Self::Unknown && !testimonies.contains(&Testimony::Absent))
     }
 }

@@ -24,9 +24,9 @@ pub(super) fn stage(
     if rung == Rung::Salvage {
         let salvaged = salvage::salvage(store, staged, &donors(root, store, filler)?, progress)?;
         let home = root.homes()?.into_iter().find(|home| home.store() == store);
-        if let Some(home) =
-            home.filter(|_| salvaged.tables.iter().any(|table| table.from_snapshot > 0))
-        {
+        if let Some(home) = home.filter(|_| {
+            salvaged.tables.iter().any(|table| table.from_snapshot + table.completed > 0)
+        }) {
             renames::since(root, &home, None)?.apply_to_store(staged)?;
         }
         return Ok(Some(salvaged));

@@ -27,8 +27,21 @@ pub(super) struct Tally {
     pub(super) from_snapshot: u64,
     pub(super) set_aside: u64,
     pub(super) unconfirmed: u64,
-    /// Each row kept in part: its rowid, and the first position that is not as it was.
-    pub(super) partial: Vec<(i64, usize)>,
+    pub(super) completed: u64,
+    /// Rows from the snapshot that nothing vouches for: each may stand where a newer row was.
+    pub(super) unvouched: u64,
+    /// In order of rowid.
+    pub(super) partial: Vec<Partial>,
+}
+
+/// A row that was kept in part.
+#[derive(Debug)]
+pub(super) struct Partial {
+    pub(super) rowid: i64,
+    /// The first position that is not as it was.
+    pub(super) cut_at: usize,
+    /// What is left of its record.
+    pub(super) start: Vec<u8>,
 }
 
 /// Copies every table. The tallies are in the order of `survey.tables`.
@@ -74,9 +87,12 @@ pub(super) fn copy_all(
             }
         }
         let mut tally = writer.tally;
-        tally.partial.sort_unstable();
+        tally.partial.sort_unstable_by_key(|row| row.rowid);
         if table.name == "messages" && table.position("timestamp").is_some() {
-            marks::date_partial_messages(db, &Vec::from_iter(tally.partial.iter().map(|p| p.0)))?;
+            marks::date_partial_messages(
+                db,
+                &Vec::from_iter(tally.partial.iter().map(|row| row.rowid)),
+            )?;
         }
         tallies.push(tally);
     }
@@ -140,7 +156,7 @@ impl Writer<'_, '_> {
                 Affinity::Rowid => Some(Value::Integer(cell.rowid)),
                 _ => fields.get(at)?.whole(),
             };
-            let testimony = witnesses.ask(self.pages, cell.rowid, value)?;
+            let testimony = Testimony::of_all(&witnesses.ask_each(self.pages, cell.rowid, value)?);
             if !testimony.admits_doubtful_orphan() {
                 return Ok(());
             }
@@ -166,7 +182,12 @@ impl Writer<'_, '_> {
             *if is_orphan { &mut self.tally.from_orphans } else { &mut self.tally.from_tree } += 1;
             if recovery == Recovery::Cut {
                 let whole = fields.iter().take_while(|field| field.whole().is_some()).count();
-                self.tally.partial.push((cell.rowid, whole.min(content.unwrap_or(whole))));
+                let cut_at = whole.min(content.unwrap_or(whole));
+                self.tally.partial.push(Partial {
+                    rowid: cell.rowid,
+                    cut_at,
+                    start: record.clone(),
+                });
             }
         }
         self.record = record;
@@ -241,5 +262,15 @@ fn to_sql(value: Value<'_>) -> ValueRef<'_> {
         Value::Real(number) => ValueRef::Real(number),
         Value::Text(bytes) => ValueRef::Text(bytes),
         Value::Blob(bytes) => ValueRef::Blob(bytes),
+    }
+}
+
+pub(super) fn from_sql(value: ValueRef<'_>) -> Value<'_> {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Text(bytes) => Value::Text(bytes),
+        ValueRef::Blob(bytes) => Value::Blob(bytes),
     }
 }

@@ -1,14 +1,17 @@
-//! Adding from a snapshot what the damage took, and nothing that was deleted since.
+//! Adding from a snapshot what the damage took, and nothing that was deleted since or that
+//! what survives contradicts.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, params_from_iter};
+use rusqlite::{Connection, Row, params_from_iter};
 use statekeep_format::page::TreeKind;
-use statekeep_format::record::Value;
-use statekeep_format::salvage::{Affinity, Testimony};
+use statekeep_format::record::{self, Field, Fields, Value};
+use statekeep_format::salvage::{Affinity, Sameness, Testimony};
 
-use super::copy::{Tally, insert_sql};
+use super::copy::{Partial, Tally, from_sql, insert_sql};
+use super::reuse::Reuse;
 use super::survey::{Found, Survey};
 use super::table::{KEPT_SEQUENCES, SEQUENCES, Table};
 use super::witness::Witnesses;
@@ -31,15 +34,25 @@ pub(super) fn fill(
             if table.kind == TreeKind::Index || table.name == SEQUENCES {
                 continue;
             }
+            if tally.partial.is_empty() && !found.has_holes() {
+                continue;
+            }
             let theirs = sqlite::columns(&old, &table.name)?;
             let shared = table.plain_columns().filter(|(_, name)| theirs.iter().any(|c| c == name));
-            let filler = Filler { db, old: &old, table, shared: shared.collect() };
-            if !filler.shared.is_empty() {
-                filler.complete_rows(tally)?;
-                if found.has_holes() {
-                    let witnesses = Witnesses::of(table, &survey.objects)?;
-                    tally.from_snapshot = filler.add_rows(pages, found, &witnesses, progress)?;
-                }
+            let shared = Vec::from_iter(shared);
+            if shared.is_empty() {
+                continue;
+            }
+            let witnesses = Witnesses::of(table, &survey.objects)?;
+            let mut reuse =
+                table.names_rowid().then(|| Reuse::new(db, &old, table, &shared, &tally.partial));
+            if let Some(reuse) = &mut reuse {
+                reuse.hear(pages, found, &witnesses, &survey.objects)?;
+            }
+            let filler = Filler { db, old: &old, pages, table, shared, witnesses, reuse };
+            filler.complete_rows(tally)?;
+            if found.has_holes() {
+                filler.add_rows(found, tally, progress)?;
             }
         }
         keep_sequences(db, &old)
@@ -68,9 +81,13 @@ fn keep_sequences(db: &Connection, old: &Connection) -> Result<()> {
 struct Filler<'a> {
     db: &'a Connection,
     old: &'a Connection,
+    pages: &'a ImagePages<'a>,
     table: &'a Table,
     /// The columns that both stores have, with their positions in ours.
     shared: Vec<(usize, &'a str)>,
+    witnesses: Witnesses,
+    /// Only for a table whose rows are known by their ids. Other rows have keys of their own.
+    reuse: Option<Reuse<'a>>,
 }
 
 impl Filler<'_> {
@@ -80,43 +97,76 @@ impl Filler<'_> {
         format!("SELECT _rowid_, {names} FROM {} WHERE {condition}", self.table.target())
     }
 
+    /// The value at a stored position of a row that [`Self::select`] gave.
+    fn value_at<'v>(&self, row: &[ValueRef<'v>], at: usize) -> Option<Value<'v>> {
+        if self.table.shape.0.get(at)?.affinity == Affinity::Rowid {
+            return Some(from_sql(row[0]));
+        }
+        Some(from_sql(row[1 + self.shared.iter().position(|column| column.0 == at)?]))
+    }
+
+    fn values<'r>(&self, row: &'r Row<'_>) -> rusqlite::Result<Vec<ValueRef<'r>>> {
+        (0..=self.shared.len()).map(|index| row.get_ref(index)).collect()
+    }
+
+    /// What the indexes say of the snapshot's row, and whether its id still means that row.
+    fn inquire(&self, rowid: i64, row: &[ValueRef<'_>]) -> Result<(Vec<Testimony>, Sameness)> {
+        let heard = self.witnesses.ask_each(self.pages, rowid, |at| self.value_at(row, at))?;
+        let sameness = match &self.reuse {
+            Some(reuse) => reuse.sameness(rowid)?,
+            None if heard.contains(&Testimony::Present) => Sameness::Same,
+            None => Sameness::Unknown,
+        };
+        Ok((heard, sameness))
+    }
+
     /// Gives rows that were kept in part their ends back.
     fn complete_rows(&self, tally: &mut Tally) -> Result<()> {
-        let mut select = self.old.prepare(&self.select("_rowid_ = ?"))?;
-        let mut still_partial = Vec::new();
-        for &(rowid, cut_at) in &tally.partial {
-            let mut rows = select.query([rowid])?;
-            let lost = Vec::from_iter((1..).zip(&self.shared).filter(|(_, (at, _))| *at >= cut_at));
-            let mut completed = false;
-            if let Some(row) = rows.next()?.filter(|_| !lost.is_empty()) {
-                let set = Vec::from_iter(lost.iter().map(|(_, c)| format!("{} = ?", quote(c.1))));
-                // The first column tells whether the rowid still means the same row.
-                let (target, first) = (self.table.target(), quote(self.shared[0].1));
-                let update = format!(
-                    "UPDATE OR IGNORE {target} SET {} WHERE _rowid_ = ? AND {first} IS ?",
-                    set.join(", ")
-                );
-                let indexes = lost.iter().map(|(index, _)| *index).chain([0, 1]);
-                let values = indexes.map(|index| row.get_ref(index));
-                let values = values.collect::<rusqlite::Result<Vec<_>>>()?;
-                completed =
-                    self.db.prepare_cached(&update)?.execute(params_from_iter(values))? == 1;
+        let mut whole = HashSet::new();
+        for partial in &tally.partial {
+            if !self.complete(partial)? {
+                continue;
             }
-            if !completed {
-                still_partial.push((rowid, cut_at));
+            tally.completed += 1;
+            let fields = Fields::new(&partial.start).into_iter().flatten().enumerate();
+            let mut cut = fields.filter(|(_, field)| matches!(field, Field::Cut(_)));
+            // A column that is newer than the snapshot stays lost.
+            if cut.all(|(at, _)| self.shared.iter().any(|column| column.0 == at)) {
+                whole.insert(partial.rowid);
             }
         }
-        tally.partial = still_partial;
+        tally.partial.retain(|partial| !whole.contains(&partial.rowid));
         Ok(())
     }
 
-    fn add_rows(
-        &self,
-        pages: &ImagePages<'_>,
-        found: &Found,
-        witnesses: &Witnesses,
-        progress: &Progress,
-    ) -> Result<u64> {
+    /// False unless the snapshot has a row of which all that survives of this one is true.
+    fn complete(&self, partial: &Partial) -> Result<bool> {
+        let mut select = self.old.prepare_cached(&self.select("_rowid_ = ?"))?;
+        let mut rows = select.query([partial.rowid])?;
+        let Some(row) = rows.next()? else { return Ok(false) };
+        let values = self.values(row)?;
+        let (heard, sameness) = self.inquire(partial.rowid, &values)?;
+        // A record has NULL where its rowid is.
+        let stored = |at| self.table.plain_columns().any(|column| column.0 == at);
+        let agrees =
+            record::agrees(&partial.start, |at| self.value_at(&values, at).filter(|_| stored(at)));
+        if !(agrees && sameness.admits(&heard)) {
+            return Ok(false);
+        }
+        let lost =
+            self.shared.iter().zip(&values[1..]).filter(|((at, _), _)| *at >= partial.cut_at);
+        let (set, ends): (Vec<_>, Vec<_>) =
+            lost.map(|((_, name), value)| (format!("{} = ?", quote(name)), *value)).unzip();
+        if set.is_empty() {
+            return Ok(false);
+        }
+        let (target, set) = (self.table.target(), set.join(", "));
+        let update = format!("UPDATE OR IGNORE {target} SET {set} WHERE _rowid_ = ?");
+        let parameters = params_from_iter(ends.into_iter().chain([values[0]]));
+        Ok(self.db.prepare_cached(&update)?.execute(parameters)? == 1)
+    }
+
+    fn add_rows(&self, found: &Found, tally: &mut Tally, progress: &Progress) -> Result<()> {
         let table = self.table;
         let names = ["_rowid_"].into_iter().chain(self.shared.iter().map(|column| column.1));
         let mut insert = self.db.prepare(&insert_sql(table, names))?;
@@ -130,23 +180,20 @@ impl Filler<'_> {
         // A vacuum may renumber rows that have no id of their own, so all of those are looked at.
         let everything = [i64::MIN..=i64::MAX];
         let ranges = if table.names_rowid() { &found.tree.lost[..] } else { &everything };
-        let mut added = 0;
         for range in ranges {
             let mut rows = select.query([range.start(), range.end()])?;
             while let Some(row) = rows.next()? {
                 progress.check()?;
-                let values = (0..=self.shared.len()).map(|index| row.get_ref(index));
-                let mut values = values.collect::<rusqlite::Result<Vec<_>>>()?;
-                let rowid = row.get(0)?;
+                let (rowid, mut values) = (row.get(0)?, self.values(row)?);
                 let is_taken = taken.exists([rowid])?;
-                let value = |at: usize| match table.shape.0.get(at)?.affinity {
-                    Affinity::Rowid => Some(Value::Integer(rowid)),
-                    _ => Some(from_sql(values[1 + self.shared.iter().position(|c| c.0 == at)?])),
-                };
                 if is_taken && table.names_rowid() {
                     continue;
                 }
-                let mut testimony = witnesses.ask(pages, rowid, value)?;
+                let (heard, sameness) = self.inquire(rowid, &values)?;
+                if !sameness.admits(&heard) {
+                    continue;
+                }
+                let mut testimony = Testimony::of_all(&heard);
                 if let (Testimony::Silent, Some(session)) = (testimony, session)
                     && !self.has_session(values[session])?
                 {
@@ -166,10 +213,11 @@ impl Filler<'_> {
                     values[title] = ValueRef::Null;
                     count = add(&values)?;
                 }
-                added += count as u64;
+                tally.from_snapshot += count as u64;
+                tally.unvouched += u64::from(count > 0 && sameness != Sameness::Same);
             }
         }
-        Ok(added)
+        Ok(())
     }
 
     fn has_session(&self, id: ValueRef<'_>) -> Result<bool> {
@@ -177,15 +225,5 @@ impl Filler<'_> {
             return Ok(true);
         }
         Ok(self.db.prepare_cached("SELECT 1 FROM sessions WHERE id = ?")?.exists([id])?)
-    }
-}
-
-fn from_sql(value: ValueRef<'_>) -> Value<'_> {
-    match value {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => Value::Integer(number),
-        ValueRef::Real(number) => Value::Real(number),
-        ValueRef::Text(bytes) => Value::Text(bytes),
-        ValueRef::Blob(bytes) => Value::Blob(bytes),
     }
 }

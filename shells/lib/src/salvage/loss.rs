@@ -36,6 +36,7 @@ pub(super) fn account(
             from_tree: tally.from_tree,
             from_orphans: tally.from_orphans,
             from_snapshot: tally.from_snapshot,
+            completed: tally.completed,
             partial: tally.partial.len() as u64,
             set_aside: tally.set_aside,
             lost: 0,
@@ -47,8 +48,8 @@ pub(super) fn account(
             let gaps = gaps(db, found, last_id.filter(|_| is_messages))?;
             let roll = Roll::call(pages, survey, found, &gaps)?;
             table.lost = roll.missing;
-            table.lost_is_exact =
-                gaps.is_empty() || roll.entries == Some(table.kept() + table.lost);
+            let adds_up = gaps.is_empty() || roll.entries == Some(table.kept() + table.lost);
+            table.lost_is_exact = adds_up && tally.unvouched == 0;
             let ranges = gaps.into_iter().zip(roll.spans);
             table.lost_ids = match table.lost_is_exact {
                 true => ranges.filter_map(|(_, span)| span).collect(),
@@ -59,7 +60,7 @@ pub(super) fn account(
             }
         }
         if is_messages {
-            report.partial_messages = tally.partial.iter().map(|(id, _)| *id).collect();
+            report.partial_messages = tally.partial.iter().map(|row| row.rowid).collect();
             let mut query = db.prepare("SELECT session_id FROM messages WHERE _rowid_ = ?")?;
             for id in &report.partial_messages {
                 let session = query.query_row([id], |row| sqlite::lossy_text(row, 0))?;

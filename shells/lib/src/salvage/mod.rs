@@ -14,6 +14,7 @@ mod loss;
 mod marks;
 mod mend;
 mod report;
+mod reuse;
 mod roots;
 mod survey;
 mod table;

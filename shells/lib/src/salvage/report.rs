@@ -45,6 +45,8 @@ pub struct SalvagedTable {
     pub from_orphans: u64,
     /// Rows that the damage took and the snapshot gave back.
     pub from_snapshot: u64,
+    /// Rows that lost their end, and got it back from the snapshot.
+    pub completed: u64,
     /// Of the rows kept, those that lack their end.
     pub partial: u64,
     /// Rows that break the table's constraints, kept as raw records in `statekeep_set_aside`.

@@ -24,7 +24,7 @@ pub(super) struct Witness {
 pub(super) struct Witnesses {
     pub(super) indexes: Vec<Witness>,
     /// For messages, the word index's table of lengths, which is keyed by message id.
-    lengths: Option<u32>,
+    pub(super) lengths: Option<u32>,
     by_rowid: bool,
 }
 
@@ -60,24 +60,24 @@ impl Witnesses {
     }
 
     /// `value` gives the row's value at a stored position, if that is known.
-    pub(super) fn ask<'v>(
+    pub(super) fn ask_each<'v>(
         &self,
         pages: &ImagePages<'_>,
         rowid: i64,
         value: impl Fn(usize) -> Option<Value<'v>>,
-    ) -> Result<Testimony> {
-        let mut heard = Testimony::Silent;
+    ) -> Result<Vec<Testimony>> {
+        let mut heard = Vec::new();
         for index in self.indexes.iter().filter(|index| index.identifies) {
             let key: Option<Vec<_>> = index.columns.iter().map(|at| value(*at)).collect();
             let Some(mut key) = key else { continue };
             key.extend(self.by_rowid.then_some(Value::Integer(rowid)));
             let found = tree::contains(pages, (index.root, TreeKind::Index), &key)?;
-            heard = heard.max(Testimony::from_lookup(found));
+            heard.push(Testimony::from_lookup(found));
         }
         // The search index may lag behind the table, so it is asked last.
-        if let (Testimony::Silent, Some(root)) = (heard, self.lengths) {
+        if let (Testimony::Silent, Some(root)) = (Testimony::of_all(&heard), self.lengths) {
             let found = tree::contains(pages, (root, TreeKind::Table), &[Value::Integer(rowid)])?;
-            heard = Testimony::from_lookup(found);
+            heard.push(Testimony::from_lookup(found));
         }
         Ok(heard)
     }

@@ -29,8 +29,9 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
             grouped(one.lost + one.set_aside),
             if one.lost_is_exact { "" } else { " or more" }
         );
-        let numbers = [one.kept(), one.from_orphans, one.from_snapshot, one.partial]
-            .map(|number| Cell::new(grouped(number)));
+        let numbers =
+            [one.kept(), one.from_orphans, one.from_snapshot + one.completed, one.partial]
+                .map(|number| Cell::new(grouped(number)));
         let gone = Cell::toned(if one.lossless() { Tone::Plain } else { Tone::Bad }, gone);
         let ids = Cell::new(listed(one.lost_ids.iter().map(range)));
         table.row([Cell::new(&one.name)].into_iter().chain(numbers).chain([gone, ids]));

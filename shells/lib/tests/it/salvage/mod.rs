@@ -3,6 +3,7 @@
 mod accidents;
 mod faults;
 mod random;
+mod reused_ids;
 mod schema;
 mod snapshot;
 
