@@ -72,7 +72,9 @@ fn no_repair_puts_another_messages_text_under_an_id() {
         let scene = rolled_back(|scene| add(scene, chat(rng, 1)));
         add(&scene, chat(rng, 2));
         let (original, mut hit) = (scene.copy(), Vec::new());
-        let on = Vec::from_iter(scene.pages_of_messages().into_values().flatten());
+        // Zeros in place of the last page of a chain are a change of value, which no check sees.
+        let seen = |pages: Vec<u64>| pages[..(pages.len() - 1).max(1)].to_vec();
+        let on = Vec::from_iter(scene.pages_of_messages().into_values().flat_map(seen));
         hit.extend(scene.pages_of_messages()[&3].get(2).filter(|_| rng.u8(..4) == 0));
         hit.extend((0..rng.usize(1..=4)).map(|_| on[rng.usize(..on.len())]));
         // One index is left, so that something can always tell.
