@@ -112,6 +112,11 @@ impl<I: Ord + Clone> Oracle<I> {
         Self { claims: old.chain(live).map(|(item, claim)| (item.clone(), claim)).collect() }
     }
 
+    /// Every item that ever existed.
+    pub fn items(&self) -> impl Iterator<Item = &I> {
+        self.claims.keys()
+    }
+
     fn claim(&mut self, item: &I) -> &mut Claim {
         self.claims.entry(item.clone()).or_insert(Claim::new(Keep::Nowhere, Goal::Either))
     }

@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
 mod conformance;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod crash;
 mod loom;
 mod profile;
 mod stores;

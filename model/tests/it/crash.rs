@@ -1,0 +1,56 @@
+//! A seeded slice of the crash harness, and its twins: with a protection taken out of the binary,
+//! the same oracle must find the harm.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use statekeep_model::crash::{Action, Faults, Kind, Sweep, Twin, test_binary};
+use statekeep_model::oracle::Wrong;
+
+static BINARY: LazyLock<PathBuf> = LazyLock::new(|| test_binary().unwrap());
+
+fn sweep(scenes: &str, faults: Faults) -> Sweep {
+    Sweep { faults, ..Sweep::new(BINARY.clone()).only(scenes) }
+}
+
+#[track_caller]
+fn passes(sweep: &Sweep) {
+    let report = sweep.run().unwrap();
+    assert!(report.failures().is_empty(), "{report}");
+}
+
+#[track_caller]
+fn finds(kind: Kind, action: Action, path: &'static str, sweep: Sweep) {
+    passes(&sweep);
+    let report = Sweep { twin: Some(Twin { action, path }), ..sweep }.run().unwrap();
+    assert!(report.failures().contains(&kind), "{report}");
+}
+
+#[test]
+fn the_home_survives_a_sample_of_faults_in_every_command() {
+    passes(&sweep("backup*,merge,reindex,profile-use", Faults::Sample(1)));
+}
+
+#[test]
+fn a_backup_that_syncs_no_bytes_is_caught() {
+    let sweep = sweep("backup-to/wal", Faults::Named("cut0".into()));
+    finds(Kind::TornSnapshot, Action::Sync, "state.db", sweep);
+}
+
+#[test]
+fn a_backup_that_does_not_sync_its_name_is_caught() {
+    let sweep = sweep("backup-to/wal", Faults::Named("cut0".into()));
+    finds(Kind::Owed(Wrong::NotCopied), Action::Sync, "vault", sweep);
+}
+
+#[test]
+fn a_rename_that_loses_its_journal_record_is_caught() {
+    let sweep = sweep("profile-rename/wal", Faults::Named("cut0".into()));
+    finds(Kind::Owed(Wrong::Missing), Action::Rename, ".statekeep/journal/", sweep);
+}
+
+#[test]
+fn a_repair_that_keeps_no_original_is_caught() {
+    let sweep = sweep("repair-header/wal", Faults::Sample(0));
+    finds(Kind::Owed(Wrong::Destroyed), Action::Rename, "set-aside/", sweep);
+}
