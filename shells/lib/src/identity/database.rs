@@ -12,6 +12,7 @@ use super::places::{Database, Purge};
 use super::scan::{AMONG, FUNCTION_FLAGS, Found, scan};
 use super::{Collision, Reference, Rewrite, Tally};
 use crate::Result;
+use crate::health::{self, Depth, Sharing};
 use crate::sqlite::{self, quote};
 use crate::sys::fs;
 
@@ -40,6 +41,9 @@ pub(super) fn apply(
     let version = data_version(&reader)?;
     let scan = || sqlite::checked_reads(|| scan(&reader, path, job, database));
     let mut found = scan()?;
+    if !found.is_empty() && !job.staged {
+        refuse_damaged(job, path)?;
+    }
     if job.dry_run {
         clashes(&reader, job, path, &found, tally)?;
         tally.references.extend(references(path, &found));
@@ -79,6 +83,12 @@ pub(super) fn apply(
     transaction.commit()?;
     tally.references.extend(references(path, &found));
     Ok(())
+}
+
+/// A write to a store with bad pages can spread the damage, and spoils what a salvage would find.
+fn refuse_damaged(job: &Rewrite, path: &Path) -> Result<()> {
+    let health = health::examine(path, Sharing::Opening, Depth::Pages, &job.progress)?;
+    if health.diagnosis().allows_reindex() { Ok(()) } else { Err(health.refusal()) }
 }
 
 fn data_version(db: &Connection) -> Result<i64> {

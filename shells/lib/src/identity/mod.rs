@@ -129,7 +129,7 @@ impl Rewrite {
         let mut store_failed = false;
         for database in places::DATABASES {
             let done = each_file(dir, database.file, tally, |path, tally| {
-                database::apply(self, path, database, tally)
+                database::apply(self, path, database, tally).map_err(|error| advise(error, path))
             });
             store_failed |= !done && database.file == places::STORE.file;
         }
@@ -212,6 +212,16 @@ impl versioned::Stored for Receipt<'_> {
     const VERSION: u32 = 1;
 }
 
+/// Names the store in the advice, since it is seldom that of the profile that was asked about.
+fn advise(error: Error, store: &Path) -> Error {
+    if error.kind() != ErrorKind::Corrupt {
+        return error;
+    }
+    let quote = if store.to_string_lossy().contains(' ') { "\"" } else { "" };
+    let command = format!("statekeep db repair {quote}{}{quote}", store.display());
+    error.with_hint(format!("it was left as it is; run `{command}`"))
+}
+
 /// Calls `apply` on each file that `pattern` names. Returns whether all went well.
 fn each_file(
     dir: &Path,
@@ -230,7 +240,7 @@ fn each_file(
     }
     for path in paths {
         let has_content = fs::metadata(&path)
-            .map(|found| found.is_some_and(|found| found.is_file() && found.len() > 0));
+            .map(|found| found.is_some_and(|found| !found.is_file() || found.len() > 0));
         let applied = has_content.and_then(|has| if has { apply(&path, tally) } else { Ok(()) });
         tally.errors.extend(applied.err().map(|error| error.at(&path)));
     }
