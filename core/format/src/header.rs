@@ -1,6 +1,7 @@
 //! The first hundred bytes of a database, and what can be known when they are gone.
 
 use alloc::vec;
+use alloc::vec::Vec;
 
 use crate::page::Page;
 use crate::{Bytes, be16, be32};
@@ -53,26 +54,49 @@ impl Geometry {
         maps.map(move |page| page + u32::from(page == self.lock_page()))
     }
 
-    /// Finds the page size under which most of a sample of the file's pages add up exactly.
+    /// Finds the geometry under which most of a sample of the file's pages add up exactly.
     ///
     /// `claimed`, the word of a header or a WAL, wins a tie.
     pub fn infer<B: Bytes>(file: &B, claimed: Option<Self>) -> Result<Option<Self>, B::Error> {
-        const SAMPLE: u64 = 256;
         let mut best = (0, claimed);
-        for geometry in claimed.into_iter().chain((9..=16).filter_map(|n| Self::new(1 << n, 0))) {
-            let count = (file.size() / geometry.page_size as u64).min(u32::MAX.into());
-            let spread = (SAMPLE + 1..=count).step_by((count / SAMPLE) as usize | 1);
-            let (mut buffer, mut sound) = (vec![0; geometry.page_size], 0);
-            for number in (1..=count.min(SAMPLE)).chain(spread) {
-                file.read_at(geometry.offset(number as u32), &mut buffer)?;
-                let page = Page::parse(number as u32, &buffer, geometry);
-                sound += u32::from(page.is_some_and(|page| page.adds_up()));
-            }
+        let mut candidates = Vec::from_iter(claimed);
+        for plain in (9..=16).filter_map(|power| Self::new(1 << power, 0)) {
+            candidates.push(plain.with_likeliest_reserve(file)?);
+        }
+        for geometry in candidates {
+            let mut sound = 0;
+            geometry.sample(file, |page| sound += u32::from(page.adds_up()))?;
             if sound > best.0 {
                 best = (sound, Some(geometry));
             }
         }
         Ok(best.1)
+    }
+
+    /// A page's content ends where its reserved bytes begin, so each page has a vote.
+    fn with_likeliest_reserve<B: Bytes>(self, file: &B) -> Result<Self, B::Error> {
+        let mut votes = [0_u32; 256];
+        self.sample(file, |page| {
+            let reserved = page.content_end().and_then(|end| self.page_size.checked_sub(end));
+            if let Some(count) = reserved.and_then(|reserved| votes.get_mut(reserved)) {
+                *count += 1;
+            }
+        })?;
+        let likeliest = (0..=u8::MAX).rev().max_by_key(|reserved| votes[usize::from(*reserved)]);
+        Ok(likeliest.and_then(|reserved| Self::new(self.page_size, reserved)).unwrap_or(self))
+    }
+
+    /// Visits the b-tree pages among the first of the file and among others spread over the rest.
+    fn sample<B: Bytes>(self, file: &B, mut visit: impl FnMut(Page<'_>)) -> Result<(), B::Error> {
+        const SAMPLE: u64 = 256;
+        let count = (file.size() / self.page_size as u64).min(u32::MAX.into());
+        let spread = (SAMPLE + 1..=count).step_by((count / SAMPLE) as usize | 1);
+        let mut buffer = vec![0; self.page_size];
+        for number in (1..=count.min(SAMPLE)).chain(spread) {
+            file.read_at(self.offset(number as u32), &mut buffer)?;
+            Page::parse(number as u32, &buffer, self).into_iter().for_each(&mut visit);
+        }
+        Ok(())
     }
 }
 

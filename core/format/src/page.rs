@@ -115,7 +115,8 @@ impl<'a> Page<'a> {
         self.bytes.len() == self.usable && self.content_end() == Some(self.usable)
     }
 
-    fn content_end(&self) -> Option<usize> {
+    /// Where its cells, free blocks and fragments would end if they lay side by side.
+    pub(crate) fn content_end(&self) -> Option<usize> {
         let start =
             be16(self.bytes, self.header + 5).map(|at| if at == 0 { 65_536 } else { at })?;
         let mut end = start + usize::from(*self.bytes.get(self.header + 7)?);

@@ -3,6 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use crate::{Bytes, Geometry, be32};
 
@@ -10,6 +11,7 @@ use crate::{Bytes, Geometry, be32};
 pub const HEADER_LENGTH: usize = 32;
 
 const FRAME_HEADER_LENGTH: usize = 24;
+const SALT: Range<usize> = 8..16;
 const MAGIC: u32 = 0x377f_0682;
 const VERSION: u32 = 3_007_000;
 
@@ -21,18 +23,40 @@ pub struct WalIndex {
     offsets: BTreeMap<u32, u64>,
 }
 
+/// The commits that lie behind a WAL's first bad frame, where SQLite does not look.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stranded {
+    /// Where the good frames end.
+    pub offset: u64,
+    /// How many commit frames after that are whole and of this round of the log.
+    pub commits: u32,
+}
+
+impl Stranded {
+    /// Whether finished writes are among them. A power cut can leave the last frame of one
+    /// unfinished write without those before it, so a single commit proves nothing.
+    pub fn is_loss(self) -> bool {
+        self.commits > 1
+    }
+}
+
 impl WalIndex {
     /// Reads frames up to the first that fails its checksum. `None` if no commit comes before it.
     pub fn scan<B: Bytes>(wal: &B) -> Result<Option<Self>, B::Error> {
+        Ok(Self::scan_all(wal)?.0)
+    }
+
+    /// As [`Self::scan`], and also looks at what lies behind that frame.
+    pub fn scan_all<B: Bytes>(wal: &B) -> Result<(Option<Self>, Stranded), B::Error> {
         let mut header = [0; HEADER_LENGTH];
         wal.read_at(0, &mut header)?;
-        let word = |bytes: &[u8], at| be32(bytes, at).unwrap_or(0);
         let mut sum = Checksum { big_endian: word(&header, 0) & 1 == 1, sums: [0; 2] };
         sum.add(&header[..24]);
         let page_size = word(&header, 8) as usize;
         let known = word(&header, 0) & !1 == MAGIC && word(&header, 4) == VERSION;
         if !known || Geometry::new(page_size, 0).is_none() || !sum.is(&header[24..]) {
-            return Ok(None);
+            return Ok((None, Stranded { offset: 0, commits: commits_without_header(wal)? }));
         }
 
         let mut index = Self { page_size, database_pages: 0, offsets: BTreeMap::new() };
@@ -40,10 +64,9 @@ impl WalIndex {
         let (mut at, mut uncommitted) = (HEADER_LENGTH as u64, Vec::new());
         while at + frame.len() as u64 <= wal.size() {
             wal.read_at(at, &mut frame)?;
-            sum.add(&frame[..8]);
-            sum.add(&frame[FRAME_HEADER_LENGTH..]);
+            sum.add_frame(&frame);
             let (page, pages_after_commit) = (word(&frame, 0), word(&frame, 4));
-            if page == 0 || frame[8..16] != header[16..24] || !sum.is(&frame[16..]) {
+            if page == 0 || frame[SALT] != header[16..24] || !sum.is(&frame[16..]) {
                 break;
             }
             uncommitted.push((page, at + FRAME_HEADER_LENGTH as u64));
@@ -53,7 +76,8 @@ impl WalIndex {
             }
             at += frame.len() as u64;
         }
-        Ok((index.database_pages != 0).then_some(index))
+        let commits = commits_behind(wal, at, page_size, Some(&header[16..24]), &[sum])?;
+        Ok(((index.database_pages != 0).then_some(index), Stranded { offset: at, commits }))
     }
 
     /// The size of the pages in it.
@@ -77,12 +101,71 @@ impl WalIndex {
     }
 }
 
+/// Counts the commit frames after the frame at `bad` that follow from the frame before them.
+///
+/// `through_bad` has the sums that were computed over the bad frame, since its stored ones may be
+/// what is damaged; there is one for each byte order that is possible. Without `salt`, the first
+/// that two frames in a row have is taken: older rounds of the log lie further on.
+fn commits_behind<B: Bytes>(
+    wal: &B,
+    bad: u64,
+    page_size: usize,
+    salt: Option<&[u8]>,
+    through_bad: &[Checksum],
+) -> Result<u32, B::Error> {
+    let mut frame = vec![0; FRAME_HEADER_LENGTH + page_size];
+    let (mut salt, length) = (salt.map(<[u8]>::to_vec), frame.len() as u64);
+    let (mut before, mut commits) = ([0; FRAME_HEADER_LENGTH], 0_u32);
+    let frames = (bad..).step_by(frame.len()).take_while(|at| at + length <= wal.size());
+    for at in frames {
+        let mut header = [0; FRAME_HEADER_LENGTH];
+        wal.read_at(at, &mut header)?;
+        if salt.is_none() && word(&header, 0) != 0 && header[SALT] == before[SALT] {
+            salt = Some(header[SALT].into());
+        }
+        if at > bad && word(&header, 4) != 0 && salt.as_deref() == Some(&header[SALT]) {
+            wal.read_at(at, &mut frame)?;
+            let sums = [word(&before, 16), word(&before, 20)];
+            let mut starts = through_bad.iter().flat_map(|sum| [*sum, Checksum { sums, ..*sum }]);
+            let follows = starts.any(|mut sum| {
+                sum.add_frame(&frame);
+                sum.is(&frame[16..])
+            });
+            commits = commits.saturating_add(follows.into());
+        }
+        before = header;
+    }
+    Ok(commits)
+}
+
+/// With the header goes the page size, so each is tried.
+fn commits_without_header<B: Bytes>(wal: &B) -> Result<u32, B::Error> {
+    let orders = [false, true].map(|big_endian| Checksum { big_endian, sums: [0; 2] });
+    for page_size in (9..=16).map(|power| 1 << power) {
+        let commits = commits_behind(wal, HEADER_LENGTH as u64, page_size, None, &orders)?;
+        if commits > 0 {
+            return Ok(commits);
+        }
+    }
+    Ok(0)
+}
+
+fn word(bytes: &[u8], at: usize) -> u32 {
+    be32(bytes, at).unwrap_or(0)
+}
+
+#[derive(Clone, Copy)]
 struct Checksum {
     big_endian: bool,
     sums: [u32; 2],
 }
 
 impl Checksum {
+    fn add_frame(&mut self, frame: &[u8]) {
+        self.add(&frame[..8]);
+        self.add(&frame[FRAME_HEADER_LENGTH..]);
+    }
+
     fn add(&mut self, bytes: &[u8]) {
         let word = if self.big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
         let [mut a, mut b] = self.sums;

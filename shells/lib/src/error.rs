@@ -181,6 +181,10 @@ impl From<rusqlite::Error> for Error {
         if code.code == rusqlite::ErrorCode::OperationInterrupted {
             return Self::new(ErrorKind::Cancelled, "interrupted");
         }
+        // No read failed: SQLite reads a long value straight from the file, and the file ended.
+        if code.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHORT_READ {
+            return Self::signalled(Signal::Malformed, "the file is shorter than its pages");
+        }
         Self::signalled(Signal::from_sqlite(code.extended_code.get()), message)
     }
 }

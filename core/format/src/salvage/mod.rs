@@ -75,3 +75,24 @@ impl Sameness {
         self == Self::Same || (self == Self::Unknown && !testimonies.contains(&Testimony::Absent))
     }
 }
+
+/// How well a file reads, with or without its WAL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Soundness {
+    /// Whether the whole schema is legible.
+    pub has_schema: bool,
+    /// Bad pages, broken chains, and indexes that are out of step with their tables.
+    pub faults: u64,
+    /// The records that its trees lead to.
+    pub entries: u64,
+}
+
+impl Soundness {
+    /// Whether a file that reads like this alone should be salvaged without the WAL through which
+    /// it reads like `together`. A file's own WAL hides damage and adds none; but a file that has
+    /// most of its rows only there is never the better for leaving it out.
+    pub fn disowns_wal(self, together: Self) -> bool {
+        self.has_schema && self.faults < together.faults && self.entries >= together.entries / 2
+    }
+}

@@ -40,3 +40,33 @@ fn a_wal_cut_or_spoiled_anywhere_reads_as_sqlite_recovers_it() {
     states.dedup();
     assert!(states.len() >= 3, "the cuts fall in different commits");
 }
+
+#[test]
+fn commits_behind_a_bad_frame_are_counted_and_a_torn_tail_or_an_older_round_is_not() {
+    const FRAME: usize = 24 + 1024;
+    let dir = tempfile::tempdir().unwrap();
+    let db = generate(&dir.path().join("db"), 1024, false);
+    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0").unwrap();
+    let commit = |count| {
+        for _ in 0..count {
+            db.execute_batch("PRAGMA user_version = 7").unwrap();
+        }
+    };
+    commit(20);
+    db.execute_batch("PRAGMA wal_checkpoint(RESTART)").unwrap();
+    commit(8);
+    let log = std::fs::read(dir.path().join("db-wal")).unwrap();
+    assert_eq!(log.len(), 32 + 20 * FRAME);
+    let stranded = |log: &[u8]| WalIndex::scan_all(&log).unwrap().1.commits as usize;
+
+    for at in (0..32 + 3 * FRAME).chain((32 + 3 * FRAME..log.len()).step_by(97)) {
+        assert_eq!(stranded(&log[..at]), 0, "cut at {at}");
+        let mut spoiled = log.clone();
+        spoiled[at] ^= 4;
+        let behind = 7_usize.saturating_sub(at.saturating_sub(32) / FRAME);
+        assert_eq!(stranded(&spoiled), behind, "flipped at {at}");
+    }
+    let mut headless = log;
+    headless[..2 * FRAME].fill(0);
+    assert_eq!(stranded(&headless), 5);
+}

@@ -8,7 +8,10 @@ mod guard;
 mod health;
 mod history;
 mod merge;
+#[cfg(unix)]
+mod odd_files;
 mod places;
+mod profile_damage;
 mod profile_gateway;
 mod profile_lifecycle;
 mod profile_rename;
@@ -16,4 +19,6 @@ mod profile_support;
 mod snapshots;
 mod soak;
 mod support;
+#[cfg(target_os = "linux")]
+mod swapped;
 mod terminal;

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use statekeep_core::health::{Damage, DamageSet, FileState, Obstacle};
+use statekeep_format::wal::Stranded;
 
 /// Enough to tell what happened, and few enough to read.
 const MOST_DETAILS: usize = 20;
@@ -19,6 +20,7 @@ pub(super) struct Findings {
     pub(super) stale_search: Vec<String>,
     /// Whether any page is malformed, which rules out repairs in place.
     pub(super) bad_pages: bool,
+    pub(super) stranded: Stranded,
 }
 
 impl Default for Findings {
@@ -31,6 +33,7 @@ impl Default for Findings {
             warnings: Vec::new(),
             stale_search: Vec::new(),
             bad_pages: false,
+            stranded: Stranded::default(),
         }
     }
 }

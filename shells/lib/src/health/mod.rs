@@ -6,6 +6,7 @@ mod proof;
 mod report;
 mod text;
 mod triggers;
+mod wal;
 
 use std::path::Path;
 
@@ -15,6 +16,7 @@ use statekeep_core::health::{Confirmation, Damage, FileState, Obstacle, Readings
 use self::findings::Findings;
 use self::proof::Proof;
 pub use self::report::Health;
+pub(crate) use self::wal::WAL_WARNING;
 use crate::search::{self, Condition, Inspection};
 use crate::sys::{fs, holders};
 use crate::{Error, ErrorKind, Progress, Result, Verdict, snapshot, sqlite};
@@ -94,8 +96,12 @@ fn read_once(path: &Path, sharing: Sharing, depth: Depth, progress: &Progress) -
     }
     // Last, so that our own connections are closed and do not count.
     let wants_holders = sharing == Sharing::Live
-        || (sharing == Sharing::Opening && findings.file == FileState::ZeroLength);
+        || (sharing == Sharing::Opening
+            && (findings.file == FileState::ZeroLength || !findings.objects.is_empty()));
     let sighting = if wants_holders { holders::of_store(path) } else { Default::default() };
+    if sighting.displaced {
+        findings.obstructed(Obstacle::InUse, holders::DISPLACED);
+    }
     Ok(Health::new(path, findings, sighting))
 }
 
@@ -136,6 +142,9 @@ fn gather(
     if schema.is_empty() {
         findings.file = FileState::NoSchema;
     }
+    if !findings.is_structural() && is_cut(&db, path)? {
+        findings.damaged(Damage::Tables, "file", "it is shorter than its pages");
+    }
     triggers::check(&schema, findings)?;
     if let Some(table) = sqlite::dropped_history_table(&schema) {
         findings.damaged(Damage::Tables, table, "the table is missing");
@@ -148,7 +157,11 @@ fn gather(
         Depth::Probe => Proof::default(),
         _ => proof::seek(path, open, (&schema, &indexes), depth, progress)?,
     };
+    if sharing == Sharing::Live {
+        wal::recall(path, findings)?;
+    }
     if depth >= Depth::Pages && !proof.pages {
+        wal::check(path, findings)?;
         pages::check(open, &schema, &indexes, depth, progress, findings)?;
     }
     if findings.is_structural() {
@@ -181,6 +194,13 @@ fn gather(
         }
     }
     Ok(())
+}
+
+/// The WAL is read only if the file alone is too short, which is seldom.
+fn is_cut(db: &Connection, path: &Path) -> Result<bool> {
+    let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
+    let length = u64::from(number("page_count")?) * u64::from(number("page_size")?);
+    Ok(fs::size(path)? < length && sqlite::Image::open(path)?.is_cut()?)
 }
 
 /// Reads the schema, if need be in the mode in which SQLite overlooks what is wrong with it.

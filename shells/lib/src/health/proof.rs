@@ -99,7 +99,7 @@ pub(super) fn seek(
     Ok(proof)
 }
 
-/// Whether every tree is sound and every page has exactly one owner.
+/// Whether every tree is sound, every page has exactly one owner, and the WAL hides no commit.
 ///
 /// The caller's read transaction holds checkpoints back, so the WAL can start anew only once.
 fn walk(path: &Path, progress: &Progress) -> Result<bool> {
@@ -109,6 +109,9 @@ fn walk(path: &Path, progress: &Progress) -> Result<bool> {
 }
 
 fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
+    if image.stranded().commits > 0 {
+        return Ok(false);
+    }
     // Pointer maps are left to SQLite.
     let Some(header) = Header::parse(&image.opening()?).filter(|header| header.largest_root == 0)
     else {

@@ -29,6 +29,8 @@ pub struct Health {
     pub warnings: Vec<String>,
     /// Whether it is empty although a snapshot or its own WAL shows that it had history.
     pub history_lost: bool,
+    /// How many commits lie behind a damaged frame of its WAL, where SQLite ignores them.
+    pub lost_commits: u32,
     /// The version of SQLite that judged it. Versions can disagree about a search index.
     pub sqlite_version: &'static str,
     #[serde(skip)]
@@ -61,6 +63,7 @@ impl Health {
             details: findings.details,
             warnings: findings.warnings,
             history_lost: false,
+            lost_commits: if findings.stranded.is_loss() { findings.stranded.commits } else { 0 },
             sqlite_version: rusqlite::version(),
             stale_search: findings.stale_search,
             bad_pages: findings.bad_pages,
@@ -69,7 +72,7 @@ impl Health {
 
     /// Whether there is damage or loss. A busy store has neither, as far as anyone knows.
     pub fn is_trouble(&self) -> bool {
-        self.verdict.is_trouble(self.history_lost)
+        self.verdict.is_trouble(self.history_lost) || self.lost_commits > 0
     }
 
     /// The next step, if one is needed.

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use statekeep_format::Header;
+
 use super::{Filler, Rung};
 use crate::error::At;
 use crate::health::{self, Depth, Sharing};
@@ -14,6 +16,40 @@ use crate::{Error, Progress, Result, Root, Salvaged, Snapshot, Verdict, search};
 
 /// Writes to `staged` what `rung` makes of `store`, as one file. Returns the report of a salvage.
 pub(super) fn stage(
+    root: &Root,
+    rung: Rung,
+    store: &Path,
+    filler: Filler<'_>,
+    staged: &Path,
+) -> Result<Option<Salvaged>> {
+    let salvaged = write(root, rung, store, filler, staged)?;
+    if header_of(store)?.is_none() && header_of(staged)?.is_some() && had_rollback_journal(store)? {
+        sqlite::open_private(staged)?.execute_batch("PRAGMA journal_mode = DELETE").at(staged)?;
+    }
+    Ok(salvaged)
+}
+
+/// Only the header says which journal a store uses. A sidecar can tell too, or else a snapshot.
+fn had_rollback_journal(store: &Path) -> Result<bool> {
+    if sqlite::has_log(store)? {
+        return fs::exists(&fs::suffixed(&sqlite::real_path(store), "-journal"));
+    }
+    let snapshots = snapshot::of_home(fs::parent(store), None)?.snapshots;
+    let Some(newest) = snapshots.iter().find(|one| one.looks_good() && store.ends_with(STORE))
+    else {
+        return Ok(false);
+    };
+    Ok(header_of(&newest.store())?.is_some_and(|header| !header.wal))
+}
+
+fn header_of(store: &Path) -> Result<Option<Header>> {
+    if fs::size(store)? == 0 {
+        return Ok(None);
+    }
+    Ok(Header::parse(&sqlite::Image::open(store)?.opening()?))
+}
+
+fn write(
     root: &Root,
     rung: Rung,
     store: &Path,

@@ -162,7 +162,13 @@ fn climb(
         report.after = health::check(store, Depth::Probe, root.progress())?;
         report.after.history_lost |= report.before.history_lost || report.salvage.is_some();
     }
-    report.rows_lost = outcome == Outcome::RepairedWithLoss || report.after.history_lost;
+    if outcome == Outcome::Sound && report.before.lost_commits > 0 {
+        sqlite::stranded::set_aside(store)?;
+        report.after = health::check(store, Depth::Pages, root.progress())?;
+    }
+    report.rows_lost = outcome == Outcome::RepairedWithLoss
+        || report.after.history_lost
+        || report.before.lost_commits > 0;
     Ok(report)
 }
 

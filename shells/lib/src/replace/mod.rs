@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use statekeep_core::health::replace::Successor;
 use statekeep_core::health::replace::{Effect, Outcome, Replace, Reply};
 use statekeep_core::{World, run};
+use statekeep_format::Header;
 
 pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::workspace::Workspace;
@@ -258,6 +259,9 @@ impl Shell<'_> {
             self.creation_lock =
                 Some(lock_creation(&self.job.store, LOCK_PATIENCE, self.root.progress())?);
         }
+        if fs::exists(&self.store)? {
+            sqlite::prepare_for_writing(&self.store)?;
+        }
         match sqlite::checked_reads(|| self.lock_for_install()) {
             Ok(true) => return Ok(Reply::Locked),
             Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {
@@ -278,7 +282,7 @@ impl Shell<'_> {
             return Ok(false);
         };
         let staged = sqlite::open_immutable(staged)?;
-        if page_size(&staged)? != size {
+        if page_size(&staged)? != size || locking_would_write(&self.store)? {
             return Ok(false);
         }
         let store = sqlite::open_read_write(&self.store)?;
@@ -292,6 +296,14 @@ impl Shell<'_> {
         self.backup = Some(backup);
         Ok(true)
     }
+}
+
+/// SQLite corrects a header's page count as it takes the write lock. In rollback mode that starts
+/// a journal, and giving the lock back would then change the file.
+fn locking_would_write(store: &Path) -> Result<bool> {
+    let image = sqlite::Image::open(store)?;
+    let Some(header) = Header::parse(&image.opening()?) else { return Ok(false) };
+    Ok(!header.wal && (header.page_count.is_none() || image.is_cut()?))
 }
 
 /// Reads page 1, overlooking a broken schema or a file that is too short.

@@ -13,6 +13,7 @@ mod known;
 mod loss;
 mod marks;
 mod mend;
+mod pairing;
 mod report;
 mod reuse;
 mod roots;
@@ -65,7 +66,9 @@ pub(crate) fn salvage(
     let source = recovered.as_ref().map_or(source, |dir| dir.path().join("store"));
 
     let stillness = Stillness::hold(&source)?;
-    let image = Image::open(&source)?;
+    let paired = Image::open(&source)?;
+    let alone = pairing::better_alone(&paired, progress)?;
+    let image = alone.as_ref().unwrap_or(&paired);
     let Some(geometry) = image.infer_geometry()? else { return Ok(Salvaged::nothing()) };
     let opening = image.opening()?;
     let header = Header::parse(&opening).filter(|header| header.geometry == geometry);
@@ -90,8 +93,9 @@ pub(crate) fn salvage(
     let db = sqlite::create(unfinished)?;
     let written = sqlite::checked_reads(|| write(db, unfinished, &pages, survey, donors, progress))
         .at(output);
-    let report = written.and_then(|report| {
-        stillness.confirm(&source, &image)?;
+    let report = written.and_then(|mut report| {
+        report.wal_left_out = alone.is_some() || sqlite::stranded::find(&source)?.is_loss();
+        stillness.confirm(&source, &paired)?;
         fs::private().write(true).open(unfinished).and_then(|file| file.sync_all()).at(output)?;
         refuse_existing(output)?;
         fs::rename(unfinished, output)?;

@@ -25,6 +25,8 @@ pub struct Salvaged {
     pub unconfirmed_rows: u64,
     /// Part of the schema is lost together with other pages, which may have been whole tables.
     pub tables_may_be_missing: bool,
+    /// The WAL has commits that were not used: it is another file's, or they lie behind damage.
+    pub wal_left_out: bool,
     /// Indexes, views and triggers that could not be made again.
     pub skipped_objects: Vec<String>,
     /// Why the snapshot could not be used to fill the holes, or not to the end.
@@ -102,6 +104,7 @@ impl Salvaged {
     pub fn lossless(&self) -> bool {
         !self.holds_nothing
             && !self.tables_may_be_missing
+            && !self.wal_left_out
             && self.unplaced_rows == 0
             && self.tables.iter().all(SalvagedTable::lossless)
     }

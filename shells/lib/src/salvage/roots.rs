@@ -44,13 +44,13 @@ pub(super) fn is_outnumbered(
     objects: &[SchemaObject],
     derived: &HashMap<u32, Tree>,
 ) -> bool {
-    let is_full_index = |object: &&SchemaObject| {
-        object.kind == "index"
-            && object.table == found.table.name
-            && !object.sql.to_ascii_uppercase().contains("WHERE")
-    };
-    let trees =
-        objects.iter().filter(is_full_index).filter_map(|index| derived.get(&index.root_page));
+    let indexes = objects.iter().filter(|o| is_full_index(o) && o.table == found.table.name);
+    let trees = indexes.filter_map(|index| derived.get(&index.root_page));
     let fewest = trees.filter(|tree| tree.is_sound()).map(|tree| tree.entries).min();
     found.table.kind == TreeKind::Table && !found.has_holes() && fewest > Some(found.tree.entries)
+}
+
+/// Whether it is an index with an entry for every row of its table.
+pub(super) fn is_full_index(object: &SchemaObject) -> bool {
+    object.kind == "index" && !object.sql.to_ascii_uppercase().contains("WHERE")
 }

@@ -7,9 +7,9 @@ use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 use statekeep_core::health::{Obstacle, Signal};
 
-use super::RawFile;
+use super::{Image, RawFile};
 use crate::error::At;
-use crate::sys::fs;
+use crate::sys::{fs, holders};
 use crate::{Error, ErrorKind, Progress, Result};
 
 /// The sidecars that hold data. A `-shm` is rebuilt from them.
@@ -51,8 +51,9 @@ pub(crate) fn footprint(path: &Path) -> Result<u64> {
 
 /// Copies a database as of one moment, beside any writer, into one file, and returns its hash.
 ///
-/// What SQLite cannot open is copied byte for byte, with its logs.
+/// What SQLite cannot open, or would fill up with zeros, is copied byte for byte, with its logs.
 pub(crate) fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<String> {
+    holders::refuse_displaced(from)?;
     let reading = super::checked_reads(|| {
         let db = super::open_read_only(from)?;
         db.execute_batch("BEGIN")?;
@@ -63,6 +64,7 @@ pub(crate) fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<
     match reading {
         // A reader that began on an empty WAL holds back every checkpoint, so the file stands still.
         Ok(_reader) if fs::size(&wal)? == 0 => return bytes(from, to, progress),
+        Ok(_reader) if Image::open(from)?.is_cut()? => with_logs(from, to, progress)?,
         Ok(reader) => {
             let mut copy = super::create(to)?;
             copy.execute_batch("PRAGMA journal_mode = OFF").at(to)?;
@@ -98,7 +100,7 @@ pub(crate) fn transfer(backup: &Backup<'_, '_>, task: &str, progress: &Progress)
     }
 }
 
-fn stream(
+pub(super) fn stream(
     path: &Path,
     task: &str,
     progress: &Progress,

@@ -1,8 +1,8 @@
 //! A store's pages, read without SQLite: the file, seen through the commits in its WAL.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use statekeep_format::wal::{self, WalIndex};
+use statekeep_format::wal::{self, Stranded, WalIndex};
 use statekeep_format::{Bytes, Database, Geometry, Header, header};
 
 use super::{RawFile, real_path};
@@ -44,21 +44,56 @@ impl Bytes for &Extent {
 /// from passing that commit, and until [`Image::wal_restarted`].
 #[derive(Debug)]
 pub(crate) struct Image {
+    path: PathBuf,
     file: Extent,
     wal: Option<(Extent, WalIndex)>,
     wal_header: [u8; wal::HEADER_LENGTH],
+    stranded: Stranded,
 }
 
 impl Image {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let path = real_path(path);
         let (wal_path, mut wal, mut wal_header) = (fs::suffixed(&path, "-wal"), None, [0; _]);
+        let mut stranded = Stranded::default();
         if fs::size(&wal_path)? > 0 {
             let log = Extent::open(&wal_path)?;
             (&log).read_at(0, &mut wal_header)?;
-            wal = WalIndex::scan(&&log)?.map(|index| (log, index));
+            let index;
+            (index, stranded) = WalIndex::scan_all(&&log)?;
+            wal = index.map(|index| (log, index));
         }
-        Ok(Self { file: Extent::open(&path)?, wal, wal_header })
+        Ok(Self { file: Extent::open(&path)?, path, wal, wal_header, stranded })
+    }
+
+    /// The file as it would be with no WAL; `None` if that makes no difference.
+    pub(crate) fn without_wal(&self) -> Result<Option<Self>> {
+        if self.wal.is_none() {
+            return Ok(None);
+        }
+        let (file, path) = (Extent::open(&self.path)?, self.path.clone());
+        Ok(Some(Self { file, path, wal: None, ..*self }))
+    }
+
+    /// What this one scan saw behind the WAL's good frames. Beside a writer it may be wrong.
+    pub(crate) fn stranded(&self) -> Stranded {
+        self.stranded
+    }
+
+    /// Whether a page, or the end of one, is in neither the file nor the WAL. SQLite reads zeros
+    /// there, and notices only if there is no WAL and a whole page is missing.
+    pub(crate) fn is_cut(&self) -> Result<bool> {
+        let Some(header) = Header::parse(&self.opening()?) else { return Ok(false) };
+        let page_size = header.geometry.page_size() as u64;
+        let wal = self.wal.as_ref().map(|(_, index)| index);
+        let count = wal.map(WalIndex::database_pages).or(header.page_count);
+        let count = count.map_or(self.file.size.div_ceil(page_size), u64::from);
+        let beyond = self.file.size / page_size + 1..=count;
+        let is_missing = |page: u32| {
+            page != header.geometry.lock_page() && wal.is_none_or(|wal| wal.offset(page).is_none())
+        };
+        let is_cut = beyond.filter_map(|page| page.try_into().ok()).any(is_missing);
+        Ok(is_cut && !self.wal_restarted()?)
     }
 
     pub(crate) fn pages(&self, geometry: Geometry) -> ImagePages<'_> {

@@ -7,6 +7,7 @@ mod long_path;
 mod patience;
 mod raw;
 mod schema;
+pub(crate) mod stranded;
 mod vfs;
 
 use std::fmt::Write;
@@ -77,6 +78,7 @@ pub(crate) fn open_source(path: &Path) -> Result<Connection> {
 /// Opens an existing store for writing. Foreign keys are off: we move rows, and must not cascade.
 pub(crate) fn open_read_write(path: &Path) -> Result<Connection> {
     refuse_zero_length(path)?;
+    prepare_for_writing(path)?;
     let shared = has_log(path)? && holders::of_store(path).holders(false) != Holders::None;
     let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
     db.busy_timeout(WRITE_PATIENCE).at(path)?;
@@ -84,6 +86,13 @@ pub(crate) fn open_read_write(path: &Path) -> Result<Connection> {
     // A holder that has lost its locks would make us think ourselves last, and delete its WAL.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, shared).at(path)?;
     Ok(db)
+}
+
+/// Makes sure that a connection which can write to the store destroys nothing by being there.
+pub(crate) fn prepare_for_writing(path: &Path) -> Result<()> {
+    refuse_odd_files(path)?;
+    holders::refuse_displaced(path)?;
+    stranded::keep(path)
 }
 
 /// Opens a file that only we know of. Closing it folds any WAL back in.

@@ -99,7 +99,7 @@ impl SharedFile {
     pub(super) fn connect_writer(&self) -> Result<()> {
         let mut writer = lock(&self.writer);
         if writer.is_none() {
-            sqlite::refuse_odd_files(&self.path)?;
+            sqlite::prepare_for_writing(&self.path)?;
             let db = sqlite::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
             db.busy_timeout(PATIENCE)?;
             enter_wal_mode(&db)?;

@@ -72,6 +72,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             describe(&mut report, &health);
             report.line(match health.first_repair() {
                 Some(rung) => format!("A repair would begin with this: {}.", step_name(rung)),
+                None if health.lost_commits > 0 => "A repair would set the WAL aside.".into(),
                 None => "A repair would change nothing.".into(),
             });
             Ok(report)
@@ -108,6 +109,11 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                     store.display()
                 ),
             });
+            // Writing may have ended a damaged WAL.
+            for warning in check(&store, Depth::Probe).into_iter().flat_map(|after| after.warnings)
+            {
+                report.warn(warning);
+            }
             Ok(report)
         }
         Command::Salvage { file, output, change } => {
@@ -169,6 +175,9 @@ fn describe(report: &mut Report, health: &Health) {
     report
         .status(status(health))
         .toned(tone(health), format!("{}: {}", health.path.display(), health.verdict));
+    if health.lost_commits > 0 {
+        report.toned(Tone::Bad, "  Its latest commits are lost.");
+    }
     if health.history_lost {
         report.line("  It once had history.");
     }
@@ -203,6 +212,13 @@ fn repair_report(repaired: &Repaired) -> Report {
     report.extend(repaired);
     if !repaired.steps.is_empty() {
         report.line(format!("Found: {}", repaired.before.verdict));
+    }
+    if repaired.before.lost_commits > 0 {
+        let commits = repaired.before.lost_commits;
+        report.toned(
+            Tone::Bad,
+            format!("{commits} commits behind a damaged frame of the WAL are lost."),
+        );
     }
     for (step, number) in repaired.steps.iter().zip(1..) {
         report.line(format!("Step {number}: {}", step_name(*step)));

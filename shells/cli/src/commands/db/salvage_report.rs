@@ -68,6 +68,9 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
         salvaged
             .tables_may_be_missing
             .then(|| "part of the schema is lost, so whole tables may be missing".into()),
+        salvaged.wal_left_out.then(|| {
+            "commits in the WAL were left out: it is damaged, or belongs to another file".into()
+        }),
         (!salvaged.skipped_objects.is_empty())
             .then(|| format!("could not be made again: {}", salvaged.skipped_objects.join(", "))),
         salvaged

@@ -1,53 +1,79 @@
 //! Holders from `/proc`: open descriptors, and locks for the processes that we may not inspect.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{Holder, Sighting};
-use crate::sys::fs::suffixed;
+use crate::sys::fs::{if_present, suffixed};
+
+type FileId = (u64, u64);
+
+/// What one process has open under one path.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Hold {
+    #[default]
+    Nothing,
+    TheFile,
+    /// A file that was there.
+    Deleted,
+}
 
 pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
-    let seen = users(paths);
-    Sighting { blind: seen.is_none(), seen: seen.unwrap_or_default(), unnamed: false }
+    look(paths).unwrap_or(Sighting { blind: true, ..Sighting::default() })
 }
 
-/// Every process that has one of `paths` open, or `None` if there is no way to look.
-fn users(paths: &[PathBuf]) -> Option<Vec<Holder>> {
-    fs::read_dir("/proc/self/fd").ok()?;
-    let files: Vec<_> = paths.iter().filter_map(|path| identity(path)).collect();
+/// Fails if there is no way to look.
+fn look(paths: &[PathBuf]) -> io::Result<Sighting> {
+    fs::read_dir("/proc/self/fd")?;
+    let files = paths.iter().map(|path| if_present(identity(path)));
+    let files: Vec<_> = files.collect::<io::Result<_>>()?;
     let deleted: Vec<_> = paths.iter().map(|path| suffixed(path, " (deleted)")).collect();
-    let is_wanted = |descriptor: &Path| {
-        fs::read_link(descriptor).is_ok_and(|target| {
-            target.is_absolute()
-                && (deleted.contains(&target)
-                    || identity(descriptor).is_some_and(|file| files.contains(&file)))
-        })
+    // The identity is asked first: ZFS can show a file that is in its place as deleted.
+    let classify = |descriptor: &Path| {
+        let target = fs::read_link(descriptor).ok().filter(|target| target.is_absolute())?;
+        let found = identity(descriptor).ok();
+        match files.iter().position(|file| file.is_some() && *file == found) {
+            Some(at) => Some((at, Hold::TheFile)),
+            None => Some((deleted.iter().position(|name| *name == target)?, Hold::Deleted)),
+        }
     };
 
-    let mut pids = BTreeSet::new();
-    for process in fs::read_dir("/proc").ok()?.flatten() {
+    let (mut pids, mut displaced) = (BTreeSet::new(), false);
+    for process in fs::read_dir("/proc")?.flatten() {
         let Ok(pid) = process.file_name().to_string_lossy().parse() else { continue };
-        let holds = match fs::read_dir(process.path().join("fd")) {
-            Ok(open) => open.flatten().any(|descriptor| is_wanted(&descriptor.path())),
-            Err(_) => false,
-        };
-        if holds {
+        let Ok(open) = fs::read_dir(process.path().join("fd")) else { continue };
+        let mut holds = vec![Hold::Nothing; paths.len()];
+        for (at, hold) in open.flatten().filter_map(|descriptor| classify(&descriptor.path())) {
+            holds[at] = hold.max(holds[at]);
             pids.insert(pid);
         }
+        displaced |= is_displaced(&holds);
     }
     let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
+    let files = Vec::from_iter(files.into_iter().flatten());
     pids.extend(locks.lines().filter_map(|line| locker(line, &files)));
-    Some(pids.into_iter().map(describe).collect())
+    Ok(Sighting {
+        seen: pids.into_iter().map(describe).collect(),
+        displaced,
+        ..Sighting::default()
+    })
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+/// A connection with our WAL and not our store had the store moved away from under it.
+fn is_displaced(holds: &[Hold]) -> bool {
+    let &[store, wal, _journal, shm] = holds else { return false };
+    [store, wal, shm].contains(&Hold::Deleted)
+        || [store, wal, shm] == [Hold::Nothing, Hold::TheFile, Hold::TheFile]
+}
+
+fn identity(path: &Path) -> io::Result<FileId> {
+    path.metadata().map(|found| (found.dev(), found.ino()))
 }
 
 /// Reads `1: POSIX ADVISORY READ <pid> <major>:<minor>:<inode> <start> <end>`.
-fn locker(line: &str, files: &[(u64, u64)]) -> Option<u32> {
+fn locker(line: &str, files: &[FileId]) -> Option<u32> {
     let mut fields = line.split_whitespace().rev().skip(2);
     let mut file = fields.next()?.split(':');
     let mut hex = || u32::from_str_radix(file.next()?, 16).ok();

@@ -41,7 +41,7 @@ pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
         }
     }
     let seen = pids.into_iter().map(|pid| Holder::of_process(pid, "?")).collect();
-    Sighting { seen, blind, unnamed: false }
+    Sighting { seen, blind, ..Sighting::default() }
 }
 
 fn users(path: &Path) -> Option<Vec<u32>> {

@@ -62,7 +62,13 @@ pub(crate) struct Sighting {
     pub(crate) unnamed: bool,
     /// There may be holders that we cannot see.
     pub(crate) blind: bool,
+    /// A holder has a store or a WAL that is no longer the one at this path.
+    pub(crate) displaced: bool,
 }
+
+/// Why a store is busy whose holder is [displaced](Sighting::displaced).
+pub(crate) const DISPLACED: &str = "it or its WAL was deleted or replaced while a process had it \
+    open, and what that process has written since may be in neither";
 
 impl Sighting {
     /// What a machine is told. `assume_stopped` answers only for what cannot be seen.
@@ -101,9 +107,27 @@ impl fmt::Display for Sighting {
 
 /// Who holds a store or any of its sidecars, even one that has since been deleted.
 pub(crate) fn of_store(path: &Path) -> Sighting {
+    look(&with_sidecars(path))
+}
+
+/// Fails as busy if someone holds a store or a WAL that is no longer the one at `path`.
+pub(crate) fn refuse_displaced(path: &Path) -> crate::Result<()> {
+    if !cfg!(target_os = "linux") || !platform::scan(&with_sidecars(path)).displaced {
+        return Ok(());
+    }
+    let sighting = of_store(path);
+    if !sighting.displaced {
+        return Ok(());
+    }
+    let error = crate::Error::new(crate::ErrorKind::Busy, DISPLACED).at(path);
+    Err(error.with_hint(format!("stop {sighting}, then run this command again")))
+}
+
+/// The store first, and then its sidecars in the order of [`sqlite::SIDECARS`].
+fn with_sidecars(path: &Path) -> Vec<PathBuf> {
     let path = sqlite::real_path(path);
     let sidecars = sqlite::SIDECARS.map(|suffix| fs::suffixed(&path, suffix));
-    look(&[[path].as_slice(), &sidecars].concat())
+    [[path].as_slice(), &sidecars].concat()
 }
 
 /// Who holds one ordinary file.

@@ -2,10 +2,12 @@
 
 mod accidents;
 mod faults;
+mod geometry;
 mod random;
 mod reused_ids;
 mod schema;
 mod snapshot;
+mod wal;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Seek, SeekFrom, Write};
