@@ -2,6 +2,7 @@
 
 mod confirm;
 pub mod open;
+pub mod reindex;
 pub mod repair;
 pub mod replace;
 mod signal;

@@ -7,5 +7,6 @@ mod conformance;
 mod crash;
 mod loom;
 mod profile;
+mod reindex;
 mod stores;
 mod whole_homes;

@@ -4,6 +4,7 @@ mod check;
 mod hermes;
 mod layout;
 mod native;
+mod online;
 mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};

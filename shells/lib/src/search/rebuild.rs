@@ -11,6 +11,7 @@ use statekeep_core::Holders;
 use super::hermes;
 use super::layout::{SearchIndex, Source, indexes};
 use super::native::{self, Plan};
+use super::online::{self, Company};
 use crate::error::At;
 use crate::sqlite::{self, quote};
 use crate::sys::lock::FileLock;
@@ -57,7 +58,8 @@ pub(crate) fn rebuild_store(
     let _lock =
         FileLock::acquire(&fs::suffixed(path, ".fts_rebuild.lock"), LOCK_PATIENCE, progress)?;
     let in_use = holders::of_store(path).holders(false) != Holders::None;
-    rebuild(&mut sqlite::open_read_write(path)?, path, only, in_use, progress).at(path)
+    let company = if in_use { Company::InUse } else { Company::Idle };
+    online::rebuild(&mut sqlite::open_read_write(path)?, path, only, company, progress).at(path)
 }
 
 /// As [`rebuild_store`], for a file that only `db` has open, outside any transaction.
@@ -67,43 +69,56 @@ pub(crate) fn rebuild_private(
     only: Option<&[String]>,
     progress: &Progress,
 ) -> Result<Vec<RebuiltIndex>> {
-    rebuild(db, path, only, false, progress)
+    online::rebuild(db, path, only, Company::Private, progress)
 }
 
-fn rebuild(
-    db: &mut Connection,
-    path: &Path,
-    only: Option<&[String]>,
-    in_use: bool,
-    progress: &Progress,
-) -> Result<Vec<RebuiltIndex>> {
-    // The markers speak for both of Hermes's indexes, so clearing them means filling both.
-    let marked = !hermes::markers(db)?.is_empty();
-    let mut chosen = indexes(&sqlite::schema(db)?);
-    chosen.retain(|index| {
-        let is_named = only.is_some_and(|names| names.contains(&index.name));
-        let has_text = index.source != Source::Discarded;
-        !index.is_foreign() && (is_named || (has_text && (marked || only.is_none())))
-    });
-    let (mut plans, mut unknown, mut rebuilt) = (Vec::new(), Vec::new(), Vec::new());
-    for index in &chosen {
-        let plan = Plan::of(db, index)?;
-        let builder = if plan.is_some() { Builder::Native } else { Builder::Sqlite };
-        rebuilt.push(RebuiltIndex { name: index.name.clone(), builder });
-        unknown.extend(plan.is_none().then_some(index));
-        plans.extend(plan);
+/// The indexes to rebuild, as one state of the schema declares them.
+pub(super) struct Job {
+    chosen: Vec<SearchIndex>,
+    /// For those that our own builder knows.
+    pub(super) plans: Vec<Plan>,
+    is_marked: bool,
+}
+
+impl Job {
+    pub(super) fn of(db: &Connection, only: Option<&[String]>) -> Result<Self> {
+        // The markers speak for both of Hermes's indexes, so clearing them means filling both.
+        let is_marked = !hermes::markers(db)?.is_empty();
+        let mut chosen = indexes(&sqlite::schema(db)?);
+        chosen.retain(|index| {
+            let is_named = only.is_some_and(|names| names.contains(&index.name));
+            let has_text = index.source != Source::Discarded;
+            !index.is_foreign() && (is_named || (has_text && (is_marked || only.is_none())))
+        });
+        let plans = chosen.iter().filter_map(|index| Plan::of(db, index).transpose());
+        Ok(Self { plans: plans.collect::<Result<_>>()?, chosen, is_marked })
     }
-    native::rebuild(db, path, &plans, in_use, progress, |db| {
-        for index in unknown {
+
+    fn builder(&self, index: &SearchIndex) -> Builder {
+        let is_planned = self.plans.iter().any(|plan| plan.name() == index.name);
+        if is_planned { Builder::Native } else { Builder::Sqlite }
+    }
+
+    /// Swaps the staged indexes in, and has FTS5 fill the others, in the caller's transaction.
+    pub(super) fn put_in_place(&self, db: &Connection, progress: &Progress) -> Result<()> {
+        self.plans.iter().try_for_each(|plan| native::swap(db, plan))?;
+        for index in self.chosen.iter().filter(|index| self.builder(index) == Builder::Sqlite) {
             progress.report(&format!("Rebuilding {}", index.name), 0, 0)?;
             refill(db, index)?;
         }
-        if marked {
+        if self.is_marked {
             db.execute(&format!("DELETE FROM state_meta WHERE key IN {}", hermes::MARKERS), [])?;
         }
         Ok(())
-    })?;
-    Ok(rebuilt)
+    }
+
+    pub(super) fn rebuilt(&self) -> Vec<RebuiltIndex> {
+        let each = |index: &SearchIndex| RebuiltIndex {
+            name: index.name.clone(),
+            builder: self.builder(index),
+        };
+        self.chosen.iter().map(each).collect()
+    }
 }
 
 fn refill(db: &Connection, index: &SearchIndex) -> Result<()> {

@@ -4,7 +4,7 @@ pub(crate) mod copy;
 mod failed_reads;
 mod image;
 mod long_path;
-mod patience;
+pub(crate) mod patience;
 mod raw;
 mod schema;
 pub(crate) mod stranded;
@@ -25,7 +25,7 @@ pub(crate) use patience::within_patience;
 pub(crate) use raw::RawFile;
 pub(crate) use schema::{
     SchemaObject, columns, dropped_history_table, has_hermes_messages, has_table, is_hermes, quote,
-    schema,
+    schema, schema_version,
 };
 
 use crate::error::At;

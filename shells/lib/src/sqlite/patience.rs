@@ -17,9 +17,7 @@ pub(crate) fn within_patience<T>(
     progress: &Progress,
     work: impl FnOnce(&Connection) -> Result<T>,
 ) -> Result<T> {
-    let (started, watched) = (Instant::now(), progress.clone());
-    let overdue = move || in_use && started.elapsed() > LONGEST_LOCK;
-    db.progress_handler(2_000, Some(move || overdue() || watched.check().is_err()))?;
+    limit(db, in_use, progress)?;
     let result = db
         .transaction_with_behavior(TransactionBehavior::Immediate)
         .map_err(Error::from)
@@ -29,13 +27,21 @@ pub(crate) fn within_patience<T>(
             Ok(value)
         });
     progress.watch(db)?;
-    match result {
-        Err(error) if error.kind() == ErrorKind::Cancelled && progress.check().is_ok() => {
-            let message =
-                "this would lock writers out for longer than Hermes waits; nothing was changed";
-            Err(Error::new(ErrorKind::Busy, message)
-                .with_hint("stop Hermes, then run this command again"))
-        }
-        other => other,
+    result.map_err(|error| explain(error, progress))
+}
+
+/// Starts the clock: statements are interrupted once it has run out, until the next `watch`.
+pub(crate) fn limit(db: &mut Connection, in_use: bool, progress: &Progress) -> Result<()> {
+    let (started, watched) = (Instant::now(), progress.clone());
+    let overdue = move || in_use && started.elapsed() > LONGEST_LOCK;
+    Ok(db.progress_handler(2_000, Some(move || overdue() || watched.check().is_err()))?)
+}
+
+/// An interruption that nobody asked for was the clock's.
+pub(crate) fn explain(error: Error, progress: &Progress) -> Error {
+    if error.kind() != ErrorKind::Cancelled || progress.check().is_err() {
+        return error;
     }
+    let message = "this would lock writers out for longer than Hermes waits; nothing was changed";
+    Error::new(ErrorKind::Busy, message).with_hint("stop Hermes, then run this command again")
 }

@@ -50,6 +50,11 @@ pub(crate) fn schema(db: &Connection) -> Result<Vec<SchemaObject>> {
     Ok(objects.collect::<rusqlite::Result<_>>()?)
 }
 
+/// The number that changes with the schema.
+pub(crate) fn schema_version(db: &Connection) -> Result<i64> {
+    Ok(db.pragma_query_value(None, "schema_version", |row| row.get(0))?)
+}
+
 pub(crate) fn has_table(db: &Connection, name: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM main.sqlite_master WHERE type = 'table' AND name = ?";
     Ok(db.prepare(sql)?.exists([name])?)

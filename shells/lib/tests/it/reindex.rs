@@ -198,3 +198,67 @@ fn checks_beside_a_writer_that_checkpoints_never_cry_corrupt() {
         );
     }
 }
+
+const DROP_WORD_INDEX: &str = "
+    DROP TRIGGER messages_fts_insert; DROP TRIGGER messages_fts_delete;
+    DROP TRIGGER messages_fts_update; DROP TABLE messages_fts; DROP VIEW messages_fts_src;";
+
+/// Reindexes while another connection runs `change` the first `times` that `task` begins.
+fn reindex_beside(
+    scene: &Scene,
+    task: &'static str,
+    times: u32,
+    change: String,
+) -> Option<ErrorKind> {
+    let (store, calls) = (scene.store.clone(), AtomicU32::new(0));
+    let progress = Progress::new(move |event| {
+        if event.task == task && calls.fetch_add(1, Ordering::Relaxed) < times {
+            let db = Connection::open(&store).unwrap();
+            db.execute_batch(&format!("BEGIN IMMEDIATE; {change}; COMMIT")).unwrap();
+            statekeep_sample::append(&store, "later", "numbat").unwrap();
+        }
+    });
+    scene.root().with_progress(progress).reindex(&scene.store).err().map(|error| error.kind())
+}
+
+#[test]
+fn a_schema_that_changes_at_any_stage_of_a_rebuild_is_left_as_its_owner_made_it() {
+    let original = Scene::of(&Spec { messages: 40, ..Spec::new(Layout::External) });
+    let changes = [
+        DROP_WORD_INDEX.to_owned(),
+        format!(
+            "{DROP_WORD_INDEX}
+             CREATE VIRTUAL TABLE messages_fts USING fts5(content, content=messages, content_rowid=id);
+             CREATE TRIGGER messages_fts_insert AFTER INSERT ON messages
+             BEGIN INSERT INTO messages_fts(rowid, content) VALUES (new.id, new.content); END;
+             CREATE TRIGGER messages_fts_delete AFTER DELETE ON messages BEGIN SELECT 1; END;
+             CREATE TRIGGER messages_fts_update AFTER UPDATE ON messages BEGIN SELECT 1; END"
+        ),
+        "DROP VIEW messages_fts_src; CREATE VIEW messages_fts_src AS
+         SELECT id, substr(content, 1, 20) AS content, tool_name, tool_calls FROM messages".into(),
+    ];
+    for (number, change) in changes.into_iter().enumerate() {
+        let expected = original.copy();
+        expected.run(&change);
+        for task in ["Reading messages", "Writing search indexes", "Putting the indexes in place"] {
+            let scene = original.copy();
+            assert_eq!(reindex_beside(&scene, task, 1, change.clone()), None, "{number} {task}");
+            assert_eq!(schema(&scene), schema(&expected), "{number} {task}");
+            assert_eq!(scene.verdict(Depth::Deep), Verdict::Ok, "{number} {task}");
+            assert_eq!(scene.one::<u32>("SELECT count(*) FROM messages_fts_trigram('numbat')"), 1);
+            if number > 0 {
+                scene.assert_sound();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_rebuild_gives_up_on_a_schema_that_keeps_changing_and_leaves_nothing() {
+    let scene = Scene::of(&Spec { messages: 40, ..Spec::new(Layout::External) });
+    let before = schema(&scene);
+    let change = "CREATE TABLE passing(x); DROP TABLE passing".into();
+    let error = reindex_beside(&scene, "Putting the indexes in place", u32::MAX, change);
+    assert_eq!((error, schema(&scene)), (Some(ErrorKind::Busy), before));
+    scene.assert_sound();
+}

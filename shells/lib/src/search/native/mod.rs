@@ -22,11 +22,10 @@ use rusqlite::Connection;
 use statekeep_format::fts::Scheme;
 
 pub(crate) use self::inspect::{Inspection, inspect};
-use self::stage::Pacer;
+pub(super) use self::stage::{Pacer, begin, catch_up, clear, swap};
 use super::hermes;
 use super::layout::{SearchIndex, Source};
-use crate::sqlite::{self, quote};
-use crate::sys::fs;
+use crate::sqlite::quote;
 use crate::{Progress, Result};
 
 /// How the name of every object of an unfinished rebuild begins.
@@ -101,37 +100,16 @@ impl Plan {
     }
 }
 
-/// Rebuilds the planned indexes of the store at `path`, which `db` has open for writing.
-/// Their pages must be sound. `also` runs in the transaction that puts them in place.
-pub(super) fn rebuild(
+/// Fills the staged indexes of the store at `path`, which `db` has open for writing.
+pub(super) fn build(
     db: &mut Connection,
     path: &Path,
     plans: &[Plan],
-    in_use: bool,
+    pacer: Pacer,
     progress: &Progress,
-    also: impl FnOnce(&Connection) -> Result<()>,
 ) -> Result<()> {
-    let pacer = Pacer { in_use };
-    stage::clear(db, pacer)?;
-    progress.watch(db)?;
-    let built = (|| {
-        if !plans.is_empty() {
-            // The runs, and then the new indexes, each take about a quarter of a store's size.
-            fs::require_space(fs::parent(path), fs::size(path)? / 2)?;
-            stage::begin(db, plans, pacer)?;
-            load::load(db, plans, &invert::invert(path, plans, progress)?, pacer, progress)?;
-        }
-        for plan in plans {
-            stage::catch_up(db, plan, pacer, progress)?;
-        }
-        sqlite::within_patience(db, in_use, progress, |db| {
-            plans.iter().try_for_each(|plan| stage::swap(db, plan))?;
-            also(db)
-        })
-    })();
-    // Whichever index is not in place goes, even if the work was cancelled.
-    Progress::default().watch(db)?;
-    // If this fails the outcome stands: checks point out what is left, and the next rebuild takes it.
-    let _ = stage::clear(db, pacer);
-    built
+    if plans.is_empty() {
+        return Ok(());
+    }
+    load::load(db, plans, &invert::invert(path, plans, progress)?, pacer, progress)
 }

@@ -12,7 +12,7 @@ use super::{Plan, STAGING, oracle};
 use crate::search::hermes;
 use crate::search::rebuild::undeclare;
 use crate::sqlite::{self, quote};
-use crate::{ErrorKind, Progress, Result};
+use crate::{Error, ErrorKind, Progress, Result};
 
 /// The tables that hold an index's terms, with FTS5's definitions of them.
 const EXCHANGED: [(&str, &str); 3] = [
@@ -34,12 +34,18 @@ const ATTEMPTS_AT_LOCK: usize = 6;
 
 /// Runs write transactions so that other writers get their turn in between.
 #[derive(Clone, Copy)]
-pub(super) struct Pacer {
-    pub(super) in_use: bool,
+pub(in crate::search) struct Pacer {
+    pub(in crate::search) in_use: bool,
+    /// The only schema under which to write, if the statements were made for one.
+    pub(in crate::search) schema_version: Option<i64>,
 }
 
 impl Pacer {
-    pub(super) fn write<T>(
+    pub(in crate::search) fn under(self, schema_version: i64) -> Self {
+        Self { schema_version: Some(schema_version), ..self }
+    }
+
+    pub(in crate::search) fn write<T>(
         self,
         db: &mut Connection,
         mut work: impl FnMut(&Connection) -> Result<T>,
@@ -47,6 +53,14 @@ impl Pacer {
         let mut attempt = || {
             let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let locked = Instant::now();
+            if let Some(expected) = self.schema_version
+                && sqlite::schema_version(&transaction)? != expected
+            {
+                return Err(Error::new(
+                    ErrorKind::Refused,
+                    "its schema changed during the rebuild",
+                ));
+            }
             let result = sqlite::checked_reads(|| work(&transaction))?;
             let held = locked.elapsed();
             transaction.commit()?;
@@ -64,16 +78,18 @@ impl Pacer {
     }
 }
 
-/// Makes the staged indexes, empty, and starts their logs.
-pub(super) fn begin(db: &mut Connection, plans: &[Plan], pacer: Pacer) -> Result<()> {
-    pacer.write(db, |db| plans.iter().try_for_each(|plan| begin_one(db, plan)))
-}
-
-fn begin_one(db: &Connection, plan: &Plan) -> Result<()> {
+/// Makes the staged index, empty, and starts its log, in the caller's transaction.
+pub(in crate::search) fn begin(db: &Connection, plan: &mut Plan) -> Result<()> {
     for (_, sql) in hermes::missing_parts(&sqlite::schema(db)?, &plan.index) {
         if sql.starts_with("CREATE VIEW") {
             db.execute(&sql, [])?;
         }
+    }
+    // A trigger that named the view would fail every write once Hermes had dropped that.
+    let schema = sqlite::schema(db)?;
+    let view = schema.iter().find(|o| o.kind == "view" && quote(&o.name) == plan.source);
+    if let Some(query) = view.and_then(|view| query_of(&view.sql)) {
+        plan.source = format!("({query}\n)");
     }
     if plan.is_inline() {
         let content = plan.live("_content");
@@ -100,12 +116,20 @@ fn begin_one(db: &Connection, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
+/// What follows `CREATE VIEW name AS`; `None` if the statement is not as plain as that.
+fn query_of(view: &str) -> Option<&str> {
+    let word = |text| str::trim_start(text).split_once(char::is_whitespace);
+    let (_name, rest) =
+        word(view.strip_prefix("CREATE VIEW ")?).filter(|it| !it.0.contains('('))?;
+    word(rest).filter(|(keyword, _)| keyword.eq_ignore_ascii_case("AS")).map(|(_, query)| query)
+}
+
 fn columns(plan: &Plan) -> String {
     Vec::from_iter((0..plan.values.len()).map(|column| format!("c{column}"))).join(", ")
 }
 
 /// Applies the log until little of it is left.
-pub(super) fn catch_up(
+pub(in crate::search) fn catch_up(
     db: &mut Connection,
     plan: &Plan,
     pacer: Pacer,
@@ -158,7 +182,7 @@ pub(super) fn copy_text(db: &Connection, plan: &Plan, id: i64) -> Result<()> {
 
 /// Gives the index the staged one's pages, and every part that it lacks. The staged tables are
 /// left holding the old pages. The caller's transaction makes it one step.
-pub(super) fn swap(db: &Connection, plan: &Plan) -> Result<()> {
+pub(in crate::search) fn swap(db: &Connection, plan: &Plan) -> Result<()> {
     while apply_changes(db, plan)? {}
     // FTS5 keeps new terms in memory until a commit or a savepoint.
     db.execute_batch("SAVEPOINT flush; RELEASE flush")?;
@@ -206,7 +230,7 @@ fn stop_logging(db: &Connection, prefix: &str) -> Result<()> {
 }
 
 /// Removes every staged object: the old index after a swap, or what an unfinished rebuild left.
-pub(super) fn clear(db: &mut Connection, pacer: Pacer) -> Result<()> {
+pub(in crate::search) fn clear(db: &mut Connection, pacer: Pacer) -> Result<()> {
     let mut staged = sqlite::schema(db)?;
     staged.retain(|object| object.name.starts_with(STAGING));
     if staged.iter().any(|object| !object.is_stored_table()) {
