@@ -190,7 +190,9 @@ impl Header {
     pub fn remains(bytes: &[u8], geometry: Geometry) -> Option<Self> {
         let expansion_is_blank = bytes.get(72..92)?.iter().all(|byte| *byte == 0);
         let has_schema_format = be32(bytes, 44)? != 0;
-        Self::tail(bytes, geometry).filter(|_| expansion_is_blank && has_schema_format)
+        let header =
+            Self::tail(bytes, geometry).filter(|_| expansion_is_blank && has_schema_format)?;
+        Some(Self { wal: bytes[18..20] != [1, 1], ..header })
     }
 
     fn tail(bytes: &[u8], geometry: Geometry) -> Option<Self> {

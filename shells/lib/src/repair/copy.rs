@@ -24,7 +24,7 @@ pub(super) fn stage(
 ) -> Result<Option<Salvaged>> {
     let salvaged = write(root, rung, store, filler, staged)?;
     if header_of(store)?.is_none() && header_of(staged)?.is_some() && had_rollback_journal(store)? {
-        sqlite::open_private(staged)?.execute_batch("PRAGMA journal_mode = DELETE").at(staged)?;
+        sqlite::set_journal_mode(&sqlite::open_private(staged)?, "DELETE").at(staged)?;
     }
     Ok(salvaged)
 }

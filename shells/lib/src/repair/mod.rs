@@ -96,7 +96,11 @@ pub(crate) fn recover(store: &Path, progress: &Progress) -> Result<()> {
     let health = health::check(store, Depth::Probe, progress)?;
     match health.verdict {
         Verdict::Busy(Obstacle::NeedsRecovery) => {
-            sqlite::copy::settle(&sqlite::open_read_write(store)?).at(store)
+            // The first read plays the journal back, whether or not it then finds the file damaged.
+            match sqlite::open_read_write(store).and_then(|db| sqlite::copy::settle(&db)) {
+                Err(error) if error.kind() == ErrorKind::Corrupt => Ok(()),
+                other => other.at(store),
+            }
         }
         Verdict::Busy(Obstacle::Io) => Err(health.refusal()),
         _ => Ok(()),

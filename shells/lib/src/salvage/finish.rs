@@ -79,7 +79,7 @@ pub(super) fn end(
     db.execute_batch("COMMIT")?;
     search::rebuild_private(&mut db, path, None, progress)?;
     if header.wal {
-        db.execute_batch("PRAGMA journal_mode = WAL")?;
+        sqlite::set_journal_mode(&db, "WAL")?;
     }
     db.close().map_err(|(_, error)| error)?;
     Ok(skipped)

@@ -83,6 +83,12 @@ pub(crate) fn open_read_write(path: &Path) -> Result<Connection> {
     let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
     db.busy_timeout(WRITE_PATIENCE).at(path)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).at(path)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).at(path)?;
+    // In rollback mode a commit is the removal of the journal, which only EXTRA makes durable.
+    // That pragma reads the schema, which may be broken.
+    let durable =
+        "PRAGMA writable_schema = ON; PRAGMA synchronous = EXTRA; PRAGMA writable_schema = RESET";
+    checked_reads(|| Ok(db.execute_batch(durable)?)).at(path)?;
     // A holder that has lost its locks would make us think ourselves last, and delete its WAL.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, shared).at(path)?;
     Ok(db)
@@ -111,6 +117,14 @@ pub(crate) fn open_in_memory() -> Result<Connection> {
 pub(crate) fn create(path: &Path) -> Result<Connection> {
     drop(fs::create_file(path)?);
     open_private(path)
+}
+
+/// Changes the journal mode. The change is committed, and can fail, after the pragma's one row.
+pub(crate) fn set_journal_mode(db: &Connection, mode: &str) -> Result<()> {
+    let mut pragma = db.prepare(&format!("PRAGMA journal_mode = {mode}"))?;
+    let mut rows = pragma.query([])?;
+    while rows.next()?.is_some() {}
+    Ok(())
 }
 
 /// Whether a WAL or a rollback journal lies beside the store.

@@ -103,7 +103,7 @@ impl SharedFile {
             let db = sqlite::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
             db.busy_timeout(PATIENCE)?;
             enter_wal_mode(&db)?;
-            db.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+            db.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")?;
             sqlite::copy::settle(&db)?;
             if let Some(wal) = fs::if_present(file_id(&fs::suffixed(&self.path, "-wal")))? {
                 self.wal.get_or_init(|| wal);
@@ -215,7 +215,7 @@ impl Drop for SharedFile {
 fn enter_wal_mode(db: &Connection) -> Result<()> {
     let started = Instant::now();
     loop {
-        match db.query_row("PRAGMA journal_mode = WAL", [], |_| Ok(())).map_err(Error::from) {
+        match sqlite::set_journal_mode(db, "WAL") {
             Err(error) if error.kind() == ErrorKind::Busy && started.elapsed() < PATIENCE => {
                 std::thread::sleep(Duration::from_millis(5));
             }

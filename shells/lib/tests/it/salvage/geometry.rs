@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use statekeep::Rung;
 use statekeep::rusqlite::ffi;
 use statekeep_sample::{Layout, Spec};
 
@@ -75,4 +76,20 @@ fn a_cut_store_is_repaired_or_restored_whatever_the_geometry() {
             }
         }
     }
+}
+
+#[test]
+fn a_dead_writers_journal_and_a_lost_header_are_both_cured_in_rollback_mode() {
+    let (original, scene) = (scene(4096, 0, "delete"), Scene::empty());
+    let before = original.rows("messages");
+    let writer = original.db();
+    writer.execute_batch("PRAGMA cache_size = 1; BEGIN; UPDATE messages SET active = 0").unwrap();
+    writer.cache_flush().unwrap();
+    for name in ["state.db", "state.db-journal"] {
+        fs::copy(original.dir.path().join(name), scene.dir.path().join(name)).unwrap();
+    }
+    scene.overwrite(0, &[7; 16]);
+    assert_eq!(scene.repair().steps, [Rung::Recover, Rung::Mend]);
+    assert!(scene.rows("messages") == before);
+    assert_eq!(scene.one::<String>("PRAGMA journal_mode"), "delete");
 }
