@@ -28,8 +28,10 @@ pub enum Node {
 pub struct Store {
     /// The messages, each known by a number that no other message anywhere has.
     pub messages: BTreeSet<u32>,
-    /// The message that each row id was given to, in order. Its length is the id sequence.
+    /// The message that each row id was given to, in order, or 0. Its length is the id sequence.
     pub ids: Vec<u32>,
+    /// The messages that lay on pages which are destroyed.
+    pub holes: BTreeSet<u32>,
     /// The rows that carry a profile's name, by key.
     pub rows: BTreeMap<String, String>,
     /// What is wrong with it.
@@ -38,6 +40,22 @@ pub struct Store {
     pub hot_journal: bool,
     /// Its `runtime_epoch`.
     pub epoch: u64,
+}
+
+impl Store {
+    /// Its messages, each after its row id.
+    pub fn by_id(&self) -> impl Iterator<Item = (i64, u32)> {
+        (1..).zip(self.ids.iter().copied()).filter(|(_, message)| self.messages.contains(message))
+    }
+
+    /// Makes `message` the row with this id, and no other.
+    pub fn put(&mut self, id: i64, message: u32) {
+        self.ids.iter_mut().filter(|old| **old == message).for_each(|old| *old = 0);
+        self.ids.resize(self.ids.len().max(id as usize), 0);
+        // The id is the row's key, so whatever had it is overwritten.
+        self.messages.remove(&std::mem::replace(&mut self.ids[id as usize - 1], message));
+        self.messages.insert(message);
+    }
 }
 
 /// Why an operation failed.

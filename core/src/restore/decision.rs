@@ -22,6 +22,7 @@ pub struct Ticket {
 
 impl Ticket {
     /// Whether a damaged store that says `sequence` may hold messages that the snapshot lacks.
+    #[deprecated(note = "rows may have been edited with no new message; see `newer::AddNewer`")]
     pub fn may_lack_messages_of(self, sequence: Option<i64>) -> bool {
         sequence.is_none_or(|last| last != 0 && last != self.sequence)
     }
@@ -85,7 +86,7 @@ pub enum Decision {
     Wait,
     /// Repair it, in ways that lose nothing.
     Repair,
-    /// Restore it, if a [`Warrant`] can be had.
+    /// Restore it, if no repair keeps every row and a [`Warrant`] can be had.
     Restore(ProofOfLoss),
 }
 

@@ -1,4 +1,9 @@
 //! The second half of the update guard, for one profile: look, and put right what the update broke.
+//!
+//! A busy store is waited for, and a sound one is compared with the snapshot in case an older one
+//! was put in its place. Any damage first gets a repair that may lose nothing, since that keeps
+//! every edit since the snapshot. Only if rows are still damaged or gone does the guard go back to
+//! its snapshot, and it then owes whatever was newer.
 
 use serde::Serialize;
 
@@ -13,7 +18,7 @@ pub enum Effect {
     Examine,
     /// Pause, unless the time for waiting is used up.
     Wait,
-    /// Run [`Repair`](crate::health::repair::Repair), allowing no loss.
+    /// Run [`Repair::before_restoring`](crate::health::repair::Repair::before_restoring).
     Repair,
     /// Compare the store's message ids with the snapshot's.
     CompareHistory,
@@ -21,9 +26,9 @@ pub enum Effect {
     VerifySnapshot,
     /// Merge the snapshot's history into the store.
     Merge,
-    /// Replace the store with the snapshot's.
+    /// Run [`GoBack`](super::go_back::GoBack).
     Restore(Warrant),
-    /// Add what can be salvaged from the replaced store and is newer than the snapshot.
+    /// Run [`AddNewer`](super::newer::AddNewer).
     AddNewer,
     /// Check the restored store.
     Confirm,
@@ -57,7 +62,7 @@ pub enum Outcome {
     Untouched,
     /// The store could not be examined, and was not touched.
     Busy,
-    /// Derived data was rebuilt, and nothing was lost.
+    /// The store was repaired, and no row was lost.
     Repaired,
     /// The snapshot is in place, and a check of it passed.
     Restored,
@@ -73,12 +78,21 @@ pub enum Outcome {
     Unrepaired,
     /// History is damaged or gone, and this run has no good snapshot. No other is used.
     NoGoodSnapshot,
+    /// The snapshot is in place, and what was newer has yet to be added from the replaced store.
+    NewerPending,
+    /// The profile's folder is gone, and this run's snapshot with it. Nothing made it again.
+    ProfileGone,
 }
 
 impl Outcome {
     /// Whether the run is over for this profile, so that its snapshot need not be held for it.
     pub fn is_settled(self) -> bool {
         matches!(self, Self::Untouched | Self::Repaired | Self::Restored | Self::Merged)
+    }
+
+    /// Whether running the guard again could do any more for this profile.
+    pub fn is_worth_retrying(self) -> bool {
+        !self.is_settled() && !matches!(self, Self::NoGoodSnapshot | Self::ProfileGone)
     }
 }
 
@@ -90,6 +104,9 @@ pub struct Guard {
     repaired: bool,
     /// Whether one has begun. It may have cured the store before something else stopped it.
     touched: bool,
+    /// Whether an earlier run left a debt.
+    owes: bool,
+    /// From the last look that could read the store.
     loss: Option<ProofOfLoss>,
     next: Step<Effect, Outcome>,
 }
@@ -101,14 +118,26 @@ impl Guard {
             ticket,
             repaired: false,
             touched: false,
+            owes: false,
             loss: None,
             next: Step::Do(Effect::Examine),
         }
     }
 
+    /// Starts where an earlier run may have gone back to the snapshot, and still owes what was newer.
+    pub fn owing(ticket: Ticket) -> Self {
+        Self { owes: true, ..Self::new(ticket) }
+    }
+
     fn act_on(&mut self, verdict: Verdict) -> Step<Effect, Outcome> {
-        Step::Do(match decide(verdict, self.ticket.had_rows) {
-            Decision::Leave => return self.all_is_well(),
+        let decision = decide(verdict, self.ticket.had_rows);
+        match decision {
+            Decision::Restore(proof) => self.loss = Some(proof),
+            Decision::Wait => {}
+            _ => self.loss = None,
+        }
+        Step::Do(match decision {
+            Decision::Leave => return self.end(self.as_it_is()),
             Decision::CompareHistory => Effect::CompareHistory,
             Decision::Wait => Effect::Wait,
             // Going back to the snapshot would cost rows, which derived damage must never do.
@@ -117,10 +146,11 @@ impl Guard {
                 self.touched = true;
                 Effect::Repair
             }
-            Decision::Restore(proof) => {
-                self.loss = Some(proof);
-                Effect::VerifySnapshot
+            Decision::Restore(_) if !self.repaired && matches!(verdict, Verdict::Corrupt(_)) => {
+                self.touched = true;
+                Effect::Repair
             }
+            Decision::Restore(_) => Effect::VerifySnapshot,
         })
     }
 
@@ -131,8 +161,13 @@ impl Guard {
         }
     }
 
-    fn all_is_well(&self) -> Step<Effect, Outcome> {
-        Step::Finish(if self.touched { Outcome::Repaired } else { Outcome::Untouched })
+    fn as_it_is(&self) -> Outcome {
+        if self.touched { Outcome::Repaired } else { Outcome::Untouched }
+    }
+
+    /// A store that looks sound may be the snapshot, which a killed run put there.
+    fn end(&self, outcome: Outcome) -> Step<Effect, Outcome> {
+        if self.owes { Step::Do(Effect::AddNewer) } else { Step::Finish(outcome) }
     }
 }
 
@@ -153,6 +188,7 @@ impl Machine for Guard {
         self.next = match (effect, reply) {
             (Examine, Reply::Examined(verdict)) => self.act_on(verdict),
             (Wait, Reply::Done) => Do(Examine),
+            (Examine | Wait, _) if self.loss.is_some() => Finish(Outcome::RestorePending),
             (Examine | Wait, _) => Finish(Outcome::Busy),
 
             (Repair, Reply::Done) => {
@@ -160,6 +196,7 @@ impl Machine for Guard {
                 Do(Examine)
             }
             (Repair, Reply::Failed(Failure::Busy)) => Do(Wait),
+            (Repair, _) if self.loss.is_some() => Finish(Outcome::RestorePending),
             (Repair, _) => Finish(Outcome::Unrepaired),
 
             (CompareHistory, Reply::Compared(lineage)) if lineage.is_rolled_back() => {
@@ -168,7 +205,9 @@ impl Machine for Guard {
             (CompareHistory, Reply::Uncompared(last)) if last < self.ticket.sequence => {
                 Do(VerifySnapshot)
             }
-            (CompareHistory, Reply::Compared(_) | Reply::Uncompared(_)) => self.all_is_well(),
+            (CompareHistory, Reply::Compared(_) | Reply::Uncompared(_)) => {
+                self.end(self.as_it_is())
+            }
             (CompareHistory, _) => Do(Wait),
 
             (VerifySnapshot, Reply::Verified(snapshot)) => {
@@ -177,13 +216,13 @@ impl Machine for Guard {
             (VerifySnapshot, Reply::NoSnapshot) => Finish(Outcome::NoGoodSnapshot),
             (VerifySnapshot, _) if self.loss.is_some() => Finish(Outcome::RestorePending),
 
-            (Merge, Reply::Done) => Finish(Outcome::Merged),
+            (Merge, Reply::Done) => self.end(Outcome::Merged),
             (VerifySnapshot | Merge, _) => Finish(Outcome::MergePending),
 
             (Restore(_), Reply::Done) => Do(AddNewer),
             (Restore(_), _) => Finish(Outcome::RestorePending),
-            // The restore has happened, whatever comes of these two.
-            (AddNewer, _) => Do(Confirm),
+            (AddNewer, Reply::Done) => Do(Confirm),
+            (AddNewer, _) => Finish(Outcome::NewerPending),
             (Confirm, Reply::Examined(verdict)) if verdict.rows_are_sound() => {
                 Finish(Outcome::Restored)
             }

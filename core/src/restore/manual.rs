@@ -28,7 +28,7 @@ pub enum Effect {
         /// Whether the snapshot that undoes the restore is a sound copy of the store.
         already_kept: bool,
     },
-    /// Move the other staged files into place.
+    /// Run [`InstallFiles`](super::files::InstallFiles) with the other staged files.
     InstallFiles,
     /// Remove what is staged, and clear the journal.
     Clear,

@@ -2,10 +2,15 @@
 
 pub mod align;
 mod decision;
+pub mod files;
+pub mod go_back;
 pub mod guard;
+pub mod loss;
 pub mod manual;
 pub mod merge;
+pub mod newer;
 mod path;
+pub mod prune;
 pub mod retention;
 pub mod snapshot;
 

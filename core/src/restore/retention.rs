@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use super::Lineage;
 
 /// What to keep. A snapshot stays if either rule wants it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Retention {
     /// Keep this many of the newest.
     pub count: usize,
@@ -27,16 +27,21 @@ pub struct Candidate {
 }
 
 impl Retention {
+    /// Whether either rule wants the snapshot of this age that has `newer` newer ones.
+    pub(super) fn wants(self, newer: usize, age: u64) -> bool {
+        newer < self.count || age < self.seconds
+    }
+
     /// The positions of the snapshots that may go, given all of them, newest first.
     ///
     /// The last good one always stays. So does the last good one with messages, or a few snapshots
     /// of a store that had just been emptied would push out the only copy of its history.
+    #[deprecated(note = "`prune::Prune` also spares the last copy from before a loss")]
     pub fn expendable(self, newest_first: &[Candidate]) -> Vec<usize> {
         let last_good = newest_first.iter().position(|one| one.good);
         let last_with_rows = newest_first.iter().position(|one| one.good && one.has_rows);
         let may_go = |(at, one): &(usize, &Candidate)| {
-            *at >= self.count
-                && one.age >= self.seconds
+            !self.wants(*at, one.age)
                 && !one.needed
                 && ![last_good, last_with_rows].contains(&Some(*at))
         };
@@ -45,7 +50,7 @@ impl Retention {
 }
 
 /// Whether a snapshot has messages that the store lost without anyone choosing so.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stake {
     /// It has none.
     Nothing,
@@ -73,6 +78,16 @@ impl LaterRestore {
 }
 
 impl Stake {
+    /// Of a snapshot past which the store was once seen to be rolled back. Later chats can hide
+    /// every sign of that, so only having its messages again ends it.
+    pub fn of_remembered(lacking: Option<u64>) -> Self {
+        match lacking {
+            Some(0) => Self::Nothing,
+            Some(count) => Self::Lost(count),
+            None => Self::Unknown,
+        }
+    }
+
     /// `lacking` counts the snapshot's messages that the store lacks, and `lineage` sets the store
     /// against it. `None` stands for what could not be read.
     pub fn of(

@@ -96,7 +96,7 @@ fn grouped(labels: &BTreeSet<String>) -> String {
         let mut words = label.split(' ');
         let kind = words.next().unwrap_or_default();
         let detail = match (kind, words.next(), words.next()) {
-            ("Failed" | "Unfinished", ..) => None,
+            ("Failed" | "Unfinished" | "Err", ..) => None,
             (_, Some("Corrupt"), cause) => cause,
             (_, detail, _) => detail,
         };

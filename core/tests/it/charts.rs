@@ -6,15 +6,20 @@ use statekeep_core::Failure;
 use statekeep_core::health::open::{self, Access, Open};
 use statekeep_core::health::repair::{self, Diagnosis, Repair, Tolerance};
 use statekeep_core::health::replace::{self, Likeness, Replace, Successor};
+use statekeep_core::health::{Damage, Verdict};
 use statekeep_core::profile::{
     self, Create, CreateEffect, Folder, Gateway, Identity, IdentityEffect, Options, Retire,
     RetireEffect, SettleEffect, Sighting, Standing, Survey,
 };
+use statekeep_core::recovery::{self, Recovery};
+use statekeep_core::restore::files::{self, InstallFiles};
+use statekeep_core::restore::go_back::GoBack;
 use statekeep_core::restore::guard::{self, Guard};
 use statekeep_core::restore::manual::{self, Advance, Restore};
 use statekeep_core::restore::merge::{self, Merge, Work};
+use statekeep_core::restore::newer::{self, AddNewer};
 use statekeep_core::restore::snapshot::{self, TakeSnapshot};
-use statekeep_core::restore::{Lineage, RunId, Ticket};
+use statekeep_core::restore::{Decision, Lineage, RunId, Ticket, Warrant, decide};
 
 use crate::chart::Chart;
 use crate::decisions::{HOLDERS, snapshot_facts, verdicts};
@@ -65,7 +70,8 @@ fn replace_chart() -> Chart {
 
 fn repair_chart() -> Chart {
     use repair::{Effect, Reply};
-    Chart::of("Repair", [Tolerance::Lossless, Tolerance::BestEffort].map(Repair::new), |effect| {
+    let starts = [Tolerance::Lossless, Tolerance::BestEffort].map(Repair::new);
+    Chart::of("Repair", starts.into_iter().chain([Repair::before_restoring()]), |effect| {
         let diagnoses = |search_rebuildable| {
             each(verdicts(), |verdict| {
                 Reply::Examined(Diagnosis { verdict, named_as_store: true, search_rebuildable })
@@ -101,7 +107,10 @@ fn guard_chart() -> Chart {
     use guard::{Effect, Reply};
     Chart::of(
         "Guard",
-        [false, true].map(|had_rows| Guard::new(Ticket { run: RunId(1), had_rows, sequence: 1 })),
+        [false, true]
+            .map(|had_rows| Ticket { run: RunId(1), had_rows, sequence: 1 })
+            .into_iter()
+            .flat_map(|ticket| [Guard::new(ticket), Guard::owing(ticket)]),
         |effect| {
             let lineage = |id_reused| {
                 Reply::Compared(Lineage { store_sequence: 1, snapshot_sequence: 1, id_reused })
@@ -119,6 +128,65 @@ fn guard_chart() -> Chart {
             or_failing(answers, Reply::Failed)
         },
     )
+}
+
+fn go_back_chart() -> Chart {
+    let ticket = Ticket { run: RunId(1), had_rows: true, sequence: 1 };
+    let Decision::Restore(proof) = decide(Verdict::Corrupt(Damage::Header), true) else { panic!() };
+    let warrant = snapshot_facts().into_iter().find_map(|it| Warrant::issue(proof, ticket, it));
+    Chart::of("GoBack", [GoBack::new(warrant.unwrap())], |_| or_failing([Ok(())], Err))
+}
+
+fn newer_chart() -> Chart {
+    use newer::{Effect, Reply};
+    Chart::of("AddNewer", [AddNewer::default()], |effect| {
+        let answers = match effect {
+            Effect::ReadDebt => vec![Reply::Done, Reply::NoDebt, Reply::NotSetAside],
+            Effect::Examine => each(verdicts(), Reply::Examined),
+            Effect::Salvage => vec![Reply::Salvaged(None), Reply::NothingLeft, Reply::Defeated],
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn files_chart() -> Chart {
+    use files::{Effect, Live, Reply};
+    let starts = [InstallFiles::new(2), InstallFiles::resume_from_journal(2)];
+    Chart::of("InstallFiles", starts, |effect| {
+        let answers = match effect {
+            Effect::Compare(_) => {
+                each([Live::Installed, Live::Kept, Live::Changed, Live::Unkept], Reply::Compared)
+            }
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn recovery_chart() -> Chart {
+    use recovery::{Effect, Reply};
+    use {manual::Outcome as M, replace::Outcome as R};
+    Chart::of("Recovery", [Recovery::default()], |effect| {
+        let records = vec![Reply::NoRecord, Reply::NoHome, Reply::Pending];
+        let answers = match effect {
+            Effect::ReadReplacement => [records, vec![Reply::NothingStaged]].concat(),
+            Effect::ReadRestore => records,
+            Effect::CompareStore => {
+                each([Likeness::Same, Likeness::LessSidecars, Likeness::Changed], Reply::Compared)
+            }
+            Effect::ResumeReplacement => each(
+                [R::Replaced, R::Changed, R::Held, R::Unfinished(Failure::Error)],
+                Reply::Replaced,
+            ),
+            Effect::ResumeRestore => each(
+                [M::Restored { verified: true }, M::Abandoned, M::Unfinished(Failure::Error)],
+                Reply::Restored,
+            ),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
 }
 
 fn restore_chart() -> Chart {
@@ -236,8 +304,12 @@ fn all() -> Vec<Chart> {
         replace_chart(),
         snapshot_chart(),
         guard_chart(),
+        go_back_chart(),
+        newer_chart(),
         restore_chart(),
+        files_chart(),
         merge_chart(),
+        recovery_chart(),
     ];
     profile_charts().into_iter().chain(stores).collect()
 }

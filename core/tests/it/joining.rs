@@ -162,7 +162,9 @@ fn a_prune_keeps_by_count_by_age_what_is_needed_and_the_last_good_ones() {
         good,
         good,
     ];
-    assert_eq!(Retention { count: 1, seconds: 10 }.expendable(&all), [1, 5, 7]);
+    #[expect(deprecated, reason = "it is released")]
+    let expendable = Retention { count: 1, seconds: 10 }.expendable(&all);
+    assert_eq!(expendable, [1, 5, 7]);
 }
 
 #[test]

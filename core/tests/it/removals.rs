@@ -93,6 +93,7 @@ fn a_crashed_restore_goes_on_only_if_the_store_is_the_snapshots() {
 #[test]
 fn a_damaged_store_is_searched_for_newer_messages_unless_it_can_have_none() {
     let ticket = Ticket { run: RunId(1), had_rows: true, sequence: 7 };
+    #[expect(deprecated, reason = "it is released")]
     let searched =
         [None, Some(0), Some(5), Some(7), Some(9)].map(|it| ticket.may_lack_messages_of(it));
     assert_eq!(searched, [true, false, true, false, true]);

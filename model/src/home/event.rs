@@ -20,6 +20,8 @@ pub enum Order {
     GuardFinish,
     Repair,
     DoctorFix,
+    /// The part of `doctor --fix` that pays a guard's debts.
+    AddNewer,
     Restore(u8),
     Merge(u8),
     Prune,
@@ -35,6 +37,8 @@ pub enum Order {
 pub enum Accident {
     /// It is damaged. If its tables are, the oldest message goes.
     Damage(Damage),
+    /// Its tables are damaged, and the newest message goes.
+    Torn,
     /// It is overwritten with zeros.
     Zeroed,
     /// It is cut to no bytes, and its WAL stays.
@@ -49,6 +53,8 @@ pub enum Accident {
     SnapshotRots,
     /// Its user deletes the newest message.
     Pruned,
+    /// An update deletes all but the oldest.
+    MassDelete,
 }
 
 /// One thing that happens. An event that cannot happen in the scene as it is does nothing.
@@ -64,6 +70,8 @@ pub enum Event {
     PowerCut(usize, u8),
     /// Hermes commits a message.
     Append(&'static str),
+    /// The agent rewrites its notes.
+    Edit(&'static str),
     /// An accident befalls a profile's store.
     Befall(Accident, &'static str),
     /// A chat opens a profile's store, creating it if need be.
@@ -103,9 +111,14 @@ pub fn history(seed: u64) -> Vec<Event> {
                 Event::Start(slot, Order::GuardBegin, name),
                 Event::Run(slot, u8::MAX),
                 Event::Append(name),
+                Event::Append(name),
             ]);
             events.extend([
-                surroundings(rng, slot, name),
+                if rng.u8(..4) == 0 {
+                    Event::Befall(Accident::Torn, name)
+                } else {
+                    surroundings(rng, slot, name)
+                },
                 Event::Start(slot, Order::GuardFinish, name),
                 progress(rng, slot),
             ]);
@@ -136,6 +149,7 @@ fn order(rng: &mut Rng) -> Order {
         GuardFinish,
         Repair,
         DoctorFix,
+        AddNewer,
         Restore(which),
         Restore(which),
         Merge(which),
@@ -151,10 +165,10 @@ fn order(rng: &mut Rng) -> Order {
 
 fn progress(rng: &mut Rng, slot: usize) -> Event {
     // Short commands have few operations, so faults favour the early ones.
-    let horizon = pick(rng, &[8, 24, 56]);
+    let horizon = pick(rng, &[8, 24, 56, 90]);
     match rng.u8(..10) {
         0..5 => Event::Run(slot, u8::MAX),
-        5..7 => Event::Run(slot, rng.u8(1..24)),
+        5..7 => Event::Run(slot, rng.u8(1..56)),
         7..9 => Event::RunInto(
             slot,
             pick(rng, &[Fault::Sharing, Fault::Full, Fault::Io, Fault::Killed]),
@@ -167,7 +181,7 @@ fn progress(rng: &mut Rng, slot: usize) -> Event {
 fn surroundings(rng: &mut Rng, slot: usize, name: &'static str) -> Event {
     use Accident::*;
     let damage = Damage(pick(rng, &statekeep_core::health::Damage::ALL));
-    match rng.u8(..30) {
+    match rng.u8(..33) {
         0..5 => progress(rng, slot),
         5..10 => Event::Append(name),
         10..13 => Event::Befall(damage, name),
@@ -184,6 +198,8 @@ fn surroundings(rng: &mut Rng, slot: usize, name: &'static str) -> Event {
                     RolledBack,
                     SnapshotRots,
                     Pruned,
+                    MassDelete,
+                    Torn,
                 ],
             ),
             name,
@@ -197,6 +213,7 @@ fn surroundings(rng: &mut Rng, slot: usize, name: &'static str) -> Event {
         24..26 => Event::LateWrite(name),
         26 => Event::Blind(rng.u8(..3) == 0),
         27..29 => Event::UnguardedWrite(name),
+        29..32 => Event::Edit(name),
         _ => Event::Clock(rng.u8(..)),
     }
 }

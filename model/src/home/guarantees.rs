@@ -1,16 +1,14 @@
-//! The guarantees, as checks against a reference that knows only what the user should still have.
+//! The guarantees, and what one step of a command may do under them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use statekeep_core::Holders;
-use statekeep_core::health::{Damage, Verdict, repair};
-use statekeep_core::profile::ProfileName;
+use statekeep_core::health::{Verdict, repair};
 use statekeep_core::restore::{guard, manual, merge};
 
 use crate::disk::{Disk, Node, Store};
-use crate::profile::layout::{self as profiles, ROOT_STORE};
 use crate::stores::layout::{self, is_broken};
-use crate::stores::{Command, Ended};
+use crate::stores::{Command, Ended, Mark};
 
 /// A promise that the simulation checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +26,9 @@ pub enum Guarantee {
     DeadStaysDead,
     CrashAnywhere,
     TruthfulOutcome,
+    TheLastCopyStays,
+    NothingIsInvented,
+    HermesCarriesOn,
 }
 
 /// A broken promise, and how it was broken.
@@ -38,69 +39,6 @@ pub(super) type Checked = Result<(), Violation>;
 
 pub(super) fn require(holds: bool, guarantee: Guarantee, otherwise: &'static str) -> Checked {
     if holds { Ok(()) } else { Err(Violation(guarantee, otherwise)) }
-}
-
-/// What must be true of the disk.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Reference {
-    /// Messages that were committed, and that no accident, delete or prune has destroyed.
-    pub(super) owed: BTreeSet<u32>,
-    /// Names whose folders were deleted or renamed away.
-    pub(super) dead: BTreeSet<ProfileName>,
-    /// Names that no row may carry, each with the profile that has its rows now.
-    pub(super) renamed: BTreeMap<ProfileName, ProfileName>,
-}
-
-/// Every message that a user could get at: half-made copies do not count.
-fn reachable(disk: &Disk) -> BTreeSet<u32> {
-    let is_kept = |path: &str| !path.contains("work/") && !path.contains("backups/.");
-    let stores = disk.tree("").filter_map(|(path, node)| match node {
-        Node::Store(store) if is_kept(path) => Some(store),
-        _ => None,
-    });
-    stores.flat_map(|store| store.messages.iter().copied()).collect()
-}
-
-impl Reference {
-    /// Accepts what something that is allowed to destroy history has destroyed.
-    pub(super) fn forgive(&mut self, disk: &Disk) {
-        self.owed = &self.owed & &reachable(disk);
-    }
-
-    /// What holds at every moment.
-    pub(super) fn check(&self, disk: &Disk) -> Checked {
-        use Guarantee::*;
-        require(
-            self.owed.is_subset(&reachable(disk)),
-            NothingIsOverwritten,
-            "a message is in no file any more",
-        )?;
-        require(
-            !disk.pulled_from_under_a_holder,
-            NewIsNotEmpty,
-            "a file was moved while a process had it open",
-        )?;
-        let is_foreign_wal = |path: &str| {
-            let store = path.strip_suffix("-wal").filter(|_| !path.contains("backups/"));
-            store
-                .and_then(|store| disk.store(store))
-                .is_some_and(|store| store.damage != Some(Damage::Header))
-        };
-        require(
-            !disk.tree("").any(|(path, _)| is_foreign_wal(path)),
-            NoStaleRestore,
-            "an old WAL lies beside a new file",
-        )?;
-        let is_back = |name| disk.peek(&profiles::home(name)).is_some();
-        require(!self.dead.iter().any(is_back), DeadStaysDead, "a dead profile's folder is back")?;
-        let has_old_name =
-            |root: &Store| self.renamed.keys().any(|old| profiles::mentions(root, old));
-        require(
-            !disk.store(ROOT_STORE).is_some_and(has_old_name),
-            IdentityFollowsTheName,
-            "a row carries an old name",
-        )
-    }
 }
 
 /// A store and whether it has a WAL.
@@ -156,8 +94,31 @@ pub(super) fn check_change(
                 "what was restored is older than this run",
             )
         }
-        (Command::GuardFinish(_) | Command::Repair(_) | Command::Merge(_), _) => {
-            require(had.is_subset(&has), NoSilentLoss, "a committed message left the store")
+        (
+            Command::GuardFinish(_) | Command::Repair(_) | Command::Merge(_) | Command::AddNewer,
+            _,
+        ) => require(had.is_subset(&has), NoSilentLoss, "a committed message left the store"),
+        _ => Ok(()),
+    }?;
+    let epoch = |seen| store(seen).map(|store| store.epoch);
+    require(
+        epoch(after).is_none_or(|now| Some(now) >= epoch(before)),
+        HermesCarriesOn,
+        "the epoch went down, so a dead owner could write again",
+    )
+}
+
+/// Whether a step was called for by `found`, the store as the command found it and nobody has harmed it since.
+pub(super) fn check_remedy(mark: Mark, found: &Store) -> Checked {
+    use Guarantee::*;
+    match mark {
+        Mark::Guard(guard::Effect::Repair | guard::Effect::Restore(_)) => require(
+            found.damage.is_some() || found.hot_journal || found.messages.is_empty(),
+            BusyIsNotCorrupt,
+            "a sound store was taken for damaged",
+        ),
+        Mark::Repair(repair::Effect::Stage(repair::Rung::Salvage)) => {
+            require(is_broken(found), LeastHarmFirst, "it was salvaged where a rebuild would do")
         }
         _ => Ok(()),
     }
@@ -181,8 +142,8 @@ pub(super) fn check_verdict(disk: &Disk, store: &str, verdict: Verdict) -> Check
     }
 }
 
-/// Whether an outcome is true of a run that did, or did not, change the store's history.
-pub(super) fn check_outcome(ended: Ended, changed_history: bool, changed_store: bool) -> Checked {
+/// Whether an outcome is true of a run that did, or did not, take messages out of the store.
+pub(super) fn check_outcome(ended: Ended, lost_history: bool, changed_store: bool) -> Checked {
     use {guard::Outcome as G, manual::Outcome as M, repair::Outcome as R};
     let is_true = match ended {
         Ended::Guard(G::Untouched) | Ended::Repair(R::Sound) | Ended::NotBegun(_) => !changed_store,
@@ -196,10 +157,20 @@ pub(super) fn check_outcome(ended: Ended, changed_history: bool, changed_store: 
             | merge::Outcome::MustWait
             | merge::Outcome::BadSource
             | merge::Outcome::BadTarget,
-        ) => !changed_history,
-        Ended::Guard(G::Restored | G::RestoredUnverified)
-        | Ended::Repair(R::RepairedWithLoss | R::Quarantined) => changed_store,
+        ) => !lost_history,
+        Ended::Repair(R::RepairedWithLoss | R::Quarantined) => changed_store,
         _ => true,
     };
     require(is_true, Guarantee::TruthfulOutcome, "the outcome is not what happened to the disk")
+}
+
+/// Whether a guard that is going back had to: `at_begin`, its snapshot's messages, could not fill
+/// the holes in the store, or nothing is left of that.
+pub(super) fn check_going_back(before: &Seen, at_begin: &BTreeSet<u32>) -> Checked {
+    let Some(Node::Store(store)) = &before.0 else { return Ok(()) };
+    require(
+        !is_broken(store) || store.messages.is_empty() || !store.holes.is_subset(at_begin),
+        Guarantee::LeastHarmFirst,
+        "it went back to a snapshot although a salvage would have lost nothing",
+    )
 }

@@ -6,7 +6,9 @@
 mod event;
 mod explore;
 mod guarantees;
+mod reference;
 mod scene;
+mod settle;
 mod surroundings;
 
 pub use event::{Accident, Event, Order, history};

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 
 use statekeep_core::Step;
 use statekeep_core::health::repair::Tolerance;
-use statekeep_core::profile::{Ghost, Intent, Options, Outcome, ProfileName};
-use statekeep_core::restore::{RunId, Ticket, guard};
+use statekeep_core::profile::{Intent, Options, Outcome, ProfileName};
+use statekeep_core::restore::{RunId, Ticket, guard, snapshot};
 
-use super::event::{Accident, Event, NAMES, Order, SLOTS};
+use super::event::{Accident, Event, Order, SLOTS};
 use super::explore::{Coverage, Reached};
-use super::guarantees::{self, Checked, Guarantee, Reference, require};
+use super::guarantees::{self, Checked, Guarantee, require};
+use super::reference::{self, Reference};
 use crate::disk::{Disk, Fault, Node, Pid, Store};
+use crate::oracle::Oracle;
 use crate::profile::layout as profiles;
 use crate::profile::{self, LateWriter, Process, SimGateway};
 use crate::stores::layout::{self, is_broken};
-use crate::stores::{self, Command, Ended, StoreProcess};
+use crate::stores::{self, Command, Ended, Mark, StoreProcess};
 
 /// A product with one protection taken away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,15 +39,19 @@ struct Actor {
     knew_damage: Option<bool>,
     /// Whether an accident has put an old store in place since it began, which may undo its work.
     overtaken: bool,
-    changed_history: bool,
+    /// Its store when it began its own work.
+    found: Option<Store>,
+    /// Whether any accident has happened since it began.
+    disturbed: bool,
+    lost_history: bool,
     changed_store: bool,
 }
 
 /// A guarded run that has begun, with what the store held then.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct OpenRun {
-    profile: ProfileName,
-    ticket: Ticket,
+pub(super) struct OpenRun {
+    pub(super) profile: ProfileName,
+    pub(super) ticket: Ticket,
     held: BTreeSet<u32>,
 }
 
@@ -64,7 +70,7 @@ pub struct Scene {
     /// The last number given to a message or a run.
     pub(super) counter: u32,
     actors: [Option<Actor>; SLOTS],
-    runs: Vec<OpenRun>,
+    pub(super) runs: Vec<OpenRun>,
     /// How the last store command ended.
     pub last_ended: Option<Ended>,
 }
@@ -81,11 +87,14 @@ impl Scene {
         profiles::plant_profile(&mut disk, &name("other"), 2);
         disk.plant("config.yaml", Node::Text("model".into()));
         let mut scene = Self {
+            reference: Reference {
+                oracle: Oracle::new(&reference::holdings(&disk)),
+                ..Reference::default()
+            },
             disk,
             gateway: None,
             chat: None,
             late_writer: None,
-            reference: Reference { owed: [1, 2].into(), ..Reference::default() },
             twin,
             clock: 100,
             counter: 2,
@@ -94,9 +103,12 @@ impl Scene {
             last_ended: None,
         };
         for home in layout::homes(&scene.disk) {
-            scene.append(&home);
+            // Enough messages that losing one is no large loss.
+            (0..5).for_each(|_| scene.append(&home));
+            scene.edit(&home);
             StoreProcess::new(0, &home, Command::Backup(None), 1, None).run(&mut scene.disk);
             scene.append(&home);
+            scene.edit(&home);
         }
         scene
     }
@@ -113,7 +125,10 @@ impl Scene {
             Event::PowerCut(slot, after) => (slot, u8::MAX, Some((Fault::Killed, after))),
             other => {
                 let is_rollback = matches!(other, Event::Befall(Accident::RolledBack, _));
-                self.actors.iter_mut().flatten().for_each(|actor| actor.overtaken |= is_rollback);
+                for actor in self.actors.iter_mut().flatten() {
+                    actor.overtaken |= is_rollback;
+                    actor.disturbed |= matches!(other, Event::Befall(..));
+                }
                 self.happen(other, coverage);
                 return self.reference.check(&self.disk);
             }
@@ -151,7 +166,11 @@ impl Scene {
         self.actors.get(slot).is_some_and(Option::is_some)
     }
 
-    fn kill(&mut self, slot: usize) {
+    pub(super) fn is_replacing_a_file(&self) -> bool {
+        self.actors.iter().flatten().any(|actor| actor.process.is_replacing_a_file())
+    }
+
+    pub(super) fn kill(&mut self, slot: usize) {
         self.disk.kill(slot as Pid);
         self.actors[slot] = None;
     }
@@ -172,6 +191,7 @@ impl Scene {
             },
             Order::Repair => (Command::Repair(Tolerance::BestEffort), None),
             Order::DoctorFix => (Command::Repair(Tolerance::Lossless), None),
+            Order::AddNewer => (Command::AddNewer, None),
             Order::Restore(pick) => (Command::Restore(pick), None),
             Order::Merge(pick) => (Command::Merge(pick), None),
             // It reads the open runs under the lock, so any that begins before then counts too.
@@ -198,7 +218,7 @@ impl Scene {
         self.launch(slot, profile, command, intent);
     }
 
-    fn launch(
+    pub(super) fn launch(
         &mut self,
         slot: usize,
         profile: &ProfileName,
@@ -222,7 +242,9 @@ impl Scene {
             }),
             knew_damage: None,
             overtaken: false,
-            changed_history: false,
+            found: None,
+            disturbed: false,
+            lost_history: false,
             changed_store: false,
         });
     }
@@ -253,28 +275,39 @@ impl Scene {
         let store = layout::store(&home);
         let (before, changes) = (guarantees::see(&self.disk, &store), self.disk.changes());
         let is_pruning = is_working && matches!(actor.process.command(), Command::Prune(_));
-        let good = |disk: &Disk| {
-            layout::snapshots(disk, &home).iter().any(|snapshot| snapshot.facts(disk).is_good())
-        };
-        let had_good = is_pruning && good(&self.disk);
+        let command = actor.process.command().clone();
+        let pruned = is_pruning.then(|| {
+            (reference::holdings(&self.disk), reference::good_snapshots(&self.disk, &home))
+        });
+        if is_working && matches!(command, Command::Restore(_)) {
+            self.reference.has_restored = true;
+            let replaced = reference::in_home(&self.disk, &home);
+            replaced.iter().for_each(|item| self.reference.oracle.allow(item));
+        }
         if is_working {
+            if actor.knew_damage.is_none() {
+                actor.found = self.disk.store(&store).cloned();
+            }
             let is_broken = self.disk.store(&store).is_some_and(is_broken);
             actor.knew_damage = Some(is_broken && actor.knew_damage != Some(false));
         }
 
         if let Some(mark) = actor.process.advance(&mut self.disk) {
             coverage.note(Reached::Store(mark));
+            if let (Some(found), false) = (&actor.found, actor.disturbed) {
+                guarantees::check_remedy(mark, found)?;
+            }
+            if mark == Mark::Snapshot(snapshot::Effect::Prepare) && !self.disk.has_faulted() {
+                self.reference.witness_rollback(&self.disk, &home);
+            }
         }
 
-        if is_pruning {
-            self.reference.forgive(&self.disk);
-            require(
-                !had_good || good(&self.disk),
-                Guarantee::NothingIsOverwritten,
-                "the last good snapshot was pruned",
-            )?;
+        actor.process.take_reported().iter().for_each(|item| self.reference.oracle.allow(item));
+        if let Some((before, good)) = pruned {
+            self.reference.check_prune(&self.disk, &home, &good)?;
+            self.reference.forgive(&before, &self.disk);
         }
-        let command = actor.process.command();
+        let command = &command;
         let ticket = if let Command::GuardFinish(ticket) = command { Some(*ticket) } else { None };
         if is_working && self.disk.changes() != changes {
             let after = guarantees::see(&self.disk, &store);
@@ -283,17 +316,21 @@ impl Scene {
                     .runs
                     .iter()
                     .find(|run| Some(run.ticket) == ticket)
-                    .map(|run| run.held.clone());
+                    .map(|run| &run.held)
+                    .filter(|_| actor.process.is_restoring());
+                if let (Some(held), false) = (held, actor.disturbed) {
+                    guarantees::check_going_back(&before, held)?;
+                }
                 guarantees::check_change(
                     command,
                     &before,
                     &after,
-                    held.as_ref().filter(|_| actor.process.is_restoring()),
+                    held,
                     actor.knew_damage == Some(true),
                 )?;
                 actor.changed_store = true;
-                actor.changed_history |=
-                    guarantees::messages(&before) != guarantees::messages(&after);
+                actor.lost_history |=
+                    !guarantees::messages(&before).is_subset(&guarantees::messages(&after));
             }
         }
 
@@ -301,7 +338,7 @@ impl Scene {
             return Ok(false);
         };
         self.last_ended = Some(ended);
-        guarantees::check_outcome(ended, actor.changed_history, actor.changed_store)?;
+        guarantees::check_outcome(ended, actor.lost_history, actor.changed_store)?;
         match (command, ended) {
             (_, Ended::Checked(verdict)) => guarantees::check_verdict(&self.disk, &store, verdict)?,
             (Command::Backup(Some(run)), Ended::Snapshot(Ok(verdict))) if verdict.is_fit() => {
@@ -325,9 +362,12 @@ impl Scene {
                     Guarantee::TruthfulOutcome,
                     "a store that was rolled back passed for untouched",
                 )?;
-                self.runs.retain(|run| Some(run.ticket) != ticket)
+                self.reference.check_at_rest(&self.disk)?;
             }
             _ => {}
+        }
+        if matches!(ended, Ended::Guard(outcome) if !outcome.is_worth_retrying()) {
+            self.runs.retain(|run| Some(run.ticket) != ticket);
         }
         Ok(actor.then.is_none())
     }
@@ -353,10 +393,11 @@ impl Scene {
             // Only the heir remembers an old name, and only while it is there to be asked.
             self.reference.renamed.retain(|_, heir| heir != subject);
         }
+        let before = is_deleting.then(|| reference::holdings(&self.disk));
         let outcome =
             process.advance(&mut self.disk, &mut self.gateway).filter(|_| !self.disk.is_dead());
-        if is_deleting {
-            self.reference.forgive(&self.disk);
+        if let Some(before) = before {
+            self.reference.forgive(&before, &self.disk);
         }
         let Some(outcome) = outcome else { return Ok(false) };
         coverage.note(Reached::ProfileEnded(outcome));
@@ -386,68 +427,5 @@ impl Scene {
             _ => {}
         }
         Ok(true)
-    }
-
-    /// Stops the faults, ends every process, follows all advice, and checks that nothing is left undone.
-    pub fn settle(&mut self, coverage: &mut Coverage) -> Checked {
-        use Guarantee::CrashAnywhere;
-        (0..SLOTS).for_each(|slot| self.kill(slot));
-        for event in [Event::Blind(false), Event::ChatExits, Event::GatewayStops] {
-            self.play(event, coverage)?;
-        }
-        let root = ProfileName::default_profile();
-        let mut run = |scene: &mut Self, profile: &ProfileName, command, intent| {
-            scene.launch(0, profile, command, intent);
-            scene.play(Event::Run(0, u8::MAX), coverage)?;
-            require(!scene.is_running(0), CrashAnywhere, "a command does not end")
-                .map(|()| scene.last_ended)
-        };
-        let recovered = run(self, &root, Command::Recover, None)?;
-        require(
-            recovered == Some(Ended::Done),
-            CrashAnywhere,
-            "what a killed run left cannot be finished",
-        )?;
-        for _ in 0..2 {
-            for intent in profiles::unfinished(&self.disk) {
-                run(self, &root, Command::Recover, Some(intent))?;
-            }
-        }
-        let is_only_rows =
-            |intent: &Intent| matches!(intent, Intent::Migrate { .. } | Intent::Purge { .. });
-        require(
-            profiles::unfinished(&self.disk).iter().all(is_only_rows),
-            CrashAnywhere,
-            "a profile command stays unfinished",
-        )?;
-
-        let is_hidden =
-            |text: &&str| profiles::sight(&self.disk, &name(text)).ghost() == Some(Ghost::Hidden);
-        require(!NAMES[1..].iter().any(is_hidden), CrashAnywhere, "a tombstone hides a profile")?;
-
-        for OpenRun { profile, ticket, .. } in self.runs.clone() {
-            let ended = run(self, &profile, Command::GuardFinish(ticket), None)?;
-            let is_over = |outcome: guard::Outcome| {
-                outcome.is_settled() || outcome == guard::Outcome::NoGoodSnapshot
-            };
-            require(
-                !matches!(ended, Some(Ended::Guard(outcome)) if !is_over(outcome)),
-                CrashAnywhere,
-                "a guard cannot finish",
-            )?;
-        }
-        for home in layout::homes(&self.disk) {
-            let store = layout::store(&home);
-            let is_well = |disk: &Disk| {
-                let verdict = layout::verdict(disk, &store, disk.holders(&store), None);
-                verdict.is_fit()
-                    && !matches!(verdict, statekeep_core::health::Verdict::Corrupt(damage) if damage.is_derived())
-            };
-            if !is_well(&self.disk) {
-                run(self, &home, Command::Repair(Tolerance::BestEffort), None)?;
-                require(is_well(&self.disk), CrashAnywhere, "a repair leaves the store unfit")?;
-            }
-        }
-        Ok(())
     }
 }

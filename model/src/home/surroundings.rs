@@ -5,11 +5,12 @@ use statekeep_core::profile::ProfileName;
 
 use super::event::{Accident, Event};
 use super::explore::{Coverage, Reached};
+use super::reference;
 use super::scene::{Scene, Twin, name};
 use crate::disk::{Node, Pid, Store};
 use crate::profile::layout::{self as profiles, ROOT_STORE};
 use crate::profile::{LateWriter, SimGateway};
-use crate::stores::layout::{self, is_broken};
+use crate::stores::layout::{self, NOTES, is_broken};
 
 const CHAT: Pid = 8;
 const GATEWAY: Pid = 9;
@@ -18,6 +19,7 @@ impl Scene {
     pub(super) fn happen(&mut self, event: Event, coverage: &mut Coverage) {
         match event {
             Event::Append(profile) => self.append(&name(profile)),
+            Event::Edit(profile) => self.edit(&name(profile)),
             Event::Befall(accident, profile) if self.is_open_to_others(&name(profile)) => {
                 coverage.note(Reached::Accident(accident));
                 self.befall(accident, &name(profile));
@@ -109,16 +111,31 @@ impl Scene {
     pub(super) fn append(&mut self, profile: &ProfileName) {
         let (store, message) = (layout::store(profile), self.counter + 1);
         let add = |store: &mut Store| {
-            store.messages.insert(message);
-            store.ids.push(message);
+            store.put(store.ids.len() as i64 + 1, message);
+            store.epoch += 1;
         };
         if self.is_open_to_others(profile)
             && self.is_writable(&store)
             && self.disk.transact(&store, add).is_ok()
         {
             self.counter = message;
-            self.reference.owed.insert(message);
+            self.reference.oracle.wrote(&message);
         }
+    }
+
+    /// A plain file has no lock, so a write in the instant between a restore's last look at it and
+    /// its rename would be lost. That is assumed not to happen.
+    pub(super) fn edit(&mut self, profile: &ProfileName) {
+        if !self.is_open_to_others(profile) || self.is_replacing_a_file() {
+            return;
+        }
+        let path = layout::in_home(profile, NOTES);
+        if let Some(Node::Text(old)) = self.disk.peek(&path) {
+            old.parse().iter().for_each(|old| self.reference.oracle.erased(old));
+        }
+        self.counter += 1;
+        self.disk.plant(&path, Node::Text(self.counter.to_string()));
+        self.reference.oracle.wrote(&self.counter);
     }
 
     fn befall(&mut self, accident: Accident, profile: &ProfileName) {
@@ -136,9 +153,14 @@ impl Scene {
         let (target, node) = match accident {
             Accident::Damage(damage) => {
                 if damage == Damage::Tables {
-                    store.messages.pop_first();
+                    store.holes.extend(store.messages.pop_first());
                 }
                 store.damage = store.damage.max(Some(damage));
+                (path, Some(Node::Store(store)))
+            }
+            Accident::Torn => {
+                store.holes.extend(store.messages.pop_last());
+                store.damage = store.damage.max(Some(Damage::Tables));
                 (path, Some(Node::Store(store)))
             }
             Accident::Zeroed => (
@@ -151,9 +173,12 @@ impl Scene {
             }
             Accident::Removed => (path, None),
             Accident::HotJournal => (path, Some(Node::Store(Store { hot_journal: true, ..store }))),
-            Accident::Pruned if is_broken(&store) => return,
-            Accident::Pruned => {
-                store.messages.pop_last();
+            Accident::Pruned | Accident::MassDelete if is_broken(&store) => return,
+            Accident::Pruned | Accident::MassDelete => {
+                let first =
+                    store.messages.iter().nth(1).filter(|_| accident == Accident::MassDelete);
+                let first = first.or(store.messages.last()).copied().unwrap_or(0);
+                store.messages.retain(|message| *message < first);
                 (path, Some(Node::Store(store)))
             }
             Accident::RolledBack => {
@@ -166,6 +191,7 @@ impl Scene {
                 (path, Some(Node::Store(Store { damage: Some(Damage::Tables), ..old })))
             }
         };
+        let before = reference::holdings(&self.disk);
         match node {
             Some(node) => self.disk.plant(&target, node),
             // It is the accident that pulls the file from under its holders here, and not we.
@@ -174,6 +200,6 @@ impl Scene {
                 self.disk.pulled_from_under_a_holder = false;
             }
         }
-        self.reference.forgive(&self.disk);
+        self.reference.forgive(&before, &self.disk);
     }
 }

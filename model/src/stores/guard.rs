@@ -1,17 +1,24 @@
 //! The effects of [`Guard`].
 
-use statekeep_core::health::repair::{Repair, Tolerance};
+use statekeep_core::health::repair::Repair;
 use statekeep_core::restore::SnapshotFacts;
+use statekeep_core::restore::go_back::GoBack;
 use statekeep_core::restore::guard::{Effect, Guard, Reply};
 use statekeep_core::restore::merge::Merge;
+use statekeep_core::restore::newer::AddNewer;
 use statekeep_core::{Failure, World};
 
 use super::process::Frame;
 use super::world::{Calls, Sim};
 use super::{Flaw, layout};
-use crate::disk::{Io, Node, Store};
+use crate::disk::Io;
 
 impl Sim<'_> {
+    fn skips_the_salvage(&self) -> bool {
+        self.has(Flaw::SkipsTheSalvage)
+            && self.disk.store(&self.store()).is_some_and(layout::is_broken)
+    }
+
     fn guarding(&mut self, effect: Effect) -> Io<Reply> {
         let store = self.store();
         Ok(match (effect, self.memory.snapshot.clone()) {
@@ -49,24 +56,9 @@ impl Sim<'_> {
                 Reply::Uncompared(self.read_store(&store)?.ids.len() as i64)
             }
             (Effect::VerifySnapshot, _) => Reply::NoSnapshot,
+            (Effect::Repair, _) if self.memory.returned.is_none() => Reply::Done,
             _ => self.callee_result().map_or_else(Reply::Failed, |()| Reply::Done),
         })
-    }
-
-    /// Writes what can be read of the replaced store and is newer than the snapshot.
-    fn salvage_newer(&mut self, snapshot: &str) -> Option<String> {
-        let (damaged, old) =
-            (self.read_store(&self.memory.kept.clone()?).ok()?, self.read_store(snapshot).ok()?);
-        let older = layout::lineage(&damaged, &old).newer_above().unwrap_or(0);
-        let newer = damaged
-            .ids
-            .iter()
-            .skip(older as usize)
-            .filter(|message| damaged.messages.contains(message));
-        let salvaged =
-            Store { messages: newer.copied().collect(), ids: damaged.ids, ..Store::default() };
-        let path = self.path("work/newer/state.db");
-        self.write(&path, Node::Store(salvaged)).ok().map(|()| path)
     }
 }
 
@@ -78,18 +70,17 @@ impl World<Guard> for Sim<'_> {
 
 impl Calls<Guard> for Sim<'_> {
     fn callee(&mut self, effect: &Effect) -> Option<Frame> {
-        let snapshot = self.memory.snapshot.as_ref().map(|snapshot| snapshot.store());
-        self.memory.source = match effect {
-            Effect::Repair => return Some(Frame::Repair(Repair::new(Tolerance::Lossless))),
-            Effect::Restore(_) => {
-                let staged = self.path("work/guard/state.db");
-                self.stage(&snapshot?, &staged).ok()?;
-                return Some(self.replace(Some(staged), false));
+        Some(match *effect {
+            Effect::Repair if self.skips_the_salvage() => return None,
+            Effect::Repair => Frame::Repair(Repair::before_restoring()),
+            Effect::Restore(warrant) => Frame::GoBack(GoBack::new(warrant)),
+            Effect::AddNewer => Frame::Newer(AddNewer::default()),
+            Effect::Merge => {
+                (self.memory.source, self.memory.above) =
+                    (self.memory.snapshot.as_ref()?.store(), None);
+                Frame::Merge(Merge::default())
             }
-            Effect::Merge => snapshot?,
-            Effect::AddNewer => self.salvage_newer(&snapshot?)?,
             _ => return None,
-        };
-        Some(Frame::Merge(Merge::default()))
+        })
     }
 }

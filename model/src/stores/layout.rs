@@ -15,6 +15,24 @@ pub const REPLACE_ENTRY: &str = ".statekeep/journal/replace";
 /// The journal entry of a restore.
 pub const RESTORE_ENTRY: &str = ".statekeep/journal/restore";
 
+/// What a home's guards owe.
+pub const DEBTS: &str = "backups/owed";
+/// The one file that the agent writes besides its store. It holds the number of its version.
+pub const NOTES: &str = "notes";
+
+/// The file called `name` in the folder of `store`.
+pub fn beside(store: &str, name: &str) -> String {
+    store.replace("state.db", name)
+}
+
+/// How many of the messages in `ahead` are not in `store`; `None` if either cannot be read.
+pub fn lacking(disk: &Disk, store: &str, ahead: &str) -> Option<u64> {
+    let (none, [store, ahead]) = (Store::default(), [store, ahead].map(|path| disk.store(path)));
+    let [store, ahead] = [store, ahead].map(|found| found.unwrap_or(&none));
+    let count = || ahead.messages.difference(&store.messages).count() as u64;
+    (!is_broken(store) && !is_broken(ahead)).then(count)
+}
+
 /// A path in the home of `name`.
 pub fn in_home(name: &ProfileName, path: &str) -> String {
     if name.is_default() { path.into() } else { format!("profiles/{name}/{path}") }
@@ -115,12 +133,24 @@ pub struct Snapshot {
     pub created: u64,
     /// The digest of its store then.
     pub digest: u64,
+    /// If it undoes a restore: the store that was restored, against its own.
+    pub restored: Option<Lineage>,
 }
 
 impl Snapshot {
     /// The path of its store.
     pub fn store(&self) -> String {
         format!("{}/state.db", self.dir)
+    }
+
+    /// The note that the store has been seen rolled back past it.
+    pub fn rollback_note(&self) -> String {
+        format!("{}/rolled-back", self.dir)
+    }
+
+    /// Whether it has messages that can be read.
+    pub fn has_rows(&self, disk: &Disk) -> bool {
+        disk.store(&self.store()).is_some_and(|it| !is_broken(it) && !it.messages.is_empty())
     }
 
     /// What a fresh look at it finds.
@@ -132,7 +162,12 @@ impl Snapshot {
 
     /// Its manifest.
     pub fn manifest(&self) -> Node {
-        Node::Text(format!("{} {} {}", self.run.map_or(0, |run| run.0), self.created, self.digest))
+        let mut text =
+            format!("{} {} {}", self.run.map_or(0, |run| run.0), self.created, self.digest);
+        if let Some(Lineage { store_sequence, snapshot_sequence, id_reused }) = self.restored {
+            text += &format!(" {store_sequence} {snapshot_sequence} {}", u8::from(id_reused));
+        }
+        Node::Text(text)
     }
 }
 
@@ -144,7 +179,13 @@ pub fn snapshots(disk: &Disk, name: &ProfileName) -> Vec<Snapshot> {
         let Node::Text(text) = node else { return None };
         let mut numbers = text.split(' ').filter_map(|number| number.parse().ok());
         let run = numbers.next().filter(|run| *run != 0).map(RunId);
-        Some(Snapshot { dir: dir.into(), run, created: numbers.next()?, digest: numbers.next()? })
+        let (created, digest) = (numbers.next()?, numbers.next()?);
+        let restored = numbers.next().zip(numbers.next()).map(|(store, snapshot)| Lineage {
+            store_sequence: store as i64,
+            snapshot_sequence: snapshot as i64,
+            id_reused: numbers.next() == Some(1),
+        });
+        Some(Snapshot { dir: dir.into(), run, created, digest, restored })
     };
     let mut all: Vec<_> = disk.tree(&folder).filter_map(read).collect();
     all.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.created));

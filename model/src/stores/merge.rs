@@ -1,6 +1,7 @@
-//! The effects of [`Merge`].
+//! The effects of [`Merge`]. All messages count as one conversation, said in the order of their numbers.
 
 use statekeep_core::health::Verdict;
+use statekeep_core::restore::align::{Entry, Placement, Slot, align, place};
 use statekeep_core::restore::merge::{Effect, Merge, Reply, Work};
 use statekeep_core::restore::snapshot::TakeSnapshot;
 use statekeep_core::{Holders, World};
@@ -10,20 +11,50 @@ use super::world::{Calls, Sim};
 use super::{Flaw, layout};
 use crate::disk::{Fault, Io, Node, Store};
 
-/// All messages count as one conversation, in the order of their numbers.
-fn work(ours: &Store, theirs: &Store) -> Work {
-    match theirs.messages.difference(&ours.messages).next() {
-        None => Work::Nothing,
-        Some(first) if ours.messages.difference(&theirs.messages).any(|ours| ours > first) => {
-            Work::Renumbers
+fn entries(store: &Store) -> Vec<Entry> {
+    let entry = |(id, message): (i64, u32)| Entry {
+        id,
+        time: message.into(),
+        content: message.into(),
+        identity: None,
+    };
+    store.by_id().map(entry).collect()
+}
+
+/// The rows that a merge of their messages with ids above `above` writes.
+fn plan(ours: &Store, theirs: &Store, above: Option<i64>) -> Vec<Placement> {
+    let mut slots = align(&entries(ours), &entries(theirs));
+    slots.retain(|slot| !matches!(slot, Slot::Theirs(entry) if Some(entry.id) <= above));
+    let mut last_id = ours.ids.len().max(theirs.ids.len()) as i64;
+    place(&slots, &mut last_id, |id| ours.by_id().all(|(taken, _)| taken != id)).unwrap_or_default()
+}
+
+fn work(plan: &[Placement]) -> Work {
+    if plan.is_empty() {
+        return Work::Nothing;
+    }
+    let renumbers = plan.iter().any(|row| matches!(row, Placement::Renumber { .. }));
+    if renumbers { Work::Renumbers } else { Work::Adds }
+}
+
+fn apply(plan: &[Placement], ours: &mut Store, theirs: Store) {
+    let before = ours.ids.clone();
+    ours.ids.resize(before.len().max(theirs.ids.len()), 0);
+    for placement in plan {
+        match *placement {
+            Placement::Add { from, to } => ours.put(to, theirs.ids[from as usize - 1]),
+            Placement::Renumber { from, to } => ours.put(to, before[from as usize - 1]),
         }
-        Some(_) => Work::Adds,
+    }
+    for (row, value) in theirs.rows.into_iter().filter(|(row, _)| row.starts_with("session ")) {
+        ours.rows.entry(row).or_insert(value);
     }
 }
 
 impl Sim<'_> {
     fn merging(&mut self, effect: Effect) -> Io<Reply> {
         let (source, store) = (self.memory.source.clone(), self.store());
+        let above = self.memory.above;
         Ok(match effect {
             Effect::ExamineSource => Reply::Examined(self.examine(&source)),
             Effect::MendSource => {
@@ -36,32 +67,24 @@ impl Sim<'_> {
             Effect::ExamineTarget => {
                 self.recover().map(|()| Reply::Examined(self.examine_store()))?
             }
-            Effect::Plan => Reply::Planned(
-                work(&self.read_store(&store)?, &self.read_store(&source)?),
-                self.holders(&store),
-            ),
+            Effect::Plan => {
+                let plan = plan(&self.read_store(&store)?, &self.read_store(&source)?, above);
+                Reply::Planned(work(&plan), self.holders(&store))
+            }
             Effect::Snapshot | Effect::Adopt => {
                 self.callee_result().map_or_else(Reply::Failed, |()| Reply::Done)
             }
             Effect::Apply { may_renumber } => {
                 let mut theirs = self.read_store(&source)?;
-                let renumbers = work(&self.read_store(&store)?, &theirs) == Work::Renumbers;
+                let plan = plan(&self.read_store(&store)?, &theirs, above);
+                let renumbers = work(&plan) == Work::Renumbers;
                 if (renumbers && !may_renumber)
                     || (may_renumber && self.holders(&store) == Holders::Some)
                 {
                     return Err(Fault::Sharing);
                 }
                 layout::follow_renames(self.disk, &mut theirs);
-                self.transact(|ours| {
-                    ours.ids.extend(theirs.ids.iter().skip(ours.ids.len()));
-                    ours.messages.extend(theirs.messages);
-                    for (row, value) in
-                        theirs.rows.into_iter().filter(|(row, _)| row.starts_with("session "))
-                    {
-                        ours.rows.entry(row).or_insert(value);
-                    }
-                    Reply::Done
-                })?
+                self.transact(|ours| apply(&plan, ours, theirs)).map(|()| Reply::Done)?
             }
         })
     }

@@ -3,10 +3,14 @@
 //! These machines call one another: a guard repairs, and a repair replaces. A [`StoreProcess`] keeps
 //! them on a stack, so that a checker can stop it after any effect at any depth.
 
+mod files;
 mod guard;
 pub mod layout;
 mod merge;
+mod newer;
 mod process;
+mod prune;
+mod recovery;
 mod repair;
 mod replace;
 mod restore;
@@ -30,8 +34,18 @@ pub enum Flaw {
     AnySnapshot,
     /// The guard takes a store for whole if its own snapshot is gone or broken.
     ForgetsTheSequence,
-    /// Reports a restore as not done if the check after it cannot run.
-    UnverifiedIsFailed,
+    /// The guard goes back to its snapshot without first trying a salvage.
+    SkipsTheSalvage,
+    /// What a guard's restore owes is known only to the run that made it.
+    ForgetsTheDebt,
+    /// A restore installs its files without looking whether they have been written to.
+    OverwritesFiles,
+    /// A restore keeps the snapshot's `runtime_epoch`.
+    LowersTheEpoch,
+    /// Prune does not look what the later copies lack.
+    PrunesByNumber,
+    /// A rollback is known only while its signs last.
+    ForgetsRollbacks,
     /// Sees no holders.
     IgnoresHolders,
     /// Keeps nothing of what it replaces.
@@ -42,6 +56,4 @@ pub enum Flaw {
     LeavesTheWal,
     /// Merges into a store whatever its verdict.
     WritesToDamage,
-    /// Opens a file of no bytes in order to check it, which deletes its WAL.
-    OpensEmptyFiles,
 }

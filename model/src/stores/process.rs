@@ -4,17 +4,20 @@ use statekeep_core::health::Verdict;
 use statekeep_core::health::repair::{self, Repair, Tolerance};
 use statekeep_core::health::replace::{self, Replace};
 use statekeep_core::profile::ProfileName;
+use statekeep_core::recovery::{self, Recovery};
+use statekeep_core::restore::files::{self, InstallFiles};
+use statekeep_core::restore::go_back::{self, GoBack};
 use statekeep_core::restore::guard::{self, Guard};
 use statekeep_core::restore::manual::{self, Restore};
 use statekeep_core::restore::merge::{self, Merge};
+use statekeep_core::restore::newer::{self, AddNewer};
 use statekeep_core::restore::snapshot::{self, TakeSnapshot};
 use statekeep_core::restore::{RunId, Ticket};
 use statekeep_core::{Failure, Machine, Step, advance};
 
 use super::Flaw;
-use super::layout::{self, REPLACE_ENTRY, RESTORE_ENTRY};
-use super::replace::Job;
-use super::restore::Intent;
+use super::layout;
+use super::newer::Debt;
 use super::world::{Calls, Memory, Sim};
 use crate::disk::{Disk, Fault, Io, Pid};
 use crate::profile::layout::{self as profiles, ROOT_LOCK};
@@ -30,6 +33,8 @@ pub enum Command {
     GuardFinish(Ticket),
     /// `db repair`, or if lossless `doctor --fix`.
     Repair(Tolerance),
+    /// The part of `doctor --fix` that pays a guard's debts.
+    AddNewer,
     /// `snapshot restore --yes` of the snapshot at this place in the list.
     Restore(u8),
     /// `snapshot restore --merge` of that one.
@@ -50,6 +55,10 @@ pub enum Ended {
     Merge(merge::Outcome),
     Guard(guard::Outcome),
     Restore(manual::Outcome),
+    InstallFiles(files::Outcome),
+    GoBack(go_back::Outcome),
+    AddNewer(newer::Outcome),
+    Recovery(recovery::Outcome),
     Checked(Verdict),
     /// A command that has no machine did its job.
     Done,
@@ -67,6 +76,10 @@ pub enum Mark {
     Merge(merge::Effect),
     Guard(guard::Effect),
     Restore(manual::Effect),
+    InstallFiles(files::Effect),
+    GoBack(go_back::Effect),
+    AddNewer(newer::Effect),
+    Recovery(recovery::Effect),
     Ended(Ended),
 }
 
@@ -83,6 +96,9 @@ impl Ended {
             }
             Self::Replace(R::Failed(failure) | R::Unfinished(failure))
             | Self::Snapshot(Err(failure))
+            | Self::InstallFiles(Err(failure))
+            | Self::GoBack(Err(failure))
+            | Self::AddNewer(Err(failure))
             | Self::Repair(P::Failed(failure))
             | Self::Merge(M::Failed(failure))
             | Self::Restore(
@@ -102,14 +118,17 @@ pub(super) enum Frame {
     Merge(Merge),
     Guard(Guard),
     Restore(Restore),
+    Files(InstallFiles),
+    GoBack(GoBack),
+    Newer(AddNewer),
+    Recovery(Recovery),
 }
 
 /// What comes next once the stack is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Phase {
     Starting,
-    FinishingReplace,
-    FinishingRestore,
+    Recovering,
     Working,
     Over(Ended),
 }
@@ -145,8 +164,13 @@ impl StoreProcess {
             now,
             home: profile.clone(),
             run: None,
+            finishes: None,
+            is_restore: false,
             snapshot: None,
             source: String::new(),
+            above: None,
+            last_copy: String::new(),
+            reported: Vec::new(),
             basis: (0, false),
             job: None,
             kept: None,
@@ -182,6 +206,16 @@ impl StoreProcess {
         matches!(self.stack.first(), Some(Frame::Guard(guard)) if matches!(guard.step(), Step::Do(guard::Effect::Restore(_))))
     }
 
+    /// Whether it has compared a file with its copy, and is about to replace it.
+    pub fn is_replacing_a_file(&self) -> bool {
+        matches!(self.stack.last(), Some(Frame::Files(files)) if matches!(files.step(), Step::Do(files::Effect::Install(_))))
+    }
+
+    /// The newer messages that it has reported as not added back, since this was last asked.
+    pub fn take_reported(&mut self) -> Vec<u32> {
+        std::mem::take(&mut self.memory.reported)
+    }
+
     /// The store that it last set aside or took a snapshot of.
     pub fn kept(&self) -> Option<&str> {
         self.memory.kept.as_deref()
@@ -202,6 +236,12 @@ impl StoreProcess {
             Some(Frame::Merge(machine)) => turn(machine, sim, Mark::Merge, Ended::Merge),
             Some(Frame::Guard(machine)) => turn(machine, sim, Mark::Guard, Ended::Guard),
             Some(Frame::Restore(machine)) => turn(machine, sim, Mark::Restore, Ended::Restore),
+            Some(Frame::Files(machine)) => {
+                turn(machine, sim, Mark::InstallFiles, Ended::InstallFiles)
+            }
+            Some(Frame::GoBack(machine)) => turn(machine, sim, Mark::GoBack, Ended::GoBack),
+            Some(Frame::Newer(machine)) => turn(machine, sim, Mark::AddNewer, Ended::AddNewer),
+            Some(Frame::Recovery(machine)) => turn(machine, sim, Mark::Recovery, Ended::Recovery),
             None => {
                 self.phase = self
                     .next_phase(disk)
@@ -254,47 +294,19 @@ impl StoreProcess {
                 return Err(Fault::Sharing);
             }
             (Phase::Starting, _) => {
-                if let Some(job) = sim.pending::<Job>(REPLACE_ENTRY)?
-                    && job.staged.as_ref().is_none_or(|staged| sim.disk.peek(staged).is_some())
-                {
-                    let machine = Replace::resume_from_journal(job.successor());
-                    (sim.memory.home, sim.memory.job) = (job.home.clone(), Some(job));
-                    sim.recover()?;
-                    self.stack.push(Frame::Replace(machine));
-                }
-                Phase::FinishingReplace
+                self.stack.push(Frame::Recovery(Recovery::default()));
+                Phase::Recovering
             }
-            (Phase::FinishingReplace, Some(Ended::Replace(outcome)))
-                if !outcome.settles_journal() =>
-            {
-                return Err(Fault::Sharing);
+            (Phase::Recovering, Some(Ended::Recovery(Err(failure)))) => {
+                Phase::Over(Ended::NotBegun(failure))
             }
-            (Phase::FinishingReplace, _) => {
-                if sim.disk.peek(REPLACE_ENTRY).is_some() {
-                    sim.disk.remove(REPLACE_ENTRY)?;
-                }
-                if let Some(Intent { home, source, undo, basis }) = sim.pending(RESTORE_ENTRY)? {
-                    (sim.memory.home, sim.memory.source, sim.memory.kept, sim.memory.basis) =
-                        (home, source, undo, basis);
-                    self.stack.push(Frame::Restore(Restore::resume_from_journal()));
-                }
-                Phase::FinishingRestore
-            }
-            (Phase::FinishingRestore, Some(ended)) if ended.result().is_err() => {
-                return Err(Fault::Io);
-            }
-            (Phase::FinishingRestore, _) => {
+            (Phase::Recovering, _) => {
                 (sim.memory.home, sim.memory.kept) = (self.profile.clone(), None);
                 self.stack.extend(begin(&self.command, sim)?);
                 Phase::Working
             }
             (Phase::Working, _) if let Command::Prune(running) = &self.command => {
                 sim.prune(running).map(|()| Phase::Over(Ended::Done))?
-            }
-            (Phase::Working, Some(Ended::Guard(guard::Outcome::RestoredUnverified)))
-                if sim.has(Flaw::UnverifiedIsFailed) =>
-            {
-                Phase::Over(Ended::Guard(guard::Outcome::NoGoodSnapshot))
             }
             (Phase::Working, ended) => Phase::Over(ended.unwrap_or(Ended::Done)),
             (over @ Phase::Over(_), _) => over,
@@ -331,9 +343,18 @@ fn begin(command: &Command, sim: &mut Sim<'_>) -> Io<Option<Frame>> {
             sim.memory.run = *run;
             Frame::Snapshot(TakeSnapshot::default())
         }
-        Command::GuardFinish(ticket) => Frame::Guard(Guard::new(*ticket)),
+        Command::GuardFinish(ticket) => {
+            sim.memory.finishes = Some(ticket.run);
+            let debts = Debt::outstanding(sim.disk, &sim.memory.home);
+            let owes = debts.iter().any(|debt| debt.run == ticket.run);
+            Frame::Guard(if owes { Guard::owing(*ticket) } else { Guard::new(*ticket) })
+        }
+        Command::AddNewer => Frame::Newer(AddNewer::default()),
         Command::Repair(tolerance) => Frame::Repair(Repair::new(*tolerance)),
-        Command::Restore(_) => Frame::Restore(Restore::default()),
+        Command::Restore(_) => {
+            sim.memory.is_restore = true;
+            Frame::Restore(Restore::default())
+        }
         Command::Merge(_) => Frame::Merge(Merge::default()),
         Command::Check | Command::Prune(_) | Command::Recover => return Ok(None),
     }))

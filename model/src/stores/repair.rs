@@ -1,10 +1,12 @@
 //! The effects of [`Repair`].
 
+use std::collections::BTreeSet;
+
 use statekeep_core::World;
 use statekeep_core::health::repair::{Diagnosis, Effect, Repair, Reply, Rung};
 use statekeep_core::health::{Damage, Verdict};
 
-use super::layout;
+use super::layout::{self, Snapshot};
 use super::process::Frame;
 use super::world::{Calls, Sim};
 use crate::disk::{Io, Node};
@@ -38,17 +40,30 @@ impl Sim<'_> {
         })
     }
 
+    /// The messages that a salvage can fill holes with: a guard's own snapshot's, or the newest's.
+    fn filler(&self) -> BTreeSet<u32> {
+        let may_use = |one: &Snapshot| {
+            self.memory.finishes.is_none_or(|run| one.run == Some(run))
+                && one.facts(self.disk).is_good()
+        };
+        let snapshot = layout::snapshots(self.disk, &self.memory.home).into_iter().find(may_use);
+        let store = snapshot.and_then(|one| self.disk.store(&one.store()));
+        store.map(|store| store.messages.clone()).unwrap_or_default()
+    }
+
     fn stage_rung(&mut self, rung: Rung) -> Io<Reply> {
         let store = self.store();
         self.memory.basis = layout::fingerprint(self.disk, &store);
         let mut copy = self.read_store(&store)?;
-        let reply = match (rung, copy.damage) {
-            (Rung::Salvage, Some(Damage::Header)) if copy.messages.is_empty() => {
+        if rung == Rung::Salvage {
+            if copy.damage == Some(Damage::Header) && copy.messages.is_empty() {
                 return Ok(Reply::NothingLeft);
             }
-            (Rung::Salvage, Some(Damage::Tables)) => Reply::Lossy,
-            _ => Reply::Done,
-        };
+            let filler = self.filler();
+            copy.messages.extend(copy.holes.extract_if(.., |message| filler.contains(message)));
+        }
+        let reply =
+            if std::mem::take(&mut copy.holes).is_empty() { Reply::Done } else { Reply::Lossy };
         let cures = |damage: &mut Damage| match rung {
             Rung::RebuildIndexes => *damage == Damage::Index,
             Rung::Mend => *damage == Damage::Schema,

@@ -33,36 +33,28 @@ impl Sim<'_> {
         Frame::Replace(Replace::new(self.memory.job.insert(job).successor(), already_kept))
     }
 
+    pub(super) fn compare_with_basis(&mut self) -> Io<Likeness> {
+        let (basis, store) = (self.memory.job.as_ref().ok_or(Fault::Missing)?.basis, self.store());
+        self.disk.read(&store)?;
+        Ok(match layout::fingerprint(self.disk, &store) {
+            now if now == basis => Likeness::Same,
+            (digest, false) if digest == basis.0 => Likeness::LessSidecars,
+            _ => Likeness::Changed,
+        })
+    }
+
     fn replacing(&mut self, effect: Effect) -> Io<Reply> {
         let (job, store) = (self.memory.job.clone().ok_or(Fault::Missing)?, self.store());
         let staged = job.staged.clone().unwrap_or_default();
         match effect {
             Effect::CheckStaged => return Ok(Reply::Checked(self.examine(&staged))),
             Effect::Seize => return self.seize(&store, job.staged.is_some()),
-            Effect::Compare => {
-                self.disk.read(&store)?;
-                return Ok(Reply::Compared(match layout::fingerprint(self.disk, &store) {
-                    now if now == job.basis || self.has(Flaw::IgnoresWrites) => Likeness::Same,
-                    (digest, false) if digest == job.basis.0 => Likeness::LessSidecars,
-                    _ => Likeness::Changed,
-                }));
+            Effect::Compare if self.has(Flaw::IgnoresWrites) => {
+                return Ok(Reply::Compared(Likeness::Same));
             }
+            Effect::Compare => return self.compare_with_basis().map(Reply::Compared),
             Effect::Keep if self.has(Flaw::KeepsNothing) => {}
-            Effect::Keep => {
-                let (partial, dir) = (
-                    self.path("backups/.partial"),
-                    layout::unused_backup(self.disk, &job.home, "aside"),
-                );
-                self.disk.remove(&partial)?;
-                self.make_dirs(&partial)?;
-                for name in ["state.db", "state.db-wal"] {
-                    if let Some(node) = self.disk.read(&self.path(name))? {
-                        self.disk.write(&format!("{partial}/{name}"), node)?;
-                    }
-                }
-                self.disk.rename(&partial, &dir)?;
-                self.memory.kept = Some(format!("{dir}/state.db"));
-            }
+            Effect::Keep => self.memory.kept = Some(self.set_aside(&["state.db", "state.db-wal"])?),
             Effect::InstallInPlace => {
                 let successor = self.read_store(&staged)?;
                 self.disk.transact(&store, |store| *store = successor)?;

@@ -3,22 +3,23 @@
 use serde::{Deserialize, Serialize};
 use statekeep_core::World;
 use statekeep_core::profile::ProfileName;
+use statekeep_core::restore::files::InstallFiles;
 use statekeep_core::restore::manual::{Advance, Effect, Reply, Restore};
 use statekeep_core::restore::snapshot::TakeSnapshot;
 
-use super::layout::{self, Fingerprint, REPLACE_ENTRY, RESTORE_ENTRY};
+use super::layout::{self, Fingerprint, NOTES, REPLACE_ENTRY, RESTORE_ENTRY};
 use super::process::{Ended, Frame};
 use super::world::{Calls, Sim};
 use crate::disk::{Fault, Io};
 
-const STAGING: &str = "work/restore";
+pub(super) const STAGING: &str = "work/restore";
 
 /// What the journal records of a restore.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Intent {
     pub(super) home: ProfileName,
     pub(super) source: String,
-    pub(super) undo: Option<String>,
+    pub(super) undo: String,
     pub(super) basis: Fingerprint,
 }
 
@@ -37,12 +38,15 @@ impl Sim<'_> {
                 return self.recover().map(|()| Reply::Examined(self.examine_store()));
             }
             Effect::Confirm => return Ok(Reply::Examined(self.examine(&store))),
-            Effect::Preview if self.lacking(&source, &store) > 0 => return Ok(Reply::WouldLose),
+            Effect::Preview if layout::lacking(self.disk, &source, &store) != Some(0) => {
+                return Ok(Reply::WouldLose);
+            }
             Effect::Preview | Effect::Ask => {}
             Effect::KeepPresent => {
                 let Some(Ended::Snapshot(taken)) = self.memory.returned.take() else {
                     return Err(Fault::Io);
                 };
+                self.memory.last_copy = self.memory.kept.clone().unwrap_or_default();
                 return Ok(taken.map_or_else(Reply::Failed, Reply::Examined));
             }
             Effect::Stage => {
@@ -50,13 +54,13 @@ impl Sim<'_> {
                 if self.disk.store(&source).is_some() {
                     self.stage(&source, &staged(self, "state.db"))?;
                 }
-                if let Some(config) = self.disk.read(&source.replace("state.db", "config.yaml"))? {
-                    self.write(&staged(self, "config.yaml"), config)?;
+                if let Some(notes) = self.disk.read(&layout::beside(&source, NOTES))? {
+                    self.write(&staged(self, NOTES), notes)?;
                 }
             }
             Effect::Record => {
                 let (home, undo, basis) =
-                    (self.memory.home.clone(), self.memory.kept.clone(), self.memory.basis);
+                    (self.memory.home.clone(), self.memory.last_copy.clone(), self.memory.basis);
                 self.record(RESTORE_ENTRY, &Intent { home, source, undo, basis })?;
             }
             Effect::Review => return self.review(&store, &source).map(Reply::Reviewed),
@@ -70,9 +74,8 @@ impl Sim<'_> {
                     Err(failure) => Reply::Failed(failure),
                 });
             }
-            Effect::InstallFiles if self.disk.peek(&staged(self, "config.yaml")).is_none() => {}
             Effect::InstallFiles => {
-                self.disk.rename(&staged(self, "config.yaml"), &self.path("config.yaml"))?
+                return Ok(self.callee_result().map_or_else(Reply::Failed, |()| Reply::Done));
             }
             Effect::Clear => {
                 self.disk.remove(RESTORE_ENTRY)?;
@@ -82,26 +85,19 @@ impl Sim<'_> {
         Ok(Reply::Done)
     }
 
-    /// How many of the messages in `ahead` are not in `store`.
-    fn lacking(&self, store: &str, ahead: &str) -> usize {
-        let has =
-            |message| self.disk.store(store).is_some_and(|store| store.messages.contains(message));
-        self.disk
-            .store(ahead)
-            .map_or(0, |ahead| ahead.messages.iter().filter(|message| !has(message)).count())
-    }
-
     fn review(&mut self, store: &str, source: &str) -> Io<Advance> {
         self.recover()?;
         self.read(store)?;
-        let undo = self.memory.kept.clone().unwrap_or_default();
-        let is_installed = self.lacking(store, source) == 0
-            && self.lacking(store, &undo) >= self.lacking(source, &undo);
-        Ok(match layout::fingerprint(self.disk, store) == self.memory.basis {
-            true => Advance::NotStarted,
-            false if is_installed => Advance::StoreInstalled,
-            false => Advance::Overtaken,
-        })
+        if layout::fingerprint(self.disk, store) == self.memory.basis {
+            return Ok(Advance::NotStarted);
+        }
+        let (lacking, undo) =
+            (|of, ahead| layout::lacking(self.disk, of, ahead), &self.memory.last_copy);
+        Ok(Advance::of_changed_store(
+            lacking(store, source),
+            lacking(store, undo),
+            lacking(source, undo),
+        ))
     }
 }
 
@@ -114,6 +110,10 @@ impl World<Restore> for Sim<'_> {
 impl Calls<Restore> for Sim<'_> {
     fn callee(&mut self, effect: &Effect) -> Option<Frame> {
         match *effect {
+            Effect::InstallFiles if self.memory.is_restore => {
+                Some(Frame::Files(InstallFiles::new(1)))
+            }
+            Effect::InstallFiles => Some(Frame::Files(InstallFiles::resume_from_journal(1))),
             Effect::KeepPresent => Some(Frame::Snapshot(TakeSnapshot::default())),
             Effect::InstallStore { already_kept }
                 if self.disk.peek(&self.memory.source).is_some() =>

@@ -2,7 +2,7 @@
 
 use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
-use statekeep_core::restore::RunId;
+use statekeep_core::restore::{Epochs, RunId};
 use statekeep_core::{Failure, Holders, Machine, World};
 
 use super::layout::{self, Fingerprint, Snapshot};
@@ -21,10 +21,20 @@ pub(super) struct Memory {
     pub(super) home: ProfileName,
     /// The stamp for a snapshot that it takes.
     pub(super) run: Option<RunId>,
+    /// The guarded run that it finishes.
+    pub(super) finishes: Option<RunId>,
+    /// Whether it is at a restore that it was itself asked for.
+    pub(super) is_restore: bool,
     /// The snapshot being restored or merged.
     pub(super) snapshot: Option<Snapshot>,
     /// The store being merged from.
     pub(super) source: String,
+    /// Only its messages with a higher id are taken.
+    pub(super) above: Option<i64>,
+    /// The store beside which the last copy of a restore's other file lies.
+    pub(super) last_copy: String,
+    /// The newer messages that it has reported as not added back.
+    pub(super) reported: Vec<u32>,
     /// The bytes that the last verdict or copy was about.
     pub(super) basis: Fingerprint,
     pub(super) job: Option<replace::Job>,
@@ -82,9 +92,6 @@ impl Sim<'_> {
     }
 
     pub(super) fn examine(&mut self, path: &str) -> Verdict {
-        if self.has(Flaw::OpensEmptyFiles) && matches!(self.disk.peek(path), Some(Node::Text(_))) {
-            let _ = self.disk.remove(&layout::wal(path));
-        }
         let obstacle = self.read(path).err().map(Fault::obstacle);
         match layout::verdict(self.disk, path, self.holders(path), obstacle) {
             Verdict::Busy(Obstacle::InUse) if self.has(Flaw::BusyIsCorrupt) => {
@@ -142,10 +149,35 @@ impl Sim<'_> {
         self.disk.create_dir(dir)
     }
 
-    /// Copies an old store to `staged`, with today's names.
+    /// Copies these files of the home to a new folder, and returns the path of a store there.
+    pub(super) fn set_aside(&mut self, names: &[&str]) -> Io<String> {
+        let partial = self.path("backups/.partial");
+        let dir = layout::unused_backup(self.disk, &self.memory.home, "aside");
+        self.disk.remove(&partial)?;
+        self.make_dirs(&partial)?;
+        for name in names {
+            if let Some(node) = self.disk.read(&self.path(name))? {
+                self.disk.write(&format!("{partial}/{name}"), node)?;
+            }
+        }
+        self.disk.rename(&partial, &dir)?;
+        Ok(format!("{dir}/state.db"))
+    }
+
+    /// Copies an old store to `staged`, with today's names and epoch.
     pub(super) fn stage(&mut self, source: &str, staged: &str) -> Io {
         let mut store = self.read_store(source)?;
         layout::follow_renames(self.disk, &mut store);
+        let epoch = |store: &str| Some(self.disk.store(store)?.epoch as i64);
+        let snapshots = layout::snapshots(self.disk, &self.memory.home);
+        let epochs = Epochs {
+            live: epoch(&self.store()),
+            recorded: snapshots.iter().filter_map(|one| epoch(&one.store())).max(),
+            restored: epoch(source),
+        };
+        if !self.has(Flaw::LowersTheEpoch) {
+            store.epoch = epochs.after_restore().unwrap_or(0) as u64;
+        }
         self.write(staged, Node::Store(store))
     }
 

@@ -5,6 +5,7 @@
 mod conformance;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod crash;
+mod looking;
 mod loom;
 mod profile;
 mod reindex;

@@ -10,8 +10,30 @@ use statekeep_model::stores::{Ended, Flaw};
 
 const BOT: &str = "bot";
 const TO_THE_END: Event = Event::Run(0, u8::MAX);
-/// A guard has begun, and a message has come since.
-const BEGUN: [Event; 3] = [Event::Start(0, Order::GuardBegin, BOT), TO_THE_END, Event::Append(BOT)];
+/// A guard has begun, and two messages have come since.
+const BEGUN: [Event; 4] =
+    [Event::Start(0, Order::GuardBegin, BOT), TO_THE_END, Event::Append(BOT), Event::Append(BOT)];
+
+const BACKUP: Event = Event::Start(0, Order::Backup, BOT);
+const MASS_DELETE: [Event; 7] = [
+    Event::Start(0, Order::GuardFinish, BOT),
+    TO_THE_END,
+    Event::Befall(Accident::MassDelete, BOT),
+    Event::Append(BOT),
+    Event::Edit(BOT),
+    BACKUP,
+    TO_THE_END,
+];
+/// A backup sees that a rollback took one message. Its id is then given out again and deleted.
+const HIDDEN_ROLLBACK: [Event; 7] = [
+    BACKUP,
+    TO_THE_END,
+    Event::Befall(Accident::RolledBack, BOT),
+    BACKUP,
+    TO_THE_END,
+    Event::Append(BOT),
+    Event::Befall(Accident::Pruned, BOT),
+];
 
 fn runner() -> TestRunner {
     TestRunner::new(ProptestConfig {
@@ -27,17 +49,21 @@ fn mishaps() -> impl Strategy<Value = Event> {
     prop_oneof![
         1 => Just(TO_THE_END),
         3 => (0..40_u8).prop_map(|after| Event::RunInto(0, Fault::Sharing, after)),
-        1 =>        (faults, prop_oneof![0..6_u8, 0..50_u8])
+        1 =>        (faults, prop_oneof![0..6_u8, 0..80_u8])
             .prop_map(|(fault, after)| Event::RunInto(0, fault, after)),
-        1 => (0..50_u8).prop_map(|after| Event::PowerCut(0, after)),
+        1 => (0..80_u8).prop_map(|after| Event::PowerCut(0, after)),
     ]
 }
 
 fn losses() -> impl Strategy<Value = Accident> {
     prop::sample::select(
-        &[Accident::Zeroed, Accident::Emptied, Accident::Removed, Accident::Damage(Damage::Tables)]
-            [..],
+        &[Accident::Zeroed, Accident::Emptied, Accident::Removed, Accident::Torn][..],
     )
+}
+
+/// Structural damage after which a salvage can keep every row.
+fn mendable() -> impl Strategy<Value = Accident> {
+    prop::sample::select(&[Damage::Tables, Damage::Header][..]).prop_map(Accident::Damage)
 }
 
 fn derived() -> impl Strategy<Value = Accident> {
@@ -92,13 +118,17 @@ macro_rules! properties {
 
 properties! {
     busy_is_not_corrupt: BusyIsNotCorrupt without BusyIsCorrupt in story(Just(None), &[], Order::GuardFinish),
-    looking_is_free: LookingIsFree without OpensEmptyFiles in story(losses().prop_map(Some), &[], Order::Check),
     nothing_is_overwritten: NothingIsOverwritten without KeepsNothing in story(losses().prop_map(Some), &[], Order::Restore(0)),
     least_harm_first: LeastHarmFirst without AllDamageIsGrave in story(derived().prop_map(Some), &[], Order::GuardFinish),
     no_stale_restore: NoStaleRestore without AnySnapshot in story(losses().prop_map(Some), &[], Order::GuardFinish),
     fail_closed: FailClosed without WritesToDamage in story(losses().prop_map(Some), &[], Order::Merge(0)),
     new_is_not_empty: NewIsNotEmpty without IgnoresHolders in story(losses().prop_map(Some), &[Event::ChatOpens(BOT)], Order::Repair),
-    truthful_outcome: TruthfulOutcome without UnverifiedIsFailed in story(Just(Some(Accident::Removed)), &[], Order::GuardFinish),
+    a_salvage_comes_before_the_snapshot: LeastHarmFirst without SkipsTheSalvage in story(mendable().prop_map(Some), &[], Order::GuardFinish),
+    newer_messages_stay_owed: CrashAnywhere without ForgetsTheDebt in story(Just(Some(Accident::Torn)), &[], Order::GuardFinish),
+    a_file_written_after_a_crash_stays: NothingIsOverwritten without OverwritesFiles in story(Just(None), &[], Order::Restore(0)).prop_map(|events| [events, vec![Event::Edit(BOT)]].concat()),
+    the_epoch_never_goes_down: HermesCarriesOn without LowersTheEpoch in story(Just(None), &[], Order::Restore(0)),
+    the_last_copy_stays: TheLastCopyStays without PrunesByNumber in story(Just(None), &MASS_DELETE, Order::Prune),
+    a_rollback_is_remembered: TheLastCopyStays without ForgetsRollbacks in mishaps().prop_map(|mishap| [&HIDDEN_ROLLBACK[..], &[Event::Start(0, Order::Prune, BOT), mishap]].concat()),
 }
 
 /// Refusing everything would keep every guarantee above.
@@ -106,7 +136,7 @@ properties! {
 fn the_job_does_get_done() {
     let accidents = prop_oneof![
         losses().prop_map(|accident| (accident, Outcome::Restored)),
-        derived().prop_map(|accident| (accident, Outcome::Repaired)),
+        prop_oneof![derived(), mendable()].prop_map(|accident| (accident, Outcome::Repaired)),
         Just((Accident::RolledBack, Outcome::Merged)),
         Just((Accident::Pruned, Outcome::Untouched)),
     ];

@@ -13,16 +13,26 @@ fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap())
 }
 
-/// Seeds past those of a short run, whose histories once broke a guarantee.
-const FOUND_A_BUG: [u64; 3] = [291_943, 377_368, 517_913];
-
-/// A dry run is not simulated, and a staged copy is unsound only by a rare coincidence.
-const OUT_OF_REACH: [&str; 2] = ["Replace ends Unsound", "Profile ends Planned"];
+/// A dry run is not simulated, and a staged copy is unsound only by a rare coincidence. No simulated
+/// damage defeats a salvage, and no simulated home goes without our lock.
+const OUT_OF_REACH: [&str; 4] =
+    ["Replace ends Unsound", "Profile ends Planned", "AddNewer GiveUp", "Recovery ClearRestore"];
 
 /// Every effect and outcome of the machines that run here, named as the counts name them.
 fn states_in_the_diagrams() -> Vec<String> {
     const PROFILES: [&str; 3] = ["Create", "Retire", "Identity"];
-    const STORES: [&str; 6] = ["Repair", "Replace", "Snapshot", "Guard", "Restore", "Merge"];
+    const STORES: [&str; 10] = [
+        "Repair",
+        "Replace",
+        "Snapshot",
+        "Guard",
+        "GoBack",
+        "AddNewer",
+        "Restore",
+        "InstallFiles",
+        "Merge",
+        "Recovery",
+    ];
     let (mut machine, mut states) = ("", Vec::new());
     for line in include_str!("../../../docs/diagrams.md").lines() {
         machine = line.strip_prefix("## ").unwrap_or(machine);
@@ -49,7 +59,7 @@ fn whole_homes_keep_every_guarantee() {
     let histories = variable("STATEKEEP_HISTORIES").unwrap_or(6_000);
     let threads = thread::available_parallelism().map_or(1, |cores| cores.get());
     let share = |first| {
-        let seeds = (first as u64..histories).step_by(threads).chain(FOUND_A_BUG);
+        let seeds = (first as u64..histories).step_by(threads);
         simulate(seeds, None).unwrap_or_else(|failure| panic!("{failure}")).counts()
     };
     let mut counts = BTreeMap::<String, u64>::new();
@@ -66,8 +76,18 @@ fn whole_homes_keep_every_guarantee() {
     wanted.extend(["Sharing", "Full", "Io", "Killed"].map(|fault| format!("Fault({fault})")));
     wanted.extend(Damage::ALL.map(|damage| format!("Accident(Damage({damage:?}))")));
     wanted.extend(
-        ["Zeroed", "Emptied", "Removed", "HotJournal", "RolledBack", "SnapshotRots", "Pruned"]
-            .map(|kind| format!("Accident({kind})")),
+        [
+            "Zeroed",
+            "Emptied",
+            "Removed",
+            "HotJournal",
+            "RolledBack",
+            "SnapshotRots",
+            "Pruned",
+            "Torn",
+            "MassDelete",
+        ]
+        .map(|kind| format!("Accident({kind})")),
     );
     wanted.extend(states_in_the_diagrams());
     wanted.retain(|name| !counts.contains_key(name) && !OUT_OF_REACH.contains(&name.as_str()));
@@ -92,14 +112,17 @@ twins! {
     twin_that_takes_a_cut_store_for_new: Twin::Stores(stores::Flaw::CutIsNew) => TruthfulOutcome,
     twin_that_restores_any_snapshot: Twin::Stores(stores::Flaw::AnySnapshot) => NoStaleRestore,
     twin_that_misses_a_rollback_without_its_snapshot: Twin::Stores(stores::Flaw::ForgetsTheSequence) => TruthfulOutcome,
-    twin_that_calls_an_unverified_restore_failed: Twin::Stores(stores::Flaw::UnverifiedIsFailed) => TruthfulOutcome,
+    twin_that_goes_back_without_a_salvage: Twin::Stores(stores::Flaw::SkipsTheSalvage) => LeastHarmFirst,
+    twin_that_forgets_newer_messages: Twin::Stores(stores::Flaw::ForgetsTheDebt) => CrashAnywhere,
+    twin_that_restores_over_a_newer_file: Twin::Stores(stores::Flaw::OverwritesFiles) => NothingIsOverwritten,
+    twin_that_lowers_the_epoch: Twin::Stores(stores::Flaw::LowersTheEpoch) => HermesCarriesOn,
+    twin_that_prunes_by_number_alone: Twin::Stores(stores::Flaw::PrunesByNumber) => TheLastCopyStays,
     twin_that_restores_over_derived_damage: Twin::Stores(stores::Flaw::AllDamageIsGrave) => LeastHarmFirst,
     twin_that_quarantines_a_store_being_created: Twin::Stores(stores::Flaw::IgnoresHolders) => NewIsNotEmpty,
     twin_that_keeps_nothing: Twin::Stores(stores::Flaw::KeepsNothing) => NothingIsOverwritten,
     twin_that_installs_over_new_writes: Twin::Stores(stores::Flaw::IgnoresWrites) => NothingIsOverwritten,
     twin_that_leaves_the_wal: Twin::Stores(stores::Flaw::LeavesTheWal) => NoStaleRestore,
     twin_that_writes_to_a_broken_store: Twin::Stores(stores::Flaw::WritesToDamage) => FailClosed,
-    twin_that_opens_empty_files: Twin::Stores(stores::Flaw::OpensEmptyFiles) => LookingIsFree,
     twin_that_rekeys_behind_the_gateway: Twin::Profiles(profile::Flaw::BehindTheGateway) => IdentityFollowsTheName,
     twin_that_renames_without_a_journal: Twin::Profiles(profile::Flaw::NoJournal) => CrashAnywhere,
     twin_whose_late_writes_make_every_folder: Twin::UnguardedWrites => DeadStaysDead,
@@ -131,12 +154,8 @@ fn every_order_of_two_commands_with_one_crash_keeps_every_guarantee() {
         Prune,
         Check,
     ];
-    let accidents = [
-        Some(Accident::Emptied),
-        Some(Accident::Damage(Damage::Tables)),
-        Some(Accident::RolledBack),
-        None,
-    ];
+    let accidents =
+        [Some(Accident::Emptied), Some(Accident::Torn), Some(Accident::RolledBack), None];
     // The long run tries all of them.
     let (orders, accidents) = if variable("STATEKEEP_HISTORIES").is_some() {
         (&orders[..], &accidents[..])
@@ -169,7 +188,7 @@ fn twin_that_repairs_without_looking_for_new_writes_loses_one() {
     let copied = [
         Event::Befall(Accident::Damage(Damage::Index), "bot"),
         Event::Start(0, Order::Repair, "bot"),
-        Event::Run(0, 6),
+        Event::Run(0, 10),
         Event::Append("bot"),
     ];
     assert!(exhaust(&copied, None).is_ok());
@@ -180,7 +199,7 @@ fn twin_that_repairs_without_looking_for_new_writes_loses_one() {
 #[test]
 fn a_hot_journal_does_not_block_an_unfinished_replacement() {
     let begun = setup(Some(Accident::Damage(Damage::Header)), Order::GuardFinish, Order::Check);
-    for effects in 0..30 {
+    for effects in 0..60 {
         let (mut scene, coverage) = (Scene::new(None), &mut Coverage::default());
         let killed = [Event::PowerCut(0, effects), Event::Befall(Accident::HotJournal, "bot")];
         begun.iter().chain(&killed).try_for_each(|event| scene.play(*event, coverage)).unwrap();

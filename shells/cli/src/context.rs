@@ -72,11 +72,6 @@ impl Context {
         self.meter.clear();
     }
 
-    /// Forgets an earlier Ctrl-C.
-    pub fn rearm(&self) {
-        self.meter.rearm();
-    }
-
     /// Warns at once, on stderr.
     pub fn warn(&self, message: impl std::fmt::Display) {
         self.meter.clear();

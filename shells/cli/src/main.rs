@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod context;
 mod report;
+mod signals;
 mod table;
 mod terminal;
 mod text;

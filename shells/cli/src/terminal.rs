@@ -1,13 +1,12 @@
-//! The terminal: colour, progress, questions and Ctrl-C. All that we print passes through here.
+//! The terminal: colour, progress and questions. All that we print passes through here.
 
 use std::io::{self, Write};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use statekeep::{Progress, ProgressEvent};
 
+use crate::signals;
 use crate::text::escape;
 
 /// What a colour means.
@@ -55,8 +54,6 @@ pub fn warn(message: &str) {
 pub struct Meter {
     bar: ProgressBar,
     progress: Progress,
-    /// Whether Ctrl-C ends the process at once: at a question, or when pressed again.
-    abrupt: Arc<AtomicBool>,
 }
 
 impl Meter {
@@ -70,16 +67,8 @@ impl Meter {
         } else {
             Progress::new(move |event| draw(&drawn, event))
         };
-        let abrupt = Arc::new(AtomicBool::new(false));
-        let (work, at_once) = (progress.clone(), Arc::clone(&abrupt));
-        // Without the handler Ctrl-C is a kill, which every operation also survives.
-        let _ = ctrlc::set_handler(move || {
-            work.cancel();
-            if at_once.swap(true, Ordering::Relaxed) {
-                std::process::exit(130);
-            }
-        });
-        Self { bar, progress, abrupt }
+        signals::cancel_on_ctrl_c(progress.clone());
+        Self { bar, progress }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -90,19 +79,11 @@ impl Meter {
         self.bar.finish_and_clear();
     }
 
-    /// Forgets an earlier Ctrl-C.
-    pub fn rearm(&self) {
-        self.progress.reset();
-        self.abrupt.store(false, Ordering::Relaxed);
-    }
-
     /// Asks for one line. The end of input is an empty answer.
     pub fn ask(&self, question: &str) -> String {
         let _ = write!(io::stderr(), "{}", escape(question));
         let mut answer = String::new();
-        self.abrupt.store(true, Ordering::Relaxed);
-        let _ = io::stdin().read_line(&mut answer);
-        self.abrupt.store(false, Ordering::Relaxed);
+        let _ = signals::abruptly(|| io::stdin().read_line(&mut answer));
         answer.trim().to_owned()
     }
 }

@@ -136,6 +136,12 @@ impl Error {
         matches!(self.kind(), ErrorKind::Io | ErrorKind::Busy)
     }
 
+    /// Whether it comes of what a file holds, so that trying again would end the same way.
+    pub(crate) fn is_about_content(&self) -> bool {
+        use ErrorKind::{Corrupt, Invalid, Refused, Sql};
+        matches!(self.kind(), Corrupt | Invalid | Refused | Sql)
+    }
+
     fn signalled(signal: Signal, message: impl fmt::Display) -> Self {
         let kind = match signal {
             Signal::Obstructed(Obstacle::Permission | Obstacle::Io) => ErrorKind::Io,

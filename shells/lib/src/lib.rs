@@ -72,7 +72,8 @@ pub use rusqlite;
 pub use salvage::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
 pub use search::{Builder, RebuiltIndex};
 pub use snapshot::{
-    BackupOptions, Counts, Listing, Origin, PruneOptions, PrunePlan, Pruned, Snapshot, Verification,
+    BackupOptions, Counts, Listing, Origin, PruneOptions, PrunePlan, Pruned, Removal, Snapshot,
+    SpareReason, Spared, Verification,
 };
 pub use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
 pub use statekeep_core::profile::{

@@ -3,11 +3,12 @@
 //! `gate.rs` and `pool.rs` are the library's own files, compiled here beside loom's primitives.
 //! For opening and deleting, loom's threads stand for processes that run the shipped machines.
 
-#![allow(clippy::duplicate_mod, reason = "the shipped gate is compiled again for its twin")]
+#![allow(clippy::duplicate_mod, reason = "the shipped files are compiled again for their twins")]
 
 mod closing;
 mod deleting;
 mod hasty;
+mod impatient;
 mod opening;
 mod reading;
 

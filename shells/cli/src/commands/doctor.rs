@@ -26,8 +26,8 @@ pub struct Command {
 
 pub fn run(command: Command, context: &Context) -> Result<Report> {
     let mut options = DoctorOptions::default();
-    options.deep = command.deep || command.fix;
-    options.fix = command.fix && !command.change.dry_run;
+    (options.deep, options.fix) = (command.deep, command.fix);
+    options.dry_run = command.change.dry_run;
     options.only = context.global.profile.clone();
     let checkup = context.root()?.doctor(&options)?;
 

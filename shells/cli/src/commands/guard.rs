@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use statekeep::{Error, ErrorKind, GuardBegun, GuardOutcome, Guarded, Result, Root, Verdict};
+use statekeep::{Error, ErrorKind, GuardBegun, Result, Root};
 
+use super::guard_report;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::{Report, Status};
-use crate::terminal::Tone;
-use crate::text::count;
+use crate::signals;
 
 #[derive(Debug, Args)]
 #[command(subcommand_negates_reqs = true, after_help = "Example: statekeep guard -- hermes update")]
@@ -85,9 +85,13 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         Some(Half::Finish { token }) => finish(&root, token, wait),
         None => {
             let begun = begin()?;
+            // An update that is interrupted needs looking after most of all.
+            signals::shield();
             let ran = execute(&command.words, &root, context);
-            // Ctrl-C was meant for the command, and an interrupted update needs looking at most of all.
-            context.rearm();
+            context.progress().reset();
+            if signals::was_deferred() {
+                context.warn("the update was interrupted; checking the stores before leaving");
+            }
             let mut report = finish(&root, &begun.token, wait).map_err(|error| {
                 let hint =
                     format!("{}; then run `statekeep guard finish {}`", error.hint(), begun.token);
@@ -116,7 +120,7 @@ fn execute(words: &[OsString], root: &Root, context: &Context) -> Result<u8> {
         child.stdout(std::io::stderr());
     }
     context.clear_progress();
-    child.args(words).status().map(exit_code).map_err(|error| {
+    child.args(words).spawn().and_then(signals::wait_for).map(exit_code).map_err(|error| {
         Error::new(ErrorKind::NotFound, format!("cannot run {}: {error}", program.display()))
             .with_hint("check the command after `--`")
     })
@@ -132,102 +136,5 @@ fn exit_code(status: ExitStatus) -> u8 {
 }
 
 fn finish(root: &Root, token: &str, wait: Duration) -> Result<Report> {
-    let finished = root.guard_finish(token, wait)?;
-    let mut report = Report::new(&finished);
-    report.field("token", token);
-    for guarded in &finished.profiles {
-        describe(&mut report, guarded, token);
-    }
-    if !finished.retired.is_empty() {
-        report.line(format!(
-            "Removed {} of earlier runs.",
-            count(finished.retired.len() as u64, "snapshot")
-        ));
-    }
-    Ok(report)
-}
-
-fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
-    use GuardOutcome::*;
-
-    let verdict = guarded.found.as_ref().map(|health| health.verdict);
-    let found = verdict.map_or("unchecked".into(), |verdict| verdict.to_string());
-    let (snapshot, added) =
-        (guarded.snapshot.as_deref().unwrap_or("?"), count(guarded.messages_added, "message"));
-    let restored = format!("{found}; restored from this run's snapshot {snapshot}");
-    let (status, what) = match guarded.outcome {
-        Untouched => (Status::Done, found),
-        Busy => (Status::Busy, format!("{found}; left alone")),
-        Repaired => (Status::Done, format!("{found}; repaired, with nothing lost")),
-        Restored if guarded.messages_lost > 0 => (
-            Status::Damaged,
-            format!(
-                "{restored}, and verified; of what was newer, the damage took {}",
-                count(guarded.messages_lost, "message")
-            ),
-        ),
-        Restored if guarded.problem.is_some() => (
-            Status::Damaged,
-            format!(
-                "{restored}, and verified; what was newer is still in the old file, for `db salvage` and `sessions merge`"
-            ),
-        ),
-        Restored => (Status::Done, format!("{restored}, and verified")),
-        RestoredUnverified => (Status::Busy, format!("{restored}, but not verified")),
-        Merged => (
-            Status::Done,
-            format!("rolled back to an older store; merged {added} back from {snapshot}"),
-        ),
-        MergePending => (
-            Status::Damaged,
-            format!(
-                "rolled back to an older store; {snapshot} has the history, and is not merged yet"
-            ),
-        ),
-        RestorePending => (
-            Status::Damaged,
-            format!("{found}; {snapshot} has the history, and is not restored yet"),
-        ),
-        Unrepaired => {
-            (Status::Damaged, format!("{found}; it could not be repaired, and was left alone"))
-        }
-        NoGoodSnapshot => (
-            Status::Damaged,
-            format!(
-                "{found}, with history at stake; this run has no good snapshot, so it was left alone"
-            ),
-        ),
-        other => (Status::Damaged, format!("{found}; {other:?}")),
-    };
-    let tone = match (status, guarded.outcome) {
-        (_, Untouched) => Tone::Plain,
-        (Status::Damaged, _) => Tone::Bad,
-        _ => Tone::Warning,
-    };
-    report.status(status).toned(tone, format!("{}: {what}", guarded.profile));
-    if guarded.outcome != Untouched {
-        report.essential();
-    }
-    if matches!(guarded.outcome, Restored | RestoredUnverified) && guarded.messages_added > 0 {
-        report.line(format!("  salvaged {added} newer than the snapshot"));
-    }
-    if let (Some(Verdict::Busy(_)), Some(health)) = (verdict, &guarded.found) {
-        for holder in &health.holders {
-            report.line(format!("  held by {holder}"));
-        }
-    }
-    let kept = guarded
-        .set_aside
-        .as_ref()
-        .map(|kept| format!("the old file is kept at {}", kept.display()));
-    let next = match guarded.outcome {
-        Unrepaired | NoGoodSnapshot => {
-            Some(format!("next: statekeep -p {} doctor", guarded.profile))
-        }
-        outcome if outcome.is_settled() => None,
-        _ => Some(format!("next, once nothing is in the way: statekeep guard finish {token}")),
-    };
-    for line in kept.iter().chain(&guarded.problem).chain(&next) {
-        report.line(format!("  {line}"));
-    }
+    Ok(guard_report::of(&root.guard_finish(token, wait)?, token))
 }

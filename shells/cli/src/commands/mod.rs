@@ -5,6 +5,7 @@ mod db;
 mod demo;
 mod doctor;
 mod guard;
+mod guard_report;
 mod manual;
 mod profile;
 mod profile_report;
@@ -32,7 +33,7 @@ pub enum Command {
     Db(db::Command),
     /// Take a checked snapshot of every profile, also while Hermes runs
     Backup(backup::Command),
-    /// List, verify, compare, restore and prune snapshots
+    /// List, verify, compare, restore, pin and prune snapshots
     #[command(subcommand, after_help = "Example: statekeep snapshot list")]
     Snapshot(snapshot::Command),
     /// Snapshot, run an update, and put right whatever it broke

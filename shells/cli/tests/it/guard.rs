@@ -1,6 +1,7 @@
 //! `guard`: whatever an update does to a store, the history is there afterwards.
 
 use std::fs;
+use std::time::Duration;
 
 use rusqlite::Connection;
 use serde_json::Value;
@@ -28,8 +29,20 @@ fn finish(user: &User, token: &str, code: i32) -> Value {
     user.json(&["guard", "finish", token, "--wait", "0"], code)["profiles"][0].clone()
 }
 
+/// Adds three messages, and destroys the page of one, so that no repair can keep every row.
+fn lose_one_of_three_new_messages(user: &User) {
+    for word in ["first ", "other ", "third "] {
+        append(&user.store(), "during", &word.repeat(580)).unwrap();
+    }
+    let leaf = "SELECT pageno FROM dbstat WHERE name = 'messages' AND pagetype = 'leaf' ORDER BY path DESC LIMIT 1 OFFSET 1";
+    let start = (value::<u32>(&user.store(), leaf) as usize - 1) * 4096;
+    let mut bytes = fs::read(user.store()).unwrap();
+    bytes[start..start + 4096].fill(0);
+    fs::write(user.store(), bytes).unwrap();
+}
+
 #[test]
-fn real_damage_is_restored_from_this_runs_snapshot() {
+fn real_damage_is_made_good_from_this_runs_snapshot() {
     use Accident::*;
     let (user, _) = user_with_an_old_snapshot();
     let rows = history(&user.store()).unwrap();
@@ -41,7 +54,12 @@ fn real_damage_is_restored_from_this_runs_snapshot() {
         }
         let damaged = fs::read(user.store()).ok();
         let guarded = finish(&user, &token, 0);
-        assert_eq!(guarded["outcome"], "restored", "{accident:?}");
+        let is_gone = matches!(accident, Some(ZeroByte) | None);
+        assert_eq!(
+            guarded["outcome"],
+            if is_gone { "restored" } else { "repaired" },
+            "{accident:?}"
+        );
         assert_eq!(guarded["set_aside"].as_str().and_then(|kept| fs::read(kept).ok()), damaged);
         assert_eq!(history(&user.store()).unwrap(), rows);
     }
@@ -53,14 +71,17 @@ fn real_damage_is_restored_from_this_runs_snapshot() {
 fn what_was_written_during_the_update_survives_the_restore_beside_a_paused_gateway() {
     let (user, _) = user_with_an_old_snapshot();
     let token = begin(&user);
-    append(&user.store(), "during", "written while it ran").unwrap();
     let rows = history(&user.store()).unwrap();
-    Accident::SessionsLeaf.apply(&user.store(), 1).unwrap();
+    lose_one_of_three_new_messages(&user);
     let gateway = Connection::open(user.store()).unwrap();
     gateway.query_row("SELECT count(*) FROM messages", [], |_| Ok(())).unwrap();
 
-    assert_eq!(finish(&user, &token, 0)["messages_added"], 1);
-    assert_eq!(history(&user.store()).unwrap(), rows);
+    let guarded = finish(&user, &token, 3);
+    assert_eq!([&guarded["messages_added"], &guarded["messages_lost"]], [2, 1]);
+    assert_eq!((&guarded["outcome"], &guarded["changes_undone"]), (&"restored".into(), &0.into()));
+    let mut now = history(&user.store()).unwrap();
+    now.retain(|message| message.session != "during");
+    assert_eq!(now, rows);
     gateway.execute_batch("UPDATE messages SET content = 'resumed' WHERE id = 1").unwrap();
     assert_eq!(search(&user.store(), "resumed").unwrap(), [1, 1]);
 }
@@ -152,8 +173,8 @@ fn the_epoch_is_never_lowered() {
     );
     let token = begin(&user);
     sql(&user.store(), "UPDATE runtime_epoch SET epoch = 44; PRAGMA application_id = 77");
-    Accident::MessagesLeaf.apply(&user.store(), 1).unwrap();
-    finish(&user, &token, 0);
+    lose_one_of_three_new_messages(&user);
+    finish(&user, &token, 3);
     assert_eq!(
         value::<String>(&user.store(), "SELECT epoch || instance_id FROM runtime_epoch"),
         "44offline-restore"
@@ -217,21 +238,134 @@ fn a_dropped_table_is_restored() {
 }
 
 #[test]
-fn newer_messages_are_salvaged_after_a_rollback_too_and_those_that_are_gone_are_counted() {
+fn newer_messages_survive_a_rollback_and_damage_together() {
     let (user, old) = user_with_an_old_snapshot();
-    let token = begin(&user);
+    let (token, mut rows) = (begin(&user), history(&user.store()).unwrap());
     fs::copy(old, user.store()).unwrap();
     append(&user.store(), "during", "survivor").unwrap();
+    rows.extend(history(&user.store()).unwrap().into_iter().filter(|it| it.session == "during"));
     Accident::SessionsLeaf.apply(&user.store(), 1).unwrap();
-    assert_eq!(finish(&user, &token, 0)["messages_added"], 1);
+    finish(&user, &token, 0);
+    assert_eq!(history(&user.store()).unwrap(), rows);
+}
 
+const EDITS: &str = "UPDATE messages SET content = 'edited' WHERE id = 1;
+    UPDATE sessions SET title = 'Titled' WHERE id = 'autumn';
+    DELETE FROM gateway_routing WHERE rowid = 1";
+
+#[test]
+fn a_salvage_that_loses_nothing_comes_before_the_snapshot_and_keeps_every_edit() {
+    use Accident::*;
+    for accident in [MessagesRoot, MessagesLeaf, Header, Freelist] {
+        let (user, _) = user_with_an_old_snapshot();
+        let token = begin(&user);
+        sql(&user.store(), EDITS);
+        let rows = history(&user.store()).unwrap();
+        accident.apply(&user.store(), 1).unwrap();
+        let guarded = finish(&user, &token, 0);
+        assert_eq!(guarded["outcome"], "repaired", "{accident:?}");
+        assert_eq!(guarded["rows_from_snapshot"] != 0, accident == MessagesLeaf);
+        assert_eq!(history(&user.store()).unwrap(), rows, "{accident:?}");
+        let rest = "SELECT title || (SELECT count(*) FROM gateway_routing) FROM sessions WHERE id = 'autumn'";
+        assert_eq!(value::<String>(&user.store(), rest), "Titled3");
+    }
+}
+
+#[test]
+fn edits_that_a_restore_undoes_are_counted() {
+    let (user, _) = user_with_an_old_snapshot();
     let token = begin(&user);
-    (0..3).for_each(|_| append(&user.store(), "during", &"long ".repeat(700)).unwrap());
-    let leaf = "SELECT pageno FROM dbstat WHERE name = 'messages' AND pagetype = 'leaf' ORDER BY path DESC LIMIT 1 OFFSET 1";
-    let (start, mut bytes) =
-        ((value::<u32>(&user.store(), leaf) as usize - 1) * 4096, fs::read(user.store()).unwrap());
-    bytes[start..start + 4096].fill(0);
-    fs::write(user.store(), bytes).unwrap();
-    let guarded = finish(&user, &token, 3);
-    assert_eq!([&guarded["messages_added"], &guarded["messages_lost"]], [2, 1]);
+    sql(&user.store(), EDITS);
+    lose_one_of_three_new_messages(&user);
+    assert_eq!(finish(&user, &token, 3)["changes_undone"], 3);
+}
+
+/// The state that a kill between the restore and the merge leaves. Returns the token.
+fn owe_two_messages(user: &User) -> String {
+    let token = begin(user);
+    lose_one_of_three_new_messages(user);
+    let blocker = user.root.join(".statekeep-work/newer");
+    let root = statekeep::Root::open(&user.root).unwrap();
+    // The salvage's folder cannot be made once the snapshot is being installed.
+    let progress = statekeep::Progress::new(move |event| {
+        if event.task == "Installing" {
+            fs::write(&blocker, "").unwrap();
+        }
+    });
+    let finished = root.with_progress(progress).guard_finish(&token, Duration::ZERO).unwrap();
+    assert_eq!(finished.profiles[0].outcome, statekeep::GuardOutcome::NewerPending);
+    token
+}
+
+#[test]
+fn newer_messages_stay_owed_until_the_guard_or_doctor_adds_them() {
+    let newer = "SELECT count(*) FROM messages WHERE length(content) = 6 * 580";
+    for by_doctor in [false, true] {
+        let (user, _) = user_with_an_old_snapshot();
+        let token = owe_two_messages(&user);
+        let prune = ["snapshot", "prune", "--set-aside", "--older-than", "0", "--yes"];
+        assert_eq!(user.json(&prune, 0)["removed"], serde_json::json!([]));
+        assert!(user.run(&["doctor"]).stdout.contains("newer than its snapshot"));
+        append(&user.store(), "later", "life goes on").unwrap();
+        assert_eq!(value::<u32>(&user.store(), newer), 0);
+
+        if by_doctor {
+            let said = user.run(&["doctor", "--fix"]);
+            assert!(said.code == 3 && said.stdout.contains("took 1 message"), "{said:?}");
+        } else {
+            assert_eq!(finish(&user, &token, 3)["messages_lost"], 1);
+        }
+        assert_eq!(value::<u32>(&user.store(), newer), 2);
+        assert_eq!(search(&user.store(), "goes").unwrap(), [1, 1]);
+        user.json(&["doctor"], 0);
+    }
+}
+
+#[test]
+fn a_guard_that_can_do_no_more_says_so_once_and_is_closed() {
+    let user = User::new(Layout::External);
+    let token = user.run(&["guard", "begin"]).stdout;
+    fs::remove_dir_all(user.profile("mybot")).unwrap();
+    fs::remove_dir_all(user.root.join("backups")).unwrap();
+    fs::write(user.store(), "").unwrap();
+    let profiles = &user.json(&["guard", "finish", &token], 3)["profiles"];
+    assert_eq!(
+        [&profiles[0]["outcome"], &profiles[2]["outcome"]],
+        ["no-good-snapshot", "profile-gone"]
+    );
+    assert!(!user.profile("mybot").exists());
+    assert!(!user.run(&["doctor"]).stdout.contains("guard"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_during_the_update_does_not_cost_the_recovery() {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::process::CommandExt;
+    use std::process::Stdio;
+
+    // A terminal signals the whole group; a service manager may signal the guard alone.
+    for (signal, to_group) in [(libc::SIGINT, true), (libc::SIGTERM, false), (libc::SIGHUP, true)] {
+        let user = User::new(Layout::External);
+        let rows = history(&user.store()).unwrap();
+        let update = ": > .hermes/state.db; echo go; exec sleep 600";
+        let mut command = user.command(&["-p", "default", "guard", "--", "sh", "-c", update]);
+        // SAFETY: `signal` may be called between fork and exec. The tests may run under nohup.
+        unsafe { command.pre_exec(move || Ok(_ = libc::signal(signal, libc::SIG_DFL))) };
+        let mut guard = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let mut output = BufReader::new(guard.stdout.take().unwrap());
+        output.read_line(&mut String::new()).unwrap();
+        let pid = i32::try_from(guard.id()).unwrap();
+        // As an impatient person would, until it has ended.
+        let status = loop {
+            // SAFETY: `kill` takes no pointer, and the guard has not been waited for.
+            unsafe { libc::kill(if to_group { -pid } else { pid }, signal) };
+            std::thread::sleep(Duration::from_millis(10));
+            if let Some(status) = guard.try_wait().unwrap() {
+                break status;
+            }
+        };
+        assert_eq!(status.code(), Some(128 + signal));
+        assert_eq!(history(&user.store()).unwrap(), rows);
+    }
 }

@@ -7,6 +7,8 @@ mod formats;
 mod guard;
 mod health;
 mod history;
+mod interrupted_restore;
+mod last_copy;
 mod merge;
 #[cfg(unix)]
 mod odd_files;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use statekeep_core::restore::retention::Stake;
 
-use super::{Finding, Severity, command};
+use super::{DoctorOptions, Finding, Severity, command};
 use crate::merge::compare;
 use crate::replace::set_aside;
 use crate::snapshot::{self, Counts};
@@ -15,7 +15,7 @@ use crate::{Depth, Home, Result, Root, health, sqlite};
 const MANY_MESSAGES: u64 = 500;
 const LONG_TIME: f64 = 7.0 * 86_400.0;
 
-pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
+pub(super) fn findings(root: &Root, home: &Home, options: &DoctorOptions) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let warning = |kind, path: &Path, message: String, next: String| {
         Finding::new(kind, Severity::Warning, home.name(), path, message, next)
@@ -75,6 +75,10 @@ pub(super) fn findings(root: &Root, home: &Home) -> Result<Vec<Finding>> {
         Some((one, lacking))
     });
     if let Some((ahead, lacking)) = lost {
+        if !options.dry_run {
+            // A home that we may not write to is still worth looking at.
+            let _ = ahead.remember_rollback(home, lacking);
+        }
         let message = format!(
             "the store was rolled back, and lacks {lacking} messages of the snapshot {}",
             ahead.id

@@ -1,6 +1,7 @@
 //! Every check of every profile, in one report.
 
 mod finding;
+mod guards;
 mod history;
 mod placement;
 
@@ -23,6 +24,9 @@ pub struct DoctorOptions {
     pub deep: bool,
     /// Put right whatever can be without losing anything.
     pub fix: bool,
+    /// Write nothing at all. Without it, a rollback that is found is noted beside the snapshots, so
+    /// that it is still known once later chats have hidden its signs.
+    pub dry_run: bool,
     /// Look at this profile's home alone, besides what concerns the whole root.
     pub only: Option<ProfileName>,
 }
@@ -52,10 +56,15 @@ impl Root {
     /// Checks every profile: stores, names, unfinished work and snapshots. A part that cannot be
     /// checked is a finding, and hides no other.
     pub fn doctor(&self, options: &DoctorOptions) -> Result<Checkup> {
+        let options = &DoctorOptions {
+            fix: options.fix && !options.dry_run,
+            deep: options.deep || options.fix,
+            ..options.clone()
+        };
         let mut checkup = Checkup::default();
         let whole = self.place_of(&ProfileName::default_profile());
         checkup.note(&whole, self.unfinished_store_work(&whole, options.fix))?;
-        checkup.note(&whole, self.open_guard_findings(&whole))?;
+        checkup.note(&whole, guards::open(self, &whole))?;
         checkup.note(&whole, profile::findings(self, options.fix))?;
         let homes = options
             .only
@@ -64,26 +73,11 @@ impl Root {
         for home in &homes {
             let store = self.examine_store(home, options, &mut checkup.stores);
             checkup.note(home, store)?;
-            checkup.note(home, history::findings(self, home))?;
+            checkup.note(home, guards::debts(self, home, options))?;
+            checkup.note(home, history::findings(self, home, options))?;
             checkup.note(home, placement::findings(home))?;
         }
         Ok(checkup)
-    }
-
-    /// Only a warning, and never fixed: the update may still be running.
-    fn open_guard_findings(&self, whole: &Home) -> Result<Vec<Finding>> {
-        let finding = |token| {
-            let next = format!("once its update has ended: statekeep guard finish {token}");
-            Finding::new(
-                "open-guard",
-                Severity::Warning,
-                whole.name(),
-                &self.own_dir(),
-                "a guard has begun and is not finished",
-                next,
-            )
-        };
-        Ok(self.open_guards()?.into_iter().map(finding).collect())
     }
 
     fn unfinished_store_work(&self, whole: &Home, fix: bool) -> Result<Vec<Finding>> {
@@ -116,7 +110,7 @@ impl Root {
         options: &DoctorOptions,
         stores: &mut Vec<StoreHealth>,
     ) -> Result<Vec<Finding>> {
-        let depth = if options.deep || options.fix { Depth::Deep } else { Depth::Pages };
+        let depth = if options.deep { Depth::Deep } else { Depth::Pages };
         let mut health = health::check(home.store(), depth, self.progress())?;
         let mut findings = Vec::from_iter(store_finding(home, &health));
         let repaired = (options.fix && health.first_repair().is_some())

@@ -9,17 +9,17 @@ use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
 use statekeep_core::{Failure, World, run};
 
 use super::record::Entry;
+use super::{Newer, debt, go_back};
 use crate::error::At;
 use crate::health::{self, Depth};
 use crate::journal::Journal;
 use crate::merge::{self, compare};
-use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
-use crate::restore::stage;
-use crate::salvage::{self, Donors};
-use crate::snapshot::counts;
+use crate::replace::Fingerprint;
+use crate::snapshot::{counts, rollback};
+use crate::sys::fs;
 use crate::{
-    Error, ErrorKind, Health, Home, IdRange, ProfileName, Result, Root, Snapshot, Verdict, repair,
-    snapshot, sqlite,
+    Error, ErrorKind, Health, Home, ProfileName, Result, Root, Snapshot, Verdict, repair, snapshot,
+    sqlite,
 };
 
 /// What the guard found and did in one profile.
@@ -40,59 +40,71 @@ pub struct Guarded {
     pub messages_added: u64,
     /// How many messages that were newer than the snapshot the damage took, in whole or in part.
     pub messages_lost: u64,
+    /// After a restore: how many other rows that were added, edited or deleted since the snapshot
+    /// are as they were before. The file that was set aside has those changes.
+    pub changes_undone: u64,
+    /// After a repair: how many rows that the damage took came from this run's snapshot.
+    pub rows_from_snapshot: u64,
     /// What went wrong on the way, if anything did.
     pub problem: Option<String>,
 }
 
-/// `None` if the update deleted the profile, which must then stay deleted.
+/// `None` if the update deleted the profile and left a tombstone, so that it must stay deleted.
 pub(super) fn finish(
     root: &Root,
     journal: &Journal,
     entry: &Entry,
     keep_waiting: &mut dyn FnMut() -> bool,
 ) -> Result<Option<(Home, Guarded)>> {
-    // The snapshot lies in the home, so it shows where a rename has taken that.
-    let own = root.place_of(&entry.profile);
-    let is_deleted = root.tombstone(&entry.profile).exists();
-    let homes = root.homes()?.into_iter().chain((!is_deleted).then(|| own.clone()));
-    let is_ours = |one: &Snapshot| {
-        one.manifest.statekeep.as_ref().is_some_and(|record| record.run == Some(entry.ticket.run))
+    let (home, snapshot) = match follow(root, entry)? {
+        Some((home, snapshot)) => (home, Some(snapshot)),
+        None if fs::exists(&root.tombstone(&entry.profile))? => return Ok(None),
+        None => (root.place_of(&entry.profile), None),
     };
-    let found = homes.into_iter().find_map(|home| {
-        let snapshot = snapshot::of_home(home.dir(), Some(home.name()))
-            .ok()?
-            .snapshots
-            .into_iter()
-            .find(is_ours)?;
-        Some((home, Some(snapshot)))
-    });
-    let Some((home, snapshot)) = found.or((!is_deleted).then_some((own, None))) else {
-        return Ok(None);
-    };
-
     let report = Guarded {
         profile: home.name().clone(),
-        outcome: Outcome::Untouched,
+        outcome: Outcome::ProfileGone,
         found: None,
         snapshot: snapshot.as_ref().map(|snapshot| snapshot.id.clone()),
         set_aside: None,
         messages_added: 0,
         messages_lost: 0,
+        changes_undone: 0,
+        rows_from_snapshot: 0,
         problem: None,
     };
-    let mut shell = Shell {
-        root,
-        journal,
-        home: &home,
-        snapshot,
-        ticket: entry.ticket,
-        keep_waiting,
-        basis: None,
-        report,
-    };
-    shell.report.outcome = run(Guard::new(entry.ticket), &mut shell);
+    if snapshot.is_none() && !root.has_home(home.name())? {
+        return Ok(Some((home, report)));
+    }
+    let ticket = entry.ticket;
+    let owes = debt::outstanding(home.dir())?.iter().any(|(debt, _)| debt.run == ticket.run);
+    let machine = if owes { Guard::owing(ticket) } else { Guard::new(ticket) };
+    let mut shell =
+        Shell { root, journal, home: &home, snapshot, ticket, keep_waiting, basis: None, report };
+    shell.report.outcome = run(machine, &mut shell);
     let report = shell.report;
+    if report.outcome.is_settled() {
+        return Ok(Some((home, report)));
+    }
+    // It is reported now; the note is for whoever looks once the signs have gone.
+    let _ =
+        snapshot::of_home(home.dir(), None).and_then(|all| rollback::watch(&home, &all.snapshots));
     Ok(Some((home, report)))
+}
+
+/// The snapshot lies in the home, so it shows where a rename has taken that.
+fn follow(root: &Root, entry: &Entry) -> Result<Option<(Home, Snapshot)>> {
+    let is_deleted = fs::exists(&root.tombstone(&entry.profile))?;
+    let own = (!is_deleted).then(|| root.place_of(&entry.profile));
+    let mut unread = None;
+    for home in own.into_iter().chain(root.homes()?) {
+        match snapshot::of_run(&home, entry.ticket.run) {
+            Ok(Some(snapshot)) => return Ok(Some((home, snapshot))),
+            Ok(None) => {}
+            Err(error) => unread = Some(error),
+        }
+    }
+    unread.filter(|_| !is_deleted).map_or(Ok(None), Err)
 }
 
 struct Shell<'a> {
@@ -141,10 +153,8 @@ impl Shell<'_> {
                 }
                 std::thread::sleep(Duration::from_millis(200));
             }
-            (Effect::Repair, _) => {
-                self.report.set_aside =
-                    repair::repair_before_restoring(root, self.journal, &store, None)?.set_aside
-            }
+            (Effect::Repair, _) => self.repair()?,
+            (Effect::AddNewer, _) => self.add_newer()?,
             (Effect::Confirm, _) => {
                 let health = health::check(&store, Depth::Pages, progress)?;
                 if !health.verdict.rows_are_sound() {
@@ -168,8 +178,18 @@ impl Shell<'_> {
                 self.report.messages_added =
                     job.run(root, self.home, Some(self.journal))?.added.messages;
             }
-            (Effect::Restore(_), Some(snapshot)) => self.restore(&snapshot)?,
-            (Effect::AddNewer, Some(snapshot)) => self.add_newer(&snapshot)?,
+            (Effect::Restore(warrant), Some(snapshot)) => {
+                let unread = || Error::new(ErrorKind::Busy, "it could not be read").at(&store);
+                let job = go_back::Job {
+                    root,
+                    journal: self.journal,
+                    home: self.home,
+                    snapshot: &snapshot,
+                    run: self.ticket.run,
+                    basis: self.basis.take().ok_or_else(unread)?,
+                };
+                self.report.set_aside = job.run(warrant)?;
+            }
         }
         Ok(Reply::Done)
     }
@@ -180,7 +200,7 @@ impl Shell<'_> {
             .filter(|one| one.looks_good())
             .map(|one| compare::lineage(&store, &one.store()))
         {
-            Some(Err(error)) if error.kind() == ErrorKind::Busy => Err(error),
+            Some(Err(error)) if !error.is_about_content() => Err(error),
             Some(Ok(lineage)) => Ok(Reply::Compared(lineage)),
             _ => {
                 counts::sequence(&sqlite::open_read_only(&store)?).at(&store).map(Reply::Uncompared)
@@ -188,60 +208,31 @@ impl Shell<'_> {
         }
     }
 
-    fn restore(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let store = self.home.store();
-        let basis = self
-            .basis
-            .take()
-            .ok_or_else(|| Error::new(ErrorKind::Busy, "it could not be read").at(&store))?;
-        let workspace = Workspace::beside(&store, "guard", self.journal)?;
-        let staged = workspace.file("state.db");
-        let taken_of = snapshot.manifest.statekeep.as_ref().map(|record| &record.profile);
-        stage::store(self.root, self.home, &snapshot.store(), taken_of, &staged)?;
-        let replacement = Replacement {
-            store,
-            home: self.home.dir().into(),
-            staged: Some(staged),
-            basis,
-            reason: "guard".into(),
-        };
-        self.report.set_aside = replacement.perform(self.root, self.journal, Assured::default())?;
+    /// A repair that the damage defeats has run to its end all the same.
+    fn repair(&mut self) -> Result<()> {
+        let (root, store) = (self.root, self.home.store());
+        let own = self.snapshot.as_ref().map(|own| own.store_if_good(root.progress()));
+        let own = own.transpose()?.flatten();
+        match repair::repair_before_restoring(root, self.journal, &store, own.as_deref()) {
+            Ok(repaired) if repaired.set_aside.is_some() => {
+                let tables = repaired.salvage.iter().flat_map(|salvaged| &salvaged.tables);
+                self.report.rows_from_snapshot = tables.map(|table| table.from_snapshot).sum();
+                self.report.set_aside = repaired.set_aside;
+            }
+            Err(error) if !error.is_about_content() => return Err(error),
+            _ => {}
+        }
         Ok(())
     }
 
-    fn add_newer(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let Some(damaged) = self.report.set_aside.as_ref().filter(|kept| kept.exists()) else {
-            return Ok(());
-        };
-        let sequence = sqlite::open_source(damaged).and_then(|db| counts::sequence(&db));
-        if !self.ticket.may_lack_messages_of(sequence.ok()) {
-            return Ok(());
-        }
-        let workspace = Workspace::beside(&self.home.store(), "newer", self.journal)?;
-        let salvaged = workspace.file("salvaged.db");
-        let donors = Donors { schemas: vec![snapshot.store()], rows: None };
-        let report = salvage::salvage(damaged, &salvaged, &donors, self.root.progress())?;
-        let Some(messages) = report.table("messages") else { return Ok(()) };
-        let lineage = compare::lineage(&salvaged, &snapshot.store())?;
-        let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
-
-        let newer = |ids: &IdRange| {
-            ids.last
-                .unwrap_or(last)
-                .min(last)
-                .saturating_sub(ids.first.saturating_sub(1).max(after))
-                .max(0)
-                .unsigned_abs()
-        };
-        let partial = report.partial_messages.iter().filter(|id| **id > after).count() as u64;
-        self.report.messages_lost =
-            messages.lost_ids.iter().map(newer).fold(partial, u64::saturating_add);
-
-        let mut job = merge::Job::new(&salvaged);
-        job.already_kept = true;
-        job.after = lineage.newer_above().unwrap_or(job.after);
-        self.report.messages_added =
-            job.run(self.root, self.home, Some(self.journal))?.added.messages;
-        Ok(())
+    fn add_newer(&mut self) -> Result<()> {
+        let mut newer = Newer::default();
+        let result = newer.add(self.root, self.home, self.journal);
+        let report = &mut self.report;
+        report.set_aside = newer.set_aside.or(report.set_aside.take());
+        report.messages_added += newer.messages_added;
+        (report.messages_lost, report.changes_undone) = (newer.messages_lost, newer.changes_undone);
+        report.problem = newer.problem;
+        result
     }
 }

@@ -1,6 +1,9 @@
 //! The update guard: snapshot before, look afterwards, and put right what the update broke.
 
+pub(crate) mod debt;
 mod finish;
+mod go_back;
+mod newer;
 mod record;
 
 use std::time::{Duration, Instant};
@@ -10,11 +13,12 @@ use statekeep_core::restore::Ticket;
 pub use statekeep_core::restore::guard::Outcome as GuardOutcome;
 
 pub use self::finish::Guarded;
+pub(crate) use self::newer::Newer;
 pub(crate) use self::record::open_runs;
 use self::record::{Entry, Run};
 use crate::health::{self, Depth};
 use crate::snapshot::take::Request;
-use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Verdict, snapshot};
+use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Spared, Verdict, snapshot};
 
 /// How to begin a guarded run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +48,8 @@ pub struct GuardFinished {
     pub profiles: Vec<Guarded>,
     /// The ids of earlier runs' snapshots that were removed, so that they do not pile up.
     pub retired: Vec<String>,
+    /// Those that stay although they are as old, each with its reason.
+    pub spared: Vec<Spared>,
 }
 
 impl Root {
@@ -72,6 +78,12 @@ impl Root {
             {
                 begun.warnings.push(format!(
                     "{}: it is empty already, and once had history; see `statekeep snapshot list`",
+                    home.store().display()
+                ));
+            }
+            if !debt::outstanding(home.dir())?.is_empty() {
+                begun.warnings.push(format!(
+                    "{}: an earlier guard still owes it newer messages; run `statekeep doctor --fix`",
                     home.store().display()
                 ));
             }
@@ -116,8 +128,9 @@ impl Root {
 
     /// Looks at every store after the update, waiting up to `wait` for those that are busy.
     ///
-    /// A sound store is left alone, derived damage is repaired, and real damage is restored from
-    /// this run's snapshot and no other. It can be called again for the profiles that are not settled.
+    /// A sound store is left alone. A damaged one is repaired if that loses no row, and otherwise
+    /// restored from this run's snapshot and no other. It can be called again for the profiles whose
+    /// outcome is [worth retrying](GuardOutcome::is_worth_retrying).
     pub fn guard_finish(&self, token: &str, wait: Duration) -> Result<GuardFinished> {
         let journal = self.lock_for_change()?;
         let mut run = Run::load(self, token)?;
@@ -129,17 +142,18 @@ impl Root {
             else {
                 continue;
             };
-            match guarded.outcome.is_settled() {
-                true => settled.push(home),
-                false => run.entries.push(entry),
-            }
+            settled.extend(guarded.outcome.is_settled().then_some(home));
+            run.entries.extend(guarded.outcome.is_worth_retrying().then_some(entry));
             profiles.push(guarded);
         }
         run.save(self, &journal)?;
-        // The stores are in order by now, and a snapshot too many harms nobody.
-        let retired = settled
-            .iter()
-            .flat_map(|home| snapshot::retire_guard_snapshots(self, home).unwrap_or_default());
-        Ok(GuardFinished { profiles, retired: retired.collect() })
+        let mut finished = GuardFinished { profiles, retired: Vec::new(), spared: Vec::new() };
+        for home in &settled {
+            // The stores are in order by now, and a snapshot too many harms nobody.
+            let rotated = snapshot::rotate_guard_snapshots(self, home).unwrap_or_default();
+            finished.retired.extend(rotated.removed.into_iter().map(|one| one.id));
+            finished.spared.extend(rotated.spared);
+        }
+        Ok(finished)
     }
 }

@@ -54,7 +54,7 @@ pub(crate) enum Sharing {
 pub fn check(path: impl AsRef<Path>, depth: Depth, progress: &Progress) -> Result<Health> {
     let mut health = examine(path.as_ref(), Sharing::Live, depth, progress)?;
     health.history_lost =
-        matches!(health.verdict, Verdict::Empty(_)) && snapshot::had_history(path.as_ref());
+        matches!(health.verdict, Verdict::Empty(_)) && snapshot::had_history(path.as_ref())?;
     Ok(health)
 }
 

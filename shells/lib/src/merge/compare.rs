@@ -83,8 +83,15 @@ impl Surplus {
 
 /// Opens `ours` with `theirs` attached, in one read transaction. Either may be absent.
 pub(super) fn pair(ours: &Path, theirs: &Path) -> Result<Connection> {
+    let db = unread_pair(ours, theirs)?;
+    db.execute_batch("BEGIN").at(ours)?;
+    Ok(db)
+}
+
+/// As [`pair`], before the transaction, so that more can be attached.
+pub(super) fn unread_pair(ours: &Path, theirs: &Path) -> Result<Connection> {
     let db = match fs::size(ours)? {
-        0 => Connection::open_in_memory()?,
+        0 => sqlite::open_in_memory()?,
         _ => sqlite::open_read_only(ours)?,
     };
     // A broken schema entry must not hide sound rows.
@@ -92,13 +99,21 @@ pub(super) fn pair(ours: &Path, theirs: &Path) -> Result<Connection> {
     // Attaching reads our schema too, and would blame the other file for it.
     sqlite::schema(&db).at(ours)?;
     attach(&db, theirs)?;
-    db.execute_batch("BEGIN").at(ours)?;
     Ok(db)
 }
 
 /// Adds to `surplus` what only the live store has, and what only the other has, message by message.
 /// If damage ends it early, what was counted until then stays.
 pub(crate) fn surplus(
+    live: &Path,
+    other: &Path,
+    surplus: &mut [Surplus; 2],
+    progress: &Progress,
+) -> Result<()> {
+    sqlite::checked_reads(|| count_surplus(live, other, surplus, progress))
+}
+
+fn count_surplus(
     live: &Path,
     other: &Path,
     surplus: &mut [Surplus; 2],
@@ -131,7 +146,7 @@ pub(crate) fn surplus(
 
 /// Attaches `own` and `other` under those names. Neither gets sidecars unless it has them already.
 fn side_by_side(own: &Path, other: &Path) -> Result<Connection> {
-    let db = Connection::open_in_memory()?;
+    let db = sqlite::open_in_memory()?;
     db.execute_batch("PRAGMA writable_schema = ON")?;
     attach(&db, other)?;
     conversation::attach_as(&db, own, "own")?;
@@ -141,6 +156,10 @@ fn side_by_side(own: &Path, other: &Path) -> Result<Connection> {
 /// How many of the messages in `ahead` are not in `store`, going by session and time alone.
 /// It reads only an index of each, so it is quick at any size.
 pub(crate) fn behind(store: &Path, ahead: &Path) -> Result<u64> {
+    sqlite::checked_reads(|| count_behind(store, ahead))
+}
+
+fn count_behind(store: &Path, ahead: &Path) -> Result<u64> {
     let db = side_by_side(store, ahead)?;
     let sql = match (has_history(&db, "other").at(ahead)?, has_history(&db, "own").at(store)?) {
         (false, _) => return Ok(0),
@@ -155,21 +174,32 @@ pub(crate) fn behind(store: &Path, ahead: &Path) -> Result<u64> {
 
 /// How the live store's message ids relate to a snapshot's.
 pub(crate) fn lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
+    sqlite::checked_reads(|| lineage_of_last(i64::MAX, live, snapshot))
+}
+
+/// As [`lineage`], in constant time. The ids that a rollback frees are the snapshot's last ones.
+pub(crate) fn recent_lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
+    sqlite::checked_reads(|| lineage_of_last(1000, live, snapshot))
+}
+
+fn lineage_of_last(ids: i64, live: &Path, snapshot: &Path) -> Result<Lineage> {
     snapshot.metadata().at(snapshot)?;
-    let db = pair(live, snapshot)?;
+    let (db, snapshot_sequence) = (pair(live, snapshot)?, sequence_of_copy(snapshot)?);
     Ok(Lineage {
         store_sequence: counts::sequence(&db).at(live)?,
-        snapshot_sequence: sequence_of_copy(snapshot)?,
-        id_reused: reuses_an_id(&db, "main").at(live)?,
+        snapshot_sequence,
+        id_reused: reuses_an_id(&db, "main", snapshot_sequence.saturating_sub(ids)).at(live)?,
     })
 }
 
 /// As [`lineage`], of another snapshot's store, beside which nothing may be left.
 pub(crate) fn lineage_of_copy(copy: &Path, snapshot: &Path) -> Result<Lineage> {
-    Ok(Lineage {
-        store_sequence: sequence_of_copy(copy)?,
-        snapshot_sequence: sequence_of_copy(snapshot)?,
-        id_reused: reuses_an_id(&side_by_side(copy, snapshot)?, "own").at(copy)?,
+    sqlite::checked_reads(|| {
+        Ok(Lineage {
+            store_sequence: sequence_of_copy(copy)?,
+            snapshot_sequence: sequence_of_copy(snapshot)?,
+            id_reused: reuses_an_id(&side_by_side(copy, snapshot)?, "own", i64::MIN).at(copy)?,
+        })
     })
 }
 
@@ -182,12 +212,14 @@ fn sequence_of_copy(copy: &Path) -> Result<i64> {
     counts::sequence(&db).at(copy)
 }
 
-fn reuses_an_id(db: &Connection, ours: &str) -> Result<bool> {
+fn reuses_an_id(db: &Connection, ours: &str, above: i64) -> Result<bool> {
     // Hermes edits a message's text in place, and a migration might mend its time; never both.
     let reused = format!(
         "SELECT 1 FROM {ours}.messages ours JOIN other.messages theirs USING (id)
-         WHERE ours.session_id IS NOT theirs.session_id
-            OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content)"
+         WHERE id > ? AND (ours.session_id IS NOT theirs.session_id
+            OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content))"
     );
-    Ok(has_history(db, ours)? && has_history(db, "other")? && db.prepare(&reused)?.exists([])?)
+    Ok(has_history(db, ours)?
+        && has_history(db, "other")?
+        && db.prepare(&reused)?.exists([above])?)
 }

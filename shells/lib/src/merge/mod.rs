@@ -5,6 +5,7 @@ pub(crate) mod compare;
 pub(crate) mod conversation;
 pub(crate) mod import;
 mod plan;
+pub(crate) mod undone;
 
 use std::path::{Path, PathBuf};
 
@@ -152,8 +153,7 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn of_snapshot(store: &'a Path, snapshot: &'a Snapshot) -> Self {
-        let record = snapshot.manifest.statekeep.as_ref();
-        Self { taken_of: record.map(|record| &record.profile), ..Self::new(store) }
+        Self { taken_of: snapshot.taken_of(), ..Self::new(store) }
     }
 
     /// Without the root's lock it is a dry run, which stops before the first effect that writes.
@@ -188,7 +188,12 @@ impl<'a> Job<'a> {
             }
         };
         match outcome {
-            Outcome::Merged | Outcome::NothingNew => Ok(shell.report),
+            Outcome::Merged => {
+                // A note that stays costs only a snapshot too many.
+                let _ = crate::snapshot::rollback::forget_mended(home);
+                Ok(shell.report)
+            }
+            Outcome::NothingNew => Ok(shell.report),
             Outcome::MustWait => {
                 let message = format!(
                     "messages must be renumbered to stay in order, and it is in use by {}",
@@ -239,12 +244,10 @@ impl Shell<'_> {
                     true => refusal.with_hint("make a sound copy with `statekeep db salvage FILE --output NEW`, and merge that"),
                     false => refusal,
                 });
-                if health.verdict == crate::Verdict::Ok
-                    && !conversation::has_history(
-                        &compare::pair(Path::new(""), &self.source)?,
-                        "other",
-                    )?
-                {
+                let has_history = || {
+                    conversation::has_history(&compare::pair(Path::new(""), &self.source)?, "other")
+                };
+                if health.verdict == crate::Verdict::Ok && !sqlite::checked_reads(has_history)? {
                     return Err(Error::new(
                         ErrorKind::Invalid,
                         "it has no sessions and messages, so it is not a Hermes store",
@@ -291,11 +294,10 @@ impl Shell<'_> {
     }
 
     fn plan(&mut self) -> Result<Work> {
-        let plan = Plan::make(
-            &compare::pair(&self.home.store(), &self.source)?,
-            self.job.after,
-            self.root.progress(),
-        )?;
+        let plan = sqlite::checked_reads(|| {
+            let db = compare::pair(&self.home.store(), &self.source)?;
+            Plan::make(&db, self.job.after, self.root.progress())
+        })?;
         let work = plan.work();
         (self.report.added, self.report.renumbered) = (plan.added, plan.renumbered);
         Ok(work)

@@ -32,22 +32,23 @@ pub(crate) fn backups_dir(home: &Path) -> PathBuf {
     home.join("backups").join("statekeep")
 }
 
-/// Every set-aside folder of a home that has a readable receipt, oldest first. A receipt of a
-/// newer format is an error.
+/// Every set-aside folder of a home that has a receipt, oldest first. One that cannot be read just
+/// now, or is of a newer format, is an error.
 pub(crate) fn list(home: &Path) -> Result<Vec<(PathBuf, Receipt)>> {
     let folders = fs::list(&backups_dir(home).join("set-aside"))?.into_iter();
     let finished = folders.filter(|dir| fs::name(dir).is_some_and(|name| !name.starts_with('.')));
     let read = |dir: PathBuf| match versioned::read(&dir.join(RECEIPT)) {
-        Err(error) if error.kind() == ErrorKind::TooNew => Some(Err(error)),
-        receipt => Some(Ok((dir, receipt.ok()??))),
+        Ok(receipt) => Some(Ok((dir, receipt?))),
+        Err(error) if error.kind() == ErrorKind::Invalid => None,
+        Err(error) => Some(Err(error)),
     };
     finished.filter_map(read).collect()
 }
 
-/// Keeps a store, and returns the path of the kept file. The same bytes are kept only once.
+/// Keeps a store or any other file, and returns the path of the kept file. The same bytes are kept only once.
 ///
 /// The `-shm` is taken only if `alone`: reading it would drop this process's locks on it.
-pub(super) fn keep(
+pub(crate) fn keep(
     home: &Path,
     store: &Path,
     basis: &Fingerprint,

@@ -1,5 +1,6 @@
-//! The journaled part of a restore: staged files, and putting them in place.
+//! The journaled part of a restore: its record, its staged files, and its store.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -8,15 +9,14 @@ use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::manual::Advance;
 
 use super::{renames, stage};
-use crate::error::At;
 use crate::health::{self, Depth, Sharing};
 use crate::journal::Journal;
 use crate::merge::compare;
 use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
 use crate::snapshot::contents::{self, STORE};
 use crate::sqlite::copy;
-use crate::sys::{fs, owner};
-use crate::{ErrorKind, Home, ProfileName, Result, Root, Snapshot, versioned};
+use crate::sys::fs;
+use crate::{Home, ProfileName, Result, Root, Snapshot, Verdict, versioned};
 
 /// What the journal records of a restore.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,6 +29,10 @@ pub(crate) struct Intent {
     pub(super) basis: Fingerprint,
     pub(super) written: Vec<InsidePath>,
     pub(super) removed: Vec<InsidePath>,
+    /// The bytes of the other databases before `undo` was taken. Its copies have their WALs folded
+    /// in, so those cannot be compared with the live files as its plain files can.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) present: BTreeMap<InsidePath, Fingerprint>,
 }
 
 impl versioned::Stored for Intent {
@@ -48,7 +52,7 @@ pub(super) fn stage_files(
 ) -> Result<(Vec<InsidePath>, Vec<String>)> {
     let dir = staging(home);
     fs::remove_tree(&dir)?;
-    let taken_of = snapshot.manifest.statekeep.as_ref().map(|record| &record.profile);
+    let taken_of = snapshot.taken_of();
     let (mut written, mut warnings) = (Vec::new(), Vec::new());
     for file in snapshot.manifest.files.keys().filter(|file| contents::is_restored(file)) {
         let (from, to) = (snapshot.path.join(file.as_str()), dir.join(file.as_str()));
@@ -58,8 +62,11 @@ pub(super) fn stage_files(
         } else if !contents::is_database(file) {
             copy::bytes(&from, &to, root.progress())?;
         } else {
-            let verdict =
-                health::examine(&from, Sharing::Still, Depth::Pages, root.progress())?.verdict;
+            let health = health::examine(&from, Sharing::Still, Depth::Pages, root.progress())?;
+            let verdict = health.verdict;
+            if let Verdict::Busy(_) = verdict {
+                return Err(health.refusal());
+            }
             if !verdict.is_fit() {
                 warnings.push(format!("{file} was not restored: the snapshot's copy is {verdict}"));
                 continue;
@@ -95,34 +102,6 @@ impl Intent {
             .map(drop)
     }
 
-    /// Each file leaves the staging folder as it is installed, so this can be repeated.
-    pub(super) fn install_files(&self, root: &Root, home: &Home, journal: &Journal) -> Result<()> {
-        for file in self.written.iter().chain(&self.removed).filter(|file| file.as_str() != STORE) {
-            let (staged, live) =
-                (staging(home).join(file.as_str()), home.dir().join(file.as_str()));
-            let staged = self.written.contains(file).then_some(staged);
-            if !fs::exists(staged.as_ref().unwrap_or(&live))? {
-                continue;
-            }
-            root.progress().report("Installing files", 0, 0)?;
-            fs::create_dirs(home.dir(), fs::parent(&live))?;
-            match (&staged, contents::is_database(file)) {
-                (_, true) => {
-                    let basis = Fingerprint::of(&live, root.progress())?;
-                    replacement(home, live, staged.clone(), basis).perform(
-                        root,
-                        journal,
-                        Assured::default(),
-                    )?;
-                    staged.map_or(Ok(()), |staged| fs::remove_file(&staged))?;
-                }
-                (Some(staged), false) => move_over(staged, &live)?,
-                (None, false) => fs::remove_file(&live)?,
-            }
-        }
-        Ok(())
-    }
-
     pub(super) fn review(&self, root: &Root, home: &Home) -> Result<Advance> {
         let live = home.store();
         crate::repair::recover(&live, root.progress())?;
@@ -131,7 +110,7 @@ impl Intent {
         }
         let (snapshot, undo) = (self.snapshot.join(STORE), self.undo.join(STORE));
         let behind = |store: &Path, ahead: &Path| match compare::behind(store, ahead) {
-            Err(error) if error.kind() == ErrorKind::Busy => Err(error),
+            Err(error) if !error.is_about_content() => Err(error),
             counted => Ok(counted.ok()),
         };
         Ok(Advance::of_changed_store(
@@ -142,28 +121,11 @@ impl Intent {
     }
 }
 
-fn replacement(
+pub(super) fn replacement(
     home: &Home,
     store: PathBuf,
     staged: Option<PathBuf>,
     basis: Fingerprint,
 ) -> Replacement {
     Replacement { store, home: home.dir().into(), staged, basis, reason: "restore".into() }
-}
-
-/// Renames, which needs no free space. An existing file keeps its mode, and a link its target.
-fn move_over(staged: &Path, live: &Path) -> Result<()> {
-    let Some(old) = fs::metadata(live)? else {
-        return fs::rename(staged, live).or_else(|_| copy_over(staged, live));
-    };
-    owner::adopt(staged, &old)
-        .and_then(|()| std::fs::set_permissions(staged, old.permissions()))
-        .at(staged)?;
-    fs::rename(staged, &fs::resolve(live)?).or_else(|_| copy_over(staged, live))
-}
-
-/// For a file that lies on another file system.
-fn copy_over(staged: &Path, live: &Path) -> Result<()> {
-    fs::replace_with(live, |file| Ok(std::io::copy(&mut std::fs::File::open(staged)?, file)?))?;
-    fs::remove_file(staged)
 }

@@ -1,13 +1,17 @@
 //! Restoring a snapshot because a person asked. [`Restore`] decides; this performs.
 
 mod diff;
+mod files;
 mod install;
 pub(crate) mod renames;
 pub(crate) mod stage;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
+use statekeep_core::restore::InsidePath;
+use statekeep_core::restore::files::InstallFiles;
 use statekeep_core::restore::manual::{Effect, Outcome, Reply, Restore};
 use statekeep_core::{World, run};
 
@@ -17,6 +21,7 @@ use crate::error::LastError;
 use crate::health::{self, Depth};
 use crate::journal::Journal;
 use crate::replace::{self, Fingerprint};
+use crate::snapshot::contents;
 use crate::snapshot::take::Request;
 use crate::sys::fs;
 use crate::{Error, ErrorKind, Health, Home, Origin, Result, Root, Snapshot};
@@ -87,6 +92,8 @@ struct Shell<'a> {
     /// What only a first run has.
     asked: Option<(&'a Snapshot, Confirm<'a>)>,
     basis: Option<Fingerprint>,
+    /// The bytes of the other databases.
+    present: BTreeMap<InsidePath, Fingerprint>,
     undo: PathBuf,
     intent: Option<Intent>,
     report: Restored,
@@ -112,6 +119,7 @@ impl<'a> Shell<'a> {
             journal,
             asked: None,
             basis: None,
+            present: BTreeMap::new(),
             undo: PathBuf::new(),
             intent: None,
             report,
@@ -163,6 +171,13 @@ impl<'a> Shell<'a> {
             Effect::KeepPresent => {
                 let snapshot = asked?.0;
                 let (covering, store) = (&diff::touched(snapshot), snapshot.store());
+                for file in covering.iter().filter(|file| contents::is_database(file)) {
+                    if file.as_str() != contents::STORE {
+                        let live = home.dir().join(file.as_str());
+                        crate::repair::recover(&live, progress)?;
+                        self.present.insert(file.clone(), Fingerprint::of(&live, progress)?);
+                    }
+                }
                 let undo =
                     Request { covering, successor: Some(&store), ..Request::new(Origin::Restore) }
                         .take(root, home, journal)?;
@@ -181,6 +196,7 @@ impl<'a> Shell<'a> {
                     basis: self.basis.take().ok_or_else(out_of_turn)?,
                     written,
                     removed: snapshot.manifest.absent().to_vec(),
+                    present: std::mem::take(&mut self.present),
                 });
             }
             Effect::Record => journal.record(ENTRY, intent?)?,
@@ -188,7 +204,13 @@ impl<'a> Shell<'a> {
             Effect::InstallStore { already_kept } => {
                 intent?.install_store(root, home, journal, already_kept)?
             }
-            Effect::InstallFiles => intent?.install_files(root, home, journal)?,
+            Effect::InstallFiles => {
+                let start = match asked {
+                    Ok(_) => InstallFiles::new,
+                    Err(_) => InstallFiles::resume_from_journal,
+                };
+                self.report.warnings.extend(files::install(start, intent?, root, home, journal)?);
+            }
             Effect::Clear => {
                 // The record first: staged files without it are only litter.
                 journal.clear(ENTRY)?;

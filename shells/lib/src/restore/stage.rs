@@ -27,9 +27,16 @@ pub(crate) fn store(
     renames::since(root, home, taken_of)?
         .and_deletes_since(root, source)?
         .apply_to_store(staged)?;
+    sqlite::checked_reads(|| take_over_from(home, staged))
+}
 
+/// Gives `staged` the identity and the epoch of the store that it is to replace.
+fn take_over_from(home: &Home, staged: &Path) -> Result<()> {
     // A damaged store may tell some of this, or none.
-    let live = sqlite::open_read_only(&home.store()).ok();
+    let live = match sqlite::open_read_only(&home.store()) {
+        Err(error) if error.is_obstacle() => return Err(error),
+        opened => opened.ok(),
+    };
     let live = live.filter(|db| db.execute_batch("PRAGMA writable_schema = ON").is_ok());
     let db = sqlite::open_private(staged)?;
     db.execute_batch("PRAGMA writable_schema = ON").at(staged)?;

@@ -1,8 +1,11 @@
 //! The few numbers that describe a store's history.
 
+use std::path::Path;
+
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 
+use crate::error::At;
 use crate::{Result, sqlite};
 
 /// How much history a store holds.
@@ -34,6 +37,16 @@ impl Counts {
             sequence: sequence(db)?,
             runtime_epoch: epoch(db)?,
         })
+    }
+
+    /// Of a store that nobody writes. A broken schema entry does not hide sound rows.
+    pub(crate) fn of_copy(store: &Path) -> Result<Self> {
+        sqlite::checked_reads(|| {
+            let db = sqlite::open_source(store)?;
+            db.execute_batch("PRAGMA writable_schema = ON")?;
+            Self::of(&db)
+        })
+        .at(store)
     }
 
     pub(crate) fn has_rows(self) -> bool {

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
+use statekeep_core::restore::RunId;
 
 use super::{Snapshot, manifest};
 use crate::merge::compare;
 use crate::replace::set_aside::backups_dir;
 use crate::sys::fs;
-use crate::{Error, ErrorKind, Home, ProfileName, Progress, Result, Root, sqlite};
+use crate::{Error, ErrorKind, Home, ProfileName, Result, Root, sqlite};
 
 /// Snapshots, newest first.
 #[derive(Debug, Default, Serialize)]
@@ -22,10 +23,13 @@ pub struct Listing {
 }
 
 impl Listing {
-    fn of(folders: &[PathBuf], owner: Option<&ProfileName>) -> Result<Self> {
+    pub(super) fn of(folders: &[PathBuf], owner: Option<&ProfileName>) -> Result<Self> {
         let mut listing = Self::default();
         for folder in folders {
-            for dir in fs::list(folder)?.iter().filter(|dir| dir.is_dir() && is_published(dir)) {
+            for dir in fs::list(folder)?.iter().filter(|dir| is_published(dir)) {
+                if fs::metadata(dir).is_ok_and(|found| found.is_none_or(|it| !it.is_dir())) {
+                    continue;
+                }
                 match Snapshot::read(dir, owner) {
                     Ok(snapshot) => listing.snapshots.push(snapshot),
                     Err(error) => listing.unreadable.push(error),
@@ -55,26 +59,31 @@ pub(crate) fn of_home(home: &Path, owner: Option<&ProfileName>) -> Result<Listin
     Listing::of(&[own_folder(home), home.join("state-snapshots")], owner)
 }
 
-/// The newest snapshot in a home that has history and proves good now.
-pub(crate) fn newest_good(home: &Path, progress: &Progress) -> Result<Option<Snapshot>> {
-    for snapshot in of_home(home, None)?.snapshots {
-        if snapshot.looks_good()
-            && snapshot.has_rows()
-            && snapshot.verify(progress)?.facts.is_good()
-        {
-            return Ok(Some(snapshot));
-        }
+/// The snapshot in a home that a guard stamped with `run`. If it may be one that cannot be read
+/// just now, that is an error: it must not pass for gone.
+pub(crate) fn of_run(home: &Home, run: RunId) -> Result<Option<Snapshot>> {
+    let Listing { snapshots, unreadable } = of_home(home.dir(), Some(home.name()))?;
+    let found = snapshots.into_iter().find(|one| one.run() == Some(run));
+    match unreadable.into_iter().find(Error::is_obstacle) {
+        Some(error) if found.is_none() => Err(error),
+        _ => Ok(found),
     }
-    Ok(None)
 }
 
 /// Whether a store that is empty now is known to have had rows.
-pub(crate) fn had_history(store: &Path) -> bool {
-    let has_wal =
-        fs::size(&fs::suffixed(&sqlite::real_path(store), "-wal")).is_ok_and(|size| size > 0);
-    let snapshots = || of_home(fs::parent(store), None).unwrap_or_default().snapshots;
-    (has_wal && fs::size(store).is_ok_and(|size| size == 0))
-        || (store.ends_with(super::contents::STORE) && snapshots().iter().any(Snapshot::has_rows))
+pub(crate) fn had_history(store: &Path) -> Result<bool> {
+    let has_wal = fs::size(&fs::suffixed(&sqlite::real_path(store), "-wal"))? > 0;
+    if has_wal && fs::size(store)? == 0 {
+        return Ok(true);
+    }
+    if !store.ends_with(super::contents::STORE) {
+        return Ok(false);
+    }
+    let Listing { snapshots, unreadable } = of_home(fs::parent(store), None)?;
+    if snapshots.iter().any(Snapshot::has_rows) {
+        return Ok(true);
+    }
+    unreadable.into_iter().find(Error::is_obstacle).map_or(Ok(false), Err)
 }
 
 impl Root {

@@ -12,7 +12,6 @@ use crate::sys::fs;
 use crate::{Error, ErrorKind, ProfileName, Result, Verdict, versioned};
 
 pub(super) const FILE: &str = "manifest.json";
-const LIMIT: u64 = 16 << 20;
 /// Folders of a home that are not its own state: other homes, and the copies that keep it safe.
 const FORBIDDEN: [&str; 5] =
     ["profiles", "backups", "state-snapshots", ".statekeep", ".statekeep-work"];
@@ -72,10 +71,24 @@ impl versioned::Stored for Manifest {
     const VERSION: u32 = 1;
 }
 
+/// Fails at once if a manifest of these files would be too large to read.
+pub(super) fn require_room<'a>(files: impl Iterator<Item = &'a InsidePath>) -> Result<()> {
+    // Each is named twice, with its size and its hash.
+    let (count, bytes) = files.fold((0, 0), |(count, bytes), file| {
+        (count + 1, bytes + 2 * file.as_str().len() as u64 + 100)
+    });
+    if bytes <= fs::JSON_LIMIT {
+        return Ok(());
+    }
+    let message = format!("it has {count} state files, more than one snapshot's manifest can list");
+    Err(Error::new(ErrorKind::Invalid, message)
+        .with_hint("move what is not state out of memories/, pairing/ and kanban/boards/"))
+}
+
 impl Manifest {
     pub(super) fn read(dir: &Path) -> Result<Self> {
         let path = dir.join(FILE);
-        let text = fs::read_text(&path, LIMIT)?.ok_or_else(|| {
+        let text = fs::read_text(&path, fs::JSON_LIMIT)?.ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("it has no {FILE}, so it is not a snapshot"))
                 .at(dir)
         })?;

@@ -1,10 +1,14 @@
 //! Snapshots, ours and Hermes's: taking, finding, verifying and pruning them.
 
+mod by_hand;
 pub(crate) mod contents;
 pub(crate) mod counts;
+mod entries;
+mod fates;
 mod find;
 pub(crate) mod manifest;
 mod prune;
+pub(crate) mod rollback;
 pub(crate) mod take;
 mod verify;
 
@@ -13,21 +17,21 @@ use std::path::{Path, PathBuf};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
-use statekeep_core::restore::retention::{LaterRestore, Stake};
+use statekeep_core::restore::RunId;
 
+pub use self::by_hand::Removal;
 pub use self::counts::Counts;
 pub use self::find::Listing;
-pub(crate) use self::find::{had_history, newest_good, of_home};
+pub(crate) use self::find::{had_history, of_home, of_run};
 use self::manifest::Manifest;
 pub use self::manifest::Origin;
-pub(crate) use self::prune::retire_guard_snapshots;
-pub use self::prune::{PruneOptions, PrunePlan, Pruned};
+pub(crate) use self::prune::rotate_guard_snapshots;
+pub use self::prune::{PruneOptions, PrunePlan, Pruned, SpareReason, Spared};
 pub use self::take::BackupOptions;
 pub use self::verify::Verification;
 use crate::error::At;
-use crate::merge::compare;
 use crate::sys::fs;
-use crate::{Home, ProfileName, Result, Verdict, sqlite};
+use crate::{ErrorKind, ProfileName, Result, Verdict};
 
 /// A snapshot of one profile, as its manifest describes it.
 #[derive(Clone, Debug, Serialize)]
@@ -57,6 +61,8 @@ pub struct Snapshot {
     /// Files that it lacks because of their names, such as `Q: notes.md` or one that is not UTF-8,
     /// which could not be restored safely on every system.
     pub left_out: Vec<String>,
+    /// Whether someone has asked that no rule remove it.
+    pub pinned: bool,
     #[serde(skip)]
     pub(crate) manifest: Manifest,
 }
@@ -77,8 +83,13 @@ impl Snapshot {
             let time = DateTime::strptime("%Y%m%d-%H%M%S", &manifest.timestamp).ok()?;
             Some(TimeZone::UTC.to_timestamp(time).ok()?.as_second())
         };
-        let counted =
-            || sqlite::open_source(&dir.join(contents::STORE)).and_then(|db| Counts::of(&db)).ok();
+        let counts = match record {
+            Some(record) => record.verdict.is_fit().then_some(record.counts),
+            None => match Counts::of_copy(&dir.join(contents::STORE)) {
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                counted => counted.ok(),
+            },
+        };
         Ok(Self {
             id: fs::name(dir).unwrap_or(&manifest.id).into(),
             profile: owner
@@ -91,10 +102,10 @@ impl Snapshot {
             created: record.map(|record| record.created_ms / 1000).or_else(stamped).unwrap_or(0),
             size: manifest.files.values().fold(0, |sum: u64, size| sum.saturating_add(*size)),
             verdict: record.map(|record| record.verdict),
-            counts: record
-                .map_or_else(counted, |record| record.verdict.is_fit().then_some(record.counts)),
+            counts,
             behind: None,
             left_out: record.map(|record| record.left_out.clone()).unwrap_or_default(),
+            pinned: fs::exists(&dir.join(by_hand::PIN))?,
             manifest,
         })
     }
@@ -128,24 +139,19 @@ impl Snapshot {
         self.counts.is_some_and(Counts::has_rows)
     }
 
-    /// What the store of `home`, whose snapshots are `all`, would lose with this one.
-    pub(crate) fn stake(&self, home: &Home, all: &[Self]) -> Stake {
-        if !self.has_rows() {
-            return Stake::Nothing;
-        }
-        let (store, own) = (home.store(), self.store());
-        let as_restore = |undo: &Self| {
-            let change = undo.manifest.statekeep.as_ref()?.restored?;
-            Some(LaterRestore {
-                before: compare::lineage_of_copy(&undo.store(), &own).ok()?,
-                change,
-            })
-        };
-        Stake::of(
-            compare::behind(&store, &own).ok(),
-            || compare::lineage(&store, &own).ok(),
-            all.iter().filter(|other| other.age_key() >= self.age_key()).filter_map(as_restore),
-        )
+    /// The name that its profile had then, if we took it.
+    pub(crate) fn taken_of(&self) -> Option<&ProfileName> {
+        self.manifest.statekeep.as_ref().map(|record| &record.profile)
+    }
+
+    /// Its stamp, if a guard took it.
+    pub(crate) fn run(&self) -> Option<RunId> {
+        self.manifest.statekeep.as_ref()?.run
+    }
+
+    /// Whether it is ours to remove: we took it, and it does not lie in Hermes's folder.
+    fn is_ours(&self) -> bool {
+        self.origin != Origin::Hermes && !fs::parent(&self.path).ends_with("state-snapshots")
     }
 
     /// Orders snapshots from oldest to newest.

@@ -1,19 +1,24 @@
-//! Removing old snapshots and set-aside files. [`Retention`] decides which may go.
+//! Removing old snapshots and set-aside stores. The core decides which may go.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::Serialize;
-use statekeep_core::restore::retention::{Candidate, Retention, Stake};
+pub use statekeep_core::restore::prune::Reason as SpareReason;
+use statekeep_core::restore::prune::{Fate, spare_set_aside};
+use statekeep_core::restore::retention::Retention;
 
-use super::{Origin, Snapshot, find};
-use crate::replace::set_aside;
+use super::contents::STORE;
+use super::{Counts, Origin, Snapshot, fates, find};
+use crate::merge::compare;
+use crate::replace::set_aside::{self, Receipt};
 use crate::sqlite::copy;
 use crate::sys::fs;
 use crate::{Home, ProfileName, Result, Root, guard};
 
 const MONTH: Duration = Duration::from_secs(30 * 86_400);
+/// How many of its own snapshots the guard keeps for each profile, besides last copies.
+const GUARDS_KEPT: Retention = Retention { count: 2, seconds: 0 };
 
 /// What to keep. A snapshot stays if either rule wants it.
 #[derive(Clone, Debug)]
@@ -59,6 +64,18 @@ pub struct Pruned {
     pub size: u64,
 }
 
+/// One that is old enough to go, and stays.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Spared {
+    /// Which it is.
+    #[serde(flatten)]
+    pub folder: Pruned,
+    /// Why it stays.
+    #[serde(flatten)]
+    pub reason: SpareReason,
+}
+
 /// What a prune removes. Hermes's own snapshots are never in it.
 #[derive(Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -67,6 +84,8 @@ pub struct PrunePlan {
     pub removed: Vec<Pruned>,
     /// Old set-aside stores that stay, since [`PruneOptions::set_aside`] is not set.
     pub offered: Vec<Pruned>,
+    /// What stays although the options would let it go. [`Root::remove_snapshot`] removes one.
+    pub spared: Vec<Spared>,
 }
 
 impl Root {
@@ -76,24 +95,10 @@ impl Root {
         let mut plan = PrunePlan::default();
         for home in homes {
             let mut ours = find::listing(home, options.elsewhere.as_deref())?.snapshots;
-            ours.retain(|snapshot| {
-                snapshot.origin != Origin::Hermes && !is_in_hermes_folder(snapshot)
-            });
-            let all = find::listing(home, None)?.snapshots;
-            plan.removed.extend(expendable(self, &ours, retention, |one| {
-                one.stake(home, &all) != Stake::Nothing
-            })?);
-            if options.elsewhere.is_some() {
-                continue;
-            }
-            for (path, receipt) in set_aside::list(home.dir())? {
-                let (size, created) =
-                    (copy::footprint(&path.join(&receipt.file))?, receipt.created);
-                let id = fs::name(&path).unwrap_or_default().into();
-                let list = if options.set_aside { &mut plan.removed } else { &mut plan.offered };
-                if age(created) >= options.set_aside_age.as_secs() {
-                    list.push(Pruned { id, profile: home.name().clone(), path, created, size });
-                }
+            ours.retain(Snapshot::is_ours);
+            plan.add(&ours, fates::of(self, home, &ours, retention)?);
+            if options.elsewhere.is_none() {
+                plan.add_set_aside(home, options)?;
             }
         }
         Ok(plan)
@@ -109,72 +114,99 @@ impl Root {
         let _journal = self.lock_for_change()?;
         let mut plan = self.plan_prune(homes, options)?;
         plan.removed.retain(|one| agreed.removed.contains(one));
-        plan.removed.iter().try_for_each(|one| remove(&one.path))?;
+        plan.carry_out(self)?;
         Ok(plan)
     }
 }
 
-/// Removes all but the last two of the guard's snapshots, unless the store has lost their history.
-pub(crate) fn retire_guard_snapshots(root: &Root, home: &Home) -> Result<Vec<String>> {
-    let all = find::listing(home, None)?.snapshots;
-    let mut guards = all.clone();
-    guards.retain(|snapshot| snapshot.origin == Origin::Guard && !is_in_hermes_folder(snapshot));
-    let has_lost_history = |snapshot: &Snapshot| snapshot.stake(home, &all) != Stake::Nothing;
-    let retired = expendable(root, &guards, Retention { count: 2, seconds: 0 }, has_lost_history)?;
-    retired.into_iter().map(|one| remove(&one.path).map(|()| one.id)).collect()
+/// Removes the guard's older snapshots of `home`, so that they do not pile up.
+pub(crate) fn rotate_guard_snapshots(root: &Root, home: &Home) -> Result<PrunePlan> {
+    let mut guards = find::listing(home, None)?.snapshots;
+    guards.retain(|snapshot| snapshot.origin == Origin::Guard && snapshot.is_ours());
+    let mut plan = PrunePlan::default();
+    plan.add(&guards, fates::of(root, home, &guards, GUARDS_KEPT)?);
+    plan.carry_out(root)?;
+    Ok(plan)
 }
 
-fn expendable(
-    root: &Root,
-    newest_first: &[Snapshot],
-    retention: Retention,
-    is_needed: impl Fn(&Snapshot) -> bool,
-) -> Result<Vec<Pruned>> {
-    if newest_first.len() <= retention.count {
-        return Ok(Vec::new());
+impl PrunePlan {
+    fn add(&mut self, snapshots: &[Snapshot], fates: Vec<Fate>) {
+        for (folder, fate) in snapshots.iter().map(Pruned::of_snapshot).zip(fates) {
+            match fate {
+                Fate::Goes => self.removed.push(folder),
+                Fate::Spared(reason) => self.spared.push(Spared { folder, reason }),
+                _ => {}
+            }
+        }
     }
-    let running = guard::open_runs(root)?;
-    let mut candidates = Vec::new();
-    let mut proven = false;
-    for (at, snapshot) in newest_first.iter().enumerate() {
-        // Hashing takes time, and only the first good one with history needs proving.
-        let good = snapshot.looks_good() && (proven || snapshot.verify(root.progress())?.ok);
-        proven |= good && snapshot.has_rows();
-        let run = snapshot.manifest.statekeep.as_ref().and_then(|record| record.run);
-        let needed = run.is_some_and(|run| running.contains(&run))
-            || (at >= retention.count && is_needed(snapshot));
-        candidates.push(Candidate {
-            age: age(snapshot.created),
-            good,
-            has_rows: snapshot.has_rows(),
-            needed,
+
+    fn add_set_aside(&mut self, home: &Home, options: &PruneOptions) -> Result<()> {
+        let mut old = set_aside::list(home.dir())?;
+        old.retain(|(_, receipt)| fates::age(receipt.created) >= options.set_aside_age.as_secs());
+        for (dir, receipt) in old {
+            let folder = Pruned::of_set_aside(home, &dir, &receipt)?;
+            match why_set_aside_stays(home, &dir.join(&receipt.file))? {
+                Some(reason) => self.spared.push(Spared { folder, reason }),
+                None if options.set_aside => self.removed.push(folder),
+                None => self.offered.push(folder),
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_out(&self, root: &Root) -> Result<()> {
+        let rolled_back = self.spared.iter().filter_map(|one| match one.reason {
+            SpareReason::RolledBack { messages } => Some((&one.folder, messages)),
+            _ => None,
         });
+        let mut last_profile = None;
+        for (folder, lacking) in rolled_back {
+            // The newest of a profile is the last from before the rollback.
+            if last_profile.replace(&folder.profile) != Some(&folder.profile) {
+                let home = root.place_of(&folder.profile);
+                Snapshot::read(&folder.path, None)?.remember_rollback(&home, lacking)?;
+            }
+        }
+        self.removed.iter().try_for_each(|one| remove(&one.path))
     }
-    let chosen = retention
-        .expendable(&candidates)
-        .into_iter()
-        .filter_map(|at| newest_first.get(at).cloned());
-    Ok(chosen
-        .map(|Snapshot { id, profile, path, created, size, .. }| Pruned {
-            id,
-            profile,
-            path,
-            created,
-            size,
+}
+
+impl Pruned {
+    pub(super) fn of_snapshot(snapshot: &Snapshot) -> Self {
+        let Snapshot { id, profile, path, created, size, .. } = snapshot;
+        let (id, profile, path) = (id.clone(), profile.clone(), path.clone());
+        Self { id, profile, path, created: *created, size: *size }
+    }
+
+    pub(super) fn of_set_aside(home: &Home, dir: &Path, receipt: &Receipt) -> Result<Self> {
+        Ok(Self {
+            id: fs::name(dir).unwrap_or_default().into(),
+            profile: home.name().clone(),
+            path: dir.into(),
+            created: receipt.created,
+            size: copy::footprint(&dir.join(&receipt.file))?,
         })
-        .collect())
+    }
 }
 
-fn is_in_hermes_folder(snapshot: &Snapshot) -> bool {
-    fs::parent(&snapshot.path).ends_with("state-snapshots")
-}
-
-fn age(created: i64) -> u64 {
-    Timestamp::now().as_second().saturating_sub(created).max(0).unsigned_abs()
+pub(super) fn why_set_aside_stays(home: &Home, kept: &Path) -> Result<Option<SpareReason>> {
+    let is_owed = guard::debt::outstanding(home.dir())?.iter().any(|(_, store)| store == kept);
+    let count = || {
+        let messages = Counts::of_copy(kept)?.messages;
+        Ok::<_, crate::Error>((compare::behind(&home.store(), kept)?, messages))
+    };
+    let (lacking, messages) = match kept.ends_with(STORE).then(count) {
+        Some(Ok(counted)) => counted,
+        Some(Err(error)) if error.is_obstacle() => {
+            return Ok(Some(SpareReason::Unreadable));
+        }
+        _ => (0, 0),
+    };
+    Ok(spare_set_aside(is_owed, lacking, messages))
 }
 
 /// Hides it first, so that a kill leaves no half of it under its name.
-fn remove(dir: &Path) -> Result<()> {
+pub(super) fn remove(dir: &Path) -> Result<()> {
     let hidden = fs::parent(dir).join(".removing");
     fs::remove_tree(&hidden)?;
     fs::rename(dir, &hidden)?;

@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use statekeep_core::health::{Obstacle, Signal};
 use statekeep_core::restore::snapshot::{Effect, Reply, TakeSnapshot};
-use statekeep_core::restore::{InsidePath, RunId};
+use statekeep_core::restore::{InsidePath, Lineage, RunId};
 use statekeep_core::{World, run};
 
 use super::contents::{self, STORE};
 use super::manifest::{self, Manifest, Origin, Record};
-use super::{Counts, Snapshot, find};
+use super::{Counts, Snapshot, find, rollback};
 use crate::error::{At, LastError};
 use crate::health::{self, Depth, Sharing};
 use crate::journal::{Journal, PATIENCE};
 use crate::merge::compare;
-use crate::sqlite::{self, copy};
+use crate::sqlite::copy;
 use crate::sys::fs;
 use crate::sys::lock::FileLock;
 use crate::{Emptiness, Error, ErrorKind, Home, Progress, Result, Root, Verdict, versioned};
@@ -128,6 +128,8 @@ impl Request<'_> {
             verdict: Verdict::Empty(Emptiness::Absent),
             error: LastError::default(),
         };
+        // A store that cannot be compared is about to get its verdict.
+        let _ = find::listing(home, self.to).and_then(|old| rollback::watch(home, &old.snapshots));
         match run(TakeSnapshot::default(), &mut shell) {
             Ok(_) => Snapshot::read(&shell.dir, Some(home.name())),
             Err(_) => Err(shell.error.take()),
@@ -172,6 +174,7 @@ impl Shell<'_> {
         self.files.extend(
             self.request.covering.iter().filter(|file| home.join(file.as_str()).is_file()).cloned(),
         );
+        manifest::require_room(self.files.iter()).at(home)?;
         let existing =
             self.dir.ancestors().find(|dir| dir.is_dir()).filter(|_| self.request.to.is_some());
         let base = existing.map_or(home, |dir| if dir == self.dir { fs::parent(dir) } else { dir });
@@ -207,7 +210,9 @@ impl Shell<'_> {
         if health.verdict == Verdict::Empty(Emptiness::Abandoned) {
             // Only the original's holders tell a file that was cut from one that is being made.
             let original = health::check(self.home.store(), Depth::Probe, self.progress)?.verdict;
-            if original != health.verdict {
+            if let Verdict::Busy(_) = original {
+                health.verdict = original;
+            } else if original != health.verdict {
                 fs::remove_file(&copy)?;
                 self.hashes.retain(|file, _| file.as_str() != STORE);
                 health.verdict = Verdict::Empty(Emptiness::Absent);
@@ -248,9 +253,7 @@ impl Shell<'_> {
                     .filter(|file| !files.contains_key(file))
                     .cloned()
                     .collect(),
-                restored: self.request.successor.and_then(|successor| {
-                    compare::lineage_of_copy(successor, &self.dir.join(STORE)).ok()
-                }),
+                restored: self.restored()?,
                 left_out: std::mem::take(&mut self.left_out),
                 blake3: std::mem::take(&mut self.hashes),
             }),
@@ -263,15 +266,20 @@ impl Shell<'_> {
         Ok(())
     }
 
+    /// The store that is about to be restored, against this one, if both can be read.
+    fn restored(&self) -> Result<Option<Lineage>> {
+        let Some(successor) = self.request.successor else { return Ok(None) };
+        match compare::lineage_of_copy(successor, &self.dir.join(STORE)) {
+            Err(error) if error.is_obstacle() => Err(error),
+            lineage => Ok(lineage.ok()),
+        }
+    }
+
     fn count(&self) -> Result<Counts> {
         if !self.verdict.rows_are_sound() {
             return Ok(Counts::default());
         }
-        let store = self.dir.join(STORE);
-        let db = sqlite::open_source(&store)?;
-        // A broken schema entry must not hide sound rows.
-        db.execute_batch("PRAGMA writable_schema = ON").at(&store)?;
-        Counts::of(&db).at(&store)
+        Counts::of_copy(&self.dir.join(STORE))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Proving that a snapshot would restore.
 
+use std::path::PathBuf;
+
 use serde::Serialize;
 use statekeep_core::restore::SnapshotFacts;
 
@@ -22,6 +24,9 @@ pub struct Verification {
     pub store: Health,
     #[serde(skip)]
     pub(crate) facts: SnapshotFacts,
+    /// The files that are missing or altered.
+    #[serde(skip)]
+    pub(super) altered: Vec<String>,
 }
 
 impl Snapshot {
@@ -29,14 +34,14 @@ impl Snapshot {
     pub fn verify(&self, progress: &Progress) -> Result<Verification> {
         let record = self.manifest.statekeep.as_ref();
         let folder = fs::resolve(&self.path)?;
-        let mut problems = Vec::new();
+        let (mut problems, mut altered) = (Vec::new(), Vec::new());
         for (file, size) in &self.manifest.files {
             let path = self.path.join(file.as_str());
             let is_altered = || -> Result<bool> {
                 let Some(record) = record else { return Ok(false) };
                 Ok(record.blake3.get(file) != Some(&copy::hash(&path, progress)?))
             };
-            problems.extend(match fs::metadata(&path)?.filter(|found| found.is_file()) {
+            let problem = match fs::metadata(&path)?.filter(|found| found.is_file()) {
                 None => Some(format!("{file} is missing")),
                 Some(_) if !fs::resolve(&path)?.starts_with(&folder) => {
                     Some(format!("{file} is a link out of the snapshot"))
@@ -45,7 +50,9 @@ impl Snapshot {
                     Some(format!("{file} has {} bytes, not {size}", found.len()))
                 }
                 Some(_) => is_altered()?.then(|| format!("{file} has changed since it was taken")),
-            });
+            };
+            altered.extend(problem.is_some().then(|| file.to_string()));
+            problems.extend(problem);
         }
         let is_listed = self.manifest.files.keys().any(|file| file.as_str() == STORE);
         if !is_listed && fs::exists(&self.store())? {
@@ -60,12 +67,17 @@ impl Snapshot {
         if let Verdict::Busy(_) = store.verdict {
             return Err(store.refusal());
         }
-        let run = record.and_then(|record| record.run);
-        let facts = SnapshotFacts { run, intact: problems.is_empty(), verdict: store.verdict };
+        let facts =
+            SnapshotFacts { run: self.run(), intact: problems.is_empty(), verdict: store.verdict };
         if !store.verdict.is_fit() {
             problems.push(format!("{STORE} is {}", store.verdict));
         }
-        Ok(Verification { ok: facts.is_restorable(), problems, store, facts })
+        Ok(Verification { ok: facts.is_restorable(), problems, store, facts, altered })
+    }
+
+    /// The path of its store, if a fresh look finds the snapshot good.
+    pub(crate) fn store_if_good(&self, progress: &Progress) -> Result<Option<PathBuf>> {
+        Ok(self.verify(progress)?.facts.is_good().then(|| self.store()))
     }
 
     /// The error of an operation that a failed verification rules out.

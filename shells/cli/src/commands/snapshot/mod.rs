@@ -1,5 +1,6 @@
 //! `statekeep snapshot`.
 
+mod by_hand;
 mod prune;
 mod restore;
 
@@ -9,6 +10,7 @@ use clap::Subcommand;
 use serde_json::json;
 use statekeep::{Error, ErrorKind, Home, Result, Root, Snapshot, Verification};
 
+pub use self::prune::describe_spared;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::{Report, Status};
@@ -47,8 +49,32 @@ pub enum Command {
         #[command(flatten)]
         change: Change,
     },
-    /// Remove old snapshots, but never the last good one
+    /// Remove old snapshots, but never the last copy of anything
     Prune(prune::Command),
+    /// Keep a snapshot from prune and from the guard's rotation
+    #[command(after_help = "Example: statekeep snapshot pin 20261225-102707")]
+    Pin {
+        /// A snapshot's id or folder
+        id: PathBuf,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Leave a pinned snapshot to the usual rules again
+    #[command(after_help = "Example: statekeep snapshot unpin 20261225-102707")]
+    Unpin {
+        /// A snapshot's id or folder
+        id: PathBuf,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Remove one snapshot for good, even if it is a last copy
+    #[command(after_help = "Example: statekeep snapshot remove 20261225-102707")]
+    Remove {
+        /// The id or folder of a snapshot, or of a store that was set aside
+        id: PathBuf,
+        #[command(flatten)]
+        change: Change,
+    },
 }
 
 pub fn run(command: Command, context: &Context) -> Result<Report> {
@@ -85,6 +111,13 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             }
         }
         Command::Prune(command) => prune::run(command, &root, context),
+        Command::Pin { id, change } => {
+            by_hand::pin(&root, &find_snapshot(&root, id, context)?, change)
+        }
+        Command::Unpin { id, change } => {
+            by_hand::unpin(&root, &find_snapshot(&root, id, context)?, change)
+        }
+        Command::Remove { id, change } => by_hand::remove(&root, id, change, context),
     }
 }
 
@@ -185,6 +218,9 @@ pub fn table(snapshots: &[Snapshot]) -> Table {
             None => Cell::new("unchecked"),
         };
         let behind = snapshot.behind.filter(|behind| *behind > 0);
+        let behind = behind.map(|behind| format!("{} behind", text::count(behind, "message")));
+        let notes =
+            Vec::from_iter(snapshot.pinned.then(|| "pinned".into()).into_iter().chain(behind));
         table.row([
             Cell::new(&snapshot.profile),
             Cell::new(&snapshot.id),
@@ -193,11 +229,7 @@ pub fn table(snapshots: &[Snapshot]) -> Table {
             Cell::new(text::size(snapshot.size)),
             Cell::new(snapshot.counts.map_or("?".into(), |counts| text::grouped(counts.messages))),
             store,
-            Cell::new(
-                behind
-                    .map(|behind| format!("{} behind", text::count(behind, "message")))
-                    .unwrap_or_default(),
-            ),
+            Cell::new(notes.join(", ")),
         ]);
     }
     table

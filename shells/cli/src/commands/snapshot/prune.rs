@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use statekeep::{PruneOptions, Pruned, Result, Root};
+use statekeep::{PruneOptions, Pruned, Result, Root, SpareReason, Spared};
 
 use crate::args::Change;
 use crate::context::Context;
@@ -57,6 +57,11 @@ pub fn run(command: Command, root: &Root, context: &Context) -> Result<Report> {
             &describe("This removes for good", &plan.removed),
             "yes",
         )?;
+    }
+    // Pruning also remembers a rollback that it has seen.
+    let is_rollback = |one: &Spared| matches!(one.reason, SpareReason::RolledBack { .. });
+    if !command.change.dry_run && (!plan.removed.is_empty() || plan.spared.iter().any(is_rollback))
+    {
         plan = root.prune(&homes, &options, &plan)?;
     }
     let mut report = Report::new(&plan);
@@ -67,6 +72,7 @@ pub fn run(command: Command, root: &Root, context: &Context) -> Result<Report> {
             (false, false) => describe("Removed", &plan.removed),
         },
     );
+    describe_spared(&mut report, &plan.spared);
     if !plan.offered.is_empty() {
         report.line(describe("With --set-aside it would also remove", &plan.offered));
     }
@@ -83,4 +89,33 @@ fn describe(opening: &str, all: &[Pruned]) -> String {
         count(all.len() as u64, "folder"),
         lines.collect::<String>()
     )
+}
+
+pub fn describe_spared(report: &mut Report, all: &[Spared]) {
+    if all.is_empty() {
+        return;
+    }
+    let folders = count(all.len() as u64, "older folder");
+    report.line(format!("Kept {folders}, which only `statekeep snapshot remove ID` removes:"));
+    for Spared { folder, reason, .. } in all {
+        report.line(format!("  {}  {}  {}", folder.profile, folder.id, why(reason)));
+    }
+}
+
+pub fn why(reason: &SpareReason) -> String {
+    match reason {
+        SpareReason::Pinned => "it is pinned".into(),
+        SpareReason::Needed => "an unfinished guard needs it".into(),
+        SpareReason::LastGoodCopy { file } => format!("it has the last good copy of {file}"),
+        SpareReason::RolledBack { messages } => {
+            format!("it has {} that the store lost to a rollback", count(*messages, "message"))
+        }
+        SpareReason::LostMessages { messages } => {
+            format!("it is the last from before the store lost {}", count(*messages, "message"))
+        }
+        SpareReason::LostEntries { file } => {
+            format!("it is the last from before {file} lost a fifth or more of its entries")
+        }
+        _ => "it could not be compared with the later copies just now".into(),
+    }
 }

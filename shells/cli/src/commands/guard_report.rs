@@ -1,0 +1,132 @@
+//! What the guard says of each profile.
+
+use statekeep::{GuardFinished, GuardOutcome, Guarded, SpareReason, Verdict};
+
+use super::snapshot;
+use crate::report::{Report, Status};
+use crate::terminal::Tone;
+use crate::text::count;
+
+pub fn of(finished: &GuardFinished, token: &str) -> Report {
+    let mut report = Report::new(finished);
+    report.field("token", token);
+    for guarded in &finished.profiles {
+        describe(&mut report, guarded, token);
+    }
+    if !finished.retired.is_empty() {
+        let retired = count(finished.retired.len() as u64, "snapshot");
+        report.line(format!("Removed {retired} of earlier runs."));
+    }
+    let mut last_copies = finished.spared.clone();
+    last_copies.retain(|one| !matches!(one.reason, SpareReason::Pinned | SpareReason::Needed));
+    snapshot::describe_spared(&mut report, &last_copies);
+    report
+}
+
+fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
+    use GuardOutcome::*;
+
+    let (status, what) = summary(guarded);
+    let tone = match (status, guarded.outcome) {
+        (_, Untouched) => Tone::Plain,
+        (Status::Damaged, _) => Tone::Bad,
+        _ => Tone::Warning,
+    };
+    report.status(status).toned(tone, format!("{}: {what}", guarded.profile));
+    if guarded.outcome != Untouched {
+        report.essential();
+    }
+    if matches!(guarded.outcome, Restored | RestoredUnverified) {
+        describe_newer(report, guarded);
+    }
+    if let Some(health) = guarded.found.as_ref().filter(|it| matches!(it.verdict, Verdict::Busy(_)))
+    {
+        for holder in &health.holders {
+            report.line(format!("  held by {holder}"));
+        }
+    }
+    let kept = guarded.set_aside.as_ref();
+    let kept = kept.map(|kept| format!("the old file is kept at {}", kept.display()));
+    let next = match guarded.outcome {
+        Unrepaired | NoGoodSnapshot => {
+            Some(format!("next: statekeep -p {} doctor", guarded.profile))
+        }
+        outcome if outcome.is_worth_retrying() => {
+            Some(format!("next, once nothing is in the way: statekeep guard finish {token}"))
+        }
+        _ => None,
+    };
+    for line in kept.iter().chain(&guarded.problem).chain(&next) {
+        report.line(format!("  {line}"));
+    }
+}
+
+fn summary(guarded: &Guarded) -> (Status, String) {
+    use GuardOutcome::*;
+    use Status::{Damaged, Done};
+
+    let found = guarded.found.as_ref();
+    let was_cut_short = found.is_some_and(|health| health.verdict == Verdict::Ok);
+    let found = found.map_or("unchecked".into(), |health| health.verdict.to_string());
+    let snapshot = guarded.snapshot.as_deref().unwrap_or("?");
+    let restored = if was_cut_short {
+        format!("an earlier run was cut short while it restored {snapshot}; went on with that")
+    } else {
+        format!("{found}; restored from this run's snapshot {snapshot}")
+    };
+    let rolled_back = "rolled back to an older store";
+    match guarded.outcome {
+        Untouched => (Done, found),
+        Busy => (Status::Busy, format!("{found}; left alone")),
+        Repaired if guarded.rows_from_snapshot > 0 => {
+            let rows = count(guarded.rows_from_snapshot, "row");
+            (Done, format!("{found}; repaired, with {rows} taken from this run's snapshot"))
+        }
+        Repaired => (Done, format!("{found}; repaired, with nothing lost")),
+        Restored if guarded.problem.is_some() => {
+            (Damaged, format!("{restored}, and verified; what was newer could not all be read"))
+        }
+        Restored => (Done, format!("{restored}, and verified")),
+        RestoredUnverified => (Status::Busy, format!("{restored}, but not verified")),
+        NewerPending => (Damaged, format!("{restored}; what was newer is not added back yet")),
+        Merged => {
+            let added = count(guarded.messages_added, "message");
+            (Done, format!("{rolled_back}; merged {added} back from {snapshot}"))
+        }
+        MergePending => {
+            (Damaged, format!("{rolled_back}; {snapshot} has the history, and is not merged yet"))
+        }
+        RestorePending => {
+            (Damaged, format!("{found}; {snapshot} has the history, and is not restored yet"))
+        }
+        Unrepaired => (Damaged, format!("{found}; it could not be repaired, and was left alone")),
+        NoGoodSnapshot => {
+            let why = "this run has no good snapshot, so none was used";
+            (Damaged, format!("{found}, with history at stake; {why}"))
+        }
+        ProfileGone => {
+            let advice = "if that was not meant, only a copy kept elsewhere can bring it back";
+            (Damaged, format!("the profile is gone, with its snapshots; {advice}"))
+        }
+        other => (Damaged, format!("{found}; {other:?}")),
+    }
+}
+
+/// What became of the rows that were newer than a snapshot which was restored.
+fn describe_newer(report: &mut Report, guarded: &Guarded) {
+    if guarded.messages_added > 0 {
+        let added = count(guarded.messages_added, "message");
+        report.line(format!("  salvaged {added} newer than the snapshot"));
+    }
+    if guarded.messages_lost > 0 {
+        let lost = count(guarded.messages_lost, "message");
+        report.status(Status::Damaged);
+        report.toned(Tone::Bad, format!("  of what was newer, the damage took {lost}"));
+    }
+    if guarded.changes_undone > 0 {
+        let rows = count(guarded.changes_undone, "other row");
+        let line =
+            format!("  changes to {rows} are undone; `db salvage` reads them from the old file");
+        report.status(Status::Damaged).toned(Tone::Bad, line);
+    }
+}

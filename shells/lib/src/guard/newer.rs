@@ -1,0 +1,164 @@
+//! Adding what a guard's restore still owes. [`AddNewer`] decides; this performs.
+
+use std::path::PathBuf;
+
+use statekeep_core::restore::Lineage;
+use statekeep_core::restore::newer::{AddNewer, Effect, Reply};
+use statekeep_core::{World, run};
+
+use super::debt::{self, Debt};
+use crate::error::LastError;
+use crate::health::{self, Depth};
+use crate::journal::Journal;
+use crate::merge::{self, compare};
+use crate::replace::Workspace;
+use crate::salvage::{self, Donors};
+use crate::sys::fs;
+use crate::{Error, ErrorKind, Home, IdRange, Result, Root, Salvaged, snapshot, sqlite};
+
+/// What came of the rows that were newer than a snapshot.
+#[derive(Debug, Default)]
+pub(crate) struct Newer {
+    /// The replaced store.
+    pub(crate) set_aside: Option<PathBuf>,
+    pub(crate) messages_added: u64,
+    pub(crate) messages_lost: u64,
+    /// Edits and deletions, and new rows of other tables, that only the replaced store has.
+    pub(crate) changes_undone: u64,
+    /// Why not all of it could be looked at.
+    pub(crate) problem: Option<String>,
+}
+
+impl Newer {
+    /// Pays every debt of `home`. What was done before an error stays counted.
+    pub(crate) fn add(&mut self, root: &Root, home: &Home, journal: &Journal) -> Result<()> {
+        let (owed, salvaged, error) = Default::default();
+        let mut shell = Shell { root, home, journal, owed, salvaged, report: self, error };
+        run(AddNewer::default(), &mut shell).map_err(|_| shell.error.take())
+    }
+}
+
+struct Shell<'a> {
+    root: &'a Root,
+    home: &'a Home,
+    journal: &'a Journal,
+    owed: Option<Debt>,
+    salvaged: Option<Salvage<'a>>,
+    report: &'a mut Newer,
+    error: LastError,
+}
+
+struct Salvage<'a> {
+    file: PathBuf,
+    report: Salvaged,
+    /// The restored snapshot's store and the file's ids against it, if it is still good.
+    snapshot: Option<(PathBuf, Lineage)>,
+    _folder: Workspace<'a>,
+}
+
+impl World<AddNewer> for Shell<'_> {
+    fn perform(&mut self, effect: Effect) -> Reply {
+        self.attempt(effect).unwrap_or_else(|error| {
+            let is_defeat = effect == Effect::Salvage && error.is_about_content();
+            let failure = self.error.keep(error);
+            if is_defeat { Reply::Defeated } else { Reply::Failed(failure) }
+        })
+    }
+}
+
+impl Shell<'_> {
+    fn attempt(&mut self, effect: Effect) -> Result<Reply> {
+        let (root, home, journal) = (self.root, self.home, self.journal);
+        let salvaged = self.salvaged.as_ref().ok_or_else(out_of_turn);
+        match effect {
+            Effect::ReadDebt => {
+                self.owed = debt::all(home.dir())?.into_iter().next();
+                let Some(debt) = &self.owed else { return Ok(Reply::NoDebt) };
+                let Some(store) = debt.store(home.dir())? else { return Ok(Reply::NotSetAside) };
+                self.report.set_aside = Some(store);
+            }
+            Effect::Examine => {
+                crate::repair::recover(&home.store(), root.progress())?;
+                let health = health::check(home.store(), Depth::Probe, root.progress())?;
+                self.error.keep(health.refusal());
+                return Ok(Reply::Examined(health.verdict));
+            }
+            Effect::Salvage => return self.salvage(),
+            Effect::Merge { above } => {
+                let mut job = merge::Job::new(&salvaged?.file);
+                job.already_kept = true;
+                job.after = above.unwrap_or(job.after);
+                self.report.messages_added += job.run(root, home, Some(journal))?.added.messages;
+            }
+            Effect::CountLoss => {
+                let salvaged = salvaged?;
+                let lost = salvaged.newer_messages_lost();
+                self.report.messages_lost = self.report.messages_lost.saturating_add(lost);
+                match sqlite::checked_reads(|| salvaged.changes_undone(home)) {
+                    Ok(count) => self.report.changes_undone += count,
+                    Err(error) if error.is_about_content() => {
+                        self.report.problem = Some(error.to_string());
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            Effect::GiveUp => self.report.problem = Some(self.error.take().to_string()),
+            Effect::Clear => {
+                self.salvaged = None;
+                self.owed.take().ok_or_else(out_of_turn)?.clear(home.dir(), journal)?;
+            }
+        }
+        Ok(Reply::Done)
+    }
+
+    fn salvage(&mut self) -> Result<Reply> {
+        let (debt, damaged) =
+            self.owed.as_ref().zip(self.report.set_aside.as_ref()).ok_or_else(out_of_turn)?;
+        // Of a store that was removed, only a WAL may have been left to keep.
+        if !fs::exists(damaged)? {
+            return Ok(Reply::NothingLeft);
+        }
+        let progress = self.root.progress();
+        let own = snapshot::of_run(self.home, debt.run)?;
+        let own = own.map(|own| own.store_if_good(progress)).transpose()?.flatten();
+        let folder = Workspace::beside(&self.home.store(), "newer", self.journal)?;
+        let file = folder.file("salvaged.db");
+        let donors = Donors { schemas: Vec::from_iter(own.clone()), rows: own.clone() };
+        let report = salvage::salvage(damaged, &file, &donors, progress)?;
+        if report.table("messages").is_none() || report.table("sessions").is_none() {
+            return Ok(Reply::NothingLeft);
+        }
+        let lineage = own.as_ref().map(|own| compare::lineage(&file, own)).transpose()?;
+        self.salvaged = Some(Salvage { file, report, snapshot: own.zip(lineage), _folder: folder });
+        Ok(Reply::Salvaged(lineage))
+    }
+}
+
+impl Salvage<'_> {
+    fn newer_messages_lost(&self) -> u64 {
+        let Some(messages) = self.report.table("messages") else { return 0 };
+        let Some((_, lineage)) = self.snapshot else { return messages.lost + messages.partial };
+        let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
+        let newer = |ids: &IdRange| {
+            let before_first = ids.first.saturating_sub(1).max(after);
+            ids.last.unwrap_or(last).min(last).saturating_sub(before_first).max(0).unsigned_abs()
+        };
+        let partial = self.report.partial_messages.iter().filter(|id| **id > after).count() as u64;
+        messages.lost_ids.iter().map(newer).fold(partial, u64::saturating_add)
+    }
+
+    /// After a rollback the file's rows are older than the snapshot's, and nothing to miss.
+    fn changes_undone(&self, home: &Home) -> Result<u64> {
+        match &self.snapshot {
+            Some((snapshot, lineage)) if !lineage.is_rolled_back() => {
+                let newer = (self.file.as_path(), &self.report);
+                merge::undone::count(&home.store(), newer, snapshot, lineage.snapshot_sequence)
+            }
+            _ => Ok(0),
+        }
+    }
+}
+
+fn out_of_turn() -> Error {
+    Error::new(ErrorKind::Io, "the guard lost its place")
+}

@@ -1,0 +1,145 @@
+//! Overruling the rules for one snapshot: pinning it, and removing it.
+
+use std::path::Path;
+
+use serde::Serialize;
+use statekeep_core::restore::prune::Fate;
+use statekeep_core::restore::retention::Retention;
+
+use super::prune::{self, Pruned, SpareReason};
+use super::{Snapshot, fates, find};
+use crate::replace::set_aside;
+use crate::sys::{fs, quoted};
+use crate::{Error, ErrorKind, Home, Result, Root, versioned};
+
+/// The file in a snapshot's folder that pins it. Only its being there counts.
+pub(super) const PIN: &str = "pinned.json";
+
+#[derive(Serialize)]
+struct Pin {
+    /// When, in Unix seconds.
+    created: i64,
+}
+
+impl versioned::Stored for Pin {
+    const VERSION: u32 = 1;
+}
+
+/// What [`Root::remove_snapshot`] would destroy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Removal {
+    /// The snapshot, or the set-aside store.
+    #[serde(flatten)]
+    pub folder: Pruned,
+    /// Why no rule would remove it, if it is the last copy of something.
+    #[serde(flatten)]
+    pub last_copy: Option<SpareReason>,
+}
+
+impl Root {
+    /// Keeps `snapshot` from prune and from the guard's rotation, until it is unpinned.
+    pub fn pin_snapshot(&self, snapshot: &Snapshot) -> Result<()> {
+        snapshot.require_ours()?;
+        let _journal = self.lock_for_change()?;
+        let pin = Pin { created: jiff::Timestamp::now().as_second() };
+        versioned::write(&snapshot.path.join(PIN), &pin)
+    }
+
+    /// Leaves `snapshot` to the rules again.
+    pub fn unpin_snapshot(&self, snapshot: &Snapshot) -> Result<()> {
+        snapshot.require_ours()?;
+        let _journal = self.lock_for_change()?;
+        fs::remove_file(&snapshot.path.join(PIN))
+    }
+
+    /// Finds the snapshot or set-aside store with this id or at this path, as [`Self::snapshot`]
+    /// does, and says whether it is a last copy. One that is pinned, or that an unfinished guard
+    /// needs, is refused.
+    pub fn plan_removal(
+        &self,
+        id_or_path: impl AsRef<Path>,
+        home: &Home,
+        any_profile: bool,
+    ) -> Result<Removal> {
+        let wanted = id_or_path.as_ref();
+        let others = if any_profile { self.homes()? } else { Vec::new() };
+        let mut removal = None;
+        for home in [home].into_iter().chain(&others) {
+            removal = removal.map_or_else(|| set_aside_removal(wanted, home), |it| Ok(Some(it)))?;
+        }
+        let removal = match removal {
+            Some(removal) => removal,
+            None => self.snapshot_removal(&self.snapshot(wanted, home, any_profile)?)?,
+        };
+        let refuse = |why| Error::new(ErrorKind::Refused, why).at(&removal.folder.path);
+        match removal.last_copy {
+            Some(SpareReason::Pinned) => Err(refuse("it is pinned").with_hint(format!(
+                "run `statekeep snapshot unpin {}` first",
+                quoted(&removal.folder.path)
+            ))),
+            Some(SpareReason::Needed) => Err(refuse("an unfinished guard needs it")
+                .with_hint("finish that first; `statekeep doctor` says how")),
+            _ => Ok(removal),
+        }
+    }
+
+    /// Removes it for good, even if it is a last copy, but not if it has become one since.
+    pub fn remove_snapshot(&self, agreed: &Removal) -> Result<()> {
+        let _journal = self.lock_for_change()?;
+        let Pruned { path, profile, .. } = &agreed.folder;
+        let home = self.place_of(profile);
+        if self.plan_removal(path, &home, false)?.last_copy.is_some() && agreed.last_copy.is_none()
+        {
+            let message = "it has become the last copy of something, and was left as it is";
+            return Err(Error::new(ErrorKind::Busy, message).at(path).with_hint("look again"));
+        }
+        let snapshot = Snapshot::read(path, None).ok();
+        prune::remove(path)?;
+        snapshot.map_or(Ok(()), |snapshot| snapshot.forget_rollback(&home))
+    }
+
+    fn snapshot_removal(&self, snapshot: &Snapshot) -> Result<Removal> {
+        snapshot.require_ours()?;
+        // It is judged as a prune would judge it that must keep all the others.
+        let mut all = find::Listing::of(&[fs::parent(&snapshot.path).into()], None)?.snapshots;
+        all.retain(|other| other.is_ours() && other.taken_of().is_some());
+        all.iter_mut().for_each(|other| other.pinned |= other.path != snapshot.path);
+        let home = self.place_of(&snapshot.profile);
+        let fates = fates::of(self, &home, &all, Retention { count: 0, seconds: 0 })?;
+        let fate = all.iter().zip(fates).find(|(other, _)| other.path == snapshot.path);
+        let last_copy = match fate {
+            Some((_, Fate::Goes)) => None,
+            Some((_, Fate::Spared(reason))) => Some(reason),
+            _ => Some(SpareReason::Unreadable),
+        };
+        Ok(Removal { folder: Pruned::of_snapshot(snapshot), last_copy })
+    }
+}
+
+fn set_aside_removal(wanted: &Path, home: &Home) -> Result<Option<Removal>> {
+    let resolved = fs::resolve(wanted).ok();
+    let is_it = |dir: &Path| {
+        dir.file_name() == Some(wanted.as_os_str())
+            || Some(dir) == resolved.as_deref()
+            || dir == wanted
+    };
+    let Some((dir, receipt)) = set_aside::list(home.dir())?.into_iter().find(|(dir, _)| is_it(dir))
+    else {
+        return Ok(None);
+    };
+    let last_copy = prune::why_set_aside_stays(home, &dir.join(&receipt.file))?;
+    Ok(Some(Removal { folder: Pruned::of_set_aside(home, &dir, &receipt)?, last_copy }))
+}
+
+impl Snapshot {
+    fn require_ours(&self) -> Result<()> {
+        if self.is_ours() {
+            return Ok(());
+        }
+        let message = "it is among Hermes's own snapshots, which only Hermes changes or removes";
+        Err(Error::new(ErrorKind::Refused, message)
+            .at(&self.path)
+            .with_hint("to keep it, copy its folder elsewhere"))
+    }
+}

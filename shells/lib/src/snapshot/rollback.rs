@@ -1,0 +1,96 @@
+//! Seeing that a store was rolled back past a snapshot, and remembering it.
+//!
+//! The signs are in the message ids, and later chats can erase them. So whoever sees them leaves a
+//! note on the last snapshot from before, which stays until the store has its messages again.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use statekeep_core::restore::retention::{LaterRestore, Stake};
+
+use super::{Snapshot, find};
+use crate::merge::compare;
+use crate::replace::set_aside::backups_dir;
+use crate::sys::fs;
+use crate::{Home, Result, versioned};
+
+/// Only its being there counts; the fields are for people.
+#[derive(Serialize)]
+struct Note<'a> {
+    snapshot: &'a str,
+    lacking: u64,
+}
+
+impl versioned::Stored for Note<'_> {
+    const VERSION: u32 = 1;
+}
+
+impl Snapshot {
+    /// What the store of `home`, whose snapshots are `all`, would lose with this one.
+    pub(crate) fn stake(&self, home: &Home, all: &[Self]) -> Stake {
+        if !self.has_rows() {
+            return Stake::Nothing;
+        }
+        let (store, own) = (home.store(), self.store());
+        let lacking = compare::behind(&store, &own).ok();
+        match fs::exists(&self.note(home)) {
+            Ok(true) => return Stake::of_remembered(lacking),
+            Ok(false) => {}
+            Err(_) => return Stake::Unknown,
+        }
+        let as_restore = |undo: &Self| {
+            let change = undo.manifest.statekeep.as_ref()?.restored?;
+            let before = compare::lineage_of_copy(&undo.store(), &own).ok()?;
+            Some(LaterRestore { before, change })
+        };
+        Stake::of(
+            lacking,
+            || compare::lineage(&store, &own).ok(),
+            all.iter().filter(|other| other.age_key() >= self.age_key()).filter_map(as_restore),
+        )
+    }
+
+    /// Notes that the store of `home` lacks so many of its messages through a rollback.
+    pub(crate) fn remember_rollback(&self, home: &Home, lacking: u64) -> Result<()> {
+        let note = self.note(home);
+        if fs::exists(&note)? {
+            return Ok(());
+        }
+        fs::create_dirs(home.dir(), fs::parent(&note))?;
+        versioned::write(&note, &Note { snapshot: &self.id, lacking })
+    }
+
+    pub(super) fn forget_rollback(&self, home: &Home) -> Result<()> {
+        fs::remove_file(&self.note(home))
+    }
+
+    /// In our own folder, since the snapshot may be Hermes's or on another disk.
+    fn note(&self, home: &Home) -> PathBuf {
+        let name = format!("{}-{:.100}.json", self.age_key().0, self.id);
+        backups_dir(home.dir()).join("rollbacks").join(name)
+    }
+}
+
+/// Looks quickly whether the store has gone back past the first of `newest_first` that has history,
+/// and remembers it if so.
+pub(crate) fn watch(home: &Home, newest_first: &[Snapshot]) -> Result<()> {
+    let Some(last) = newest_first.iter().find(|one| one.has_rows()) else { return Ok(()) };
+    if !compare::recent_lineage(&home.store(), &last.store())?.is_rolled_back() {
+        return Ok(());
+    }
+    match last.stake(home, &find::listing(home, None)?.snapshots) {
+        Stake::Lost(lacking) => last.remember_rollback(home, lacking),
+        Stake::Nothing | Stake::Unknown => Ok(()),
+    }
+}
+
+/// Forgets each rollback that has been made good, so that deleting a chat does not revive it.
+pub(crate) fn forget_mended(home: &Home) -> Result<()> {
+    let all = find::listing(home, None)?.snapshots;
+    for snapshot in &all {
+        if fs::exists(&snapshot.note(home))? && snapshot.stake(home, &all) == Stake::Nothing {
+            snapshot.forget_rollback(home)?;
+        }
+    }
+    Ok(())
+}
