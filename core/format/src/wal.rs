@@ -29,7 +29,8 @@ pub struct WalIndex {
 pub struct Stranded {
     /// Where the good frames end.
     pub offset: u64,
-    /// How many commit frames after that are whole and of this round of the log.
+    /// How many commit frames after that are whole and of this round of the log. If there is
+    /// one, a bad frame that is itself a commit counts too.
     pub commits: u32,
 }
 
@@ -76,7 +77,10 @@ impl WalIndex {
             }
             at += frame.len() as u64;
         }
-        let commits = commits_behind(wal, at, page_size, Some(&header[16..24]), &[sum])?;
+        let behind = commits_behind(wal, at, page_size, Some(&header[16..24]), &[sum])?;
+        // A later commit shows that this one was finished, and not torn.
+        let is_commit = behind > 0 && word(&frame, 4) != 0 && frame[SALT] == header[16..24];
+        let commits = behind.saturating_add(is_commit.into());
         Ok(((index.database_pages != 0).then_some(index), Stranded { offset: at, commits }))
     }
 

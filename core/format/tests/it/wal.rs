@@ -64,7 +64,9 @@ fn commits_behind_a_bad_frame_are_counted_and_a_torn_tail_or_an_older_round_is_n
         let mut spoiled = log.clone();
         spoiled[at] ^= 4;
         let behind = 7_usize.saturating_sub(at.saturating_sub(32) / FRAME);
-        assert_eq!(stranded(&spoiled), behind, "flipped at {at}");
+        let is_legible = at >= 32 && !(8..16).contains(&((at - 32) % FRAME));
+        let expected = behind + usize::from(behind > 0 && is_legible);
+        assert_eq!(stranded(&spoiled), expected, "flipped at {at}");
     }
     let mut headless = log;
     headless[..2 * FRAME].fill(0);

@@ -10,9 +10,11 @@ use statekeep_sample::Layout;
 
 use crate::support::User;
 
+type Make = fn(&Path);
+
 #[test]
 fn a_pipe_socket_device_or_folder_is_refused_by_name_and_nothing_is_left_unfinished() {
-    let oddities: [(&str, fn(&Path)); 5] = [
+    let oddities: [(&str, Make); 5] = [
         ("", |path| assert!(Command::new("mkfifo").arg(path).status().unwrap().success())),
         ("-journal", |path| assert!(Command::new("mkfifo").arg(path).status().unwrap().success())),
         ("-wal", |path| fs::create_dir(path).unwrap()),
