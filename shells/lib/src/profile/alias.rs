@@ -25,12 +25,16 @@ pub(super) struct Alias {
 /// Every alias of the user's that may mean one of this root's profiles.
 pub(super) fn all(root: &Root) -> Result<Vec<Alias>> {
     let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
-    let read = |path: PathBuf| {
-        let text = String::from_utf8(fs::read(&path, LIMIT).ok()??).ok()?;
+    let parse = |path: PathBuf, bytes| {
+        let text = String::from_utf8(bytes).ok()?;
         let profile = text[mentions(&text).next()?].parse().ok()?;
         root.user_home_for(&profile).map(|_| Alias { path, profile, text })
     };
-    Ok(fs::list(&bin(user_home))?.into_iter().filter_map(read).collect())
+    let mut aliases = Vec::new();
+    for path in fs::list(&bin(user_home))? {
+        aliases.extend(fs::read_if_ours(&path, LIMIT)?.and_then(|bytes| parse(path, bytes)));
+    }
+    Ok(aliases)
 }
 
 pub(super) fn of(root: &Root, name: &ProfileName) -> Result<Vec<Alias>> {

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use statekeep_core::World;
+use statekeep_core::health::{Obstacle, Signal};
 use statekeep_core::profile::{Create, CreateEffect, Reply};
 
 use super::operation::Operation;
 use super::{alias, folder};
 use crate::sys::fs;
-use crate::{ErrorKind, Result, identity};
+use crate::{Error, ErrorKind, Result, identity};
 
 const FOLDERS: [&str; 9] =
     ["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];
@@ -45,7 +46,7 @@ impl World<Create> for Operation<'_> {
                         "no alias was made, since {name} is another command; use `hermes -p {name}`"
                     )),
                     // A user with no folder, or a read-only one, can still have profiles.
-                    Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::NotFound) => {
+                    Err(error) if is_lasting(&error) => {
                         this.change.notes.push(format!("no alias was made: {error}"));
                     }
                     Err(error) => return Err(error),
@@ -83,4 +84,10 @@ impl Operation<'_> {
             ));
         }
     }
+}
+
+/// Whether trying again would not help, as it may after a full disk or an I/O error.
+fn is_lasting(error: &Error) -> bool {
+    error.kind() == ErrorKind::NotFound
+        || error.signal() == Some(Signal::Obstructed(Obstacle::Permission))
 }

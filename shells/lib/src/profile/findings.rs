@@ -38,7 +38,7 @@ pub(crate) fn findings(root: &Root, fix: bool) -> Result<Vec<Finding>> {
         doctor.ghost_folder(name)?;
         doctor.rows(name, &homes)?;
     }
-    if let Some(name) = root.chosen_name().filter(is_dead) {
+    if let Some(name) = root.chosen_name()?.filter(is_dead) {
         doctor.active_profile(&name)?;
     }
     for alias in

@@ -107,8 +107,9 @@ impl Root {
     }
 
     /// The name in `active_profile`, whatever `HERMES_HOME` says.
-    fn chosen_name(&self) -> Option<ProfileName> {
-        fs::read_text(&self.dir().join("active_profile"), 4096).ok()??.parse().ok()
+    fn chosen_name(&self) -> Result<Option<ProfileName>> {
+        let bytes = fs::read_if_ours(&self.dir().join("active_profile"), 4096)?;
+        Ok(bytes.and_then(|bytes| fs::decode(&bytes).ok()?.parse().ok()))
     }
 
     fn set_active(&self, name: &ProfileName) -> Result<()> {

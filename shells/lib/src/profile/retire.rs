@@ -28,7 +28,7 @@ impl World<Retire> for Operation<'_> {
                 this.record(&this.intent)
             }),
             E::StopGateway => self.step("Stopping the gateway", true, |this| {
-                service::of(this.root, &name, &from).iter().for_each(service::Service::stop);
+                service::of(this.root, &name, &from)?.iter().for_each(service::Service::stop);
                 this.change.stopped_gateway =
                     gateway::find(&from).map(|own| own.stop()).transpose()?;
                 Ok(Reply::Done)
@@ -151,12 +151,12 @@ impl Operation<'_> {
         let dir = self.subject_dir();
         if self.options.dry_run {
             let (aliases, services) =
-                (alias::of(self.root, name)?, service::of(self.root, name, &dir));
+                (alias::of(self.root, name)?, service::of(self.root, name, &dir)?);
             self.change.aliases = aliases.into_iter().map(|alias| alias.path).collect();
             self.change.services = services.into_iter().map(|service| service.path).collect();
             self.change.stopped_gateway = gateway::find(&dir).and_then(|own| own.pid());
         }
-        if let Some(unit) = service::system_wide(self.root, name) {
+        if let Some(unit) = service::system_wide(self.root, name)? {
             self.change.notes.push(format!(
                 "{}: as root, run `systemctl disable --now hermes-gateway-{name}` and remove it",
                 unit.display()
@@ -174,7 +174,7 @@ impl Operation<'_> {
 
     fn holders_besides(&mut self, excused: &[Option<u32>]) -> Holders {
         let store = self.root.place_of(self.intent.subject()).store();
-        if !store.exists() {
+        if fs::exists(&store).is_ok_and(|exists| !exists) {
             return Holders::None;
         }
         let mut sighting = holders::of_store(&store);
@@ -186,7 +186,7 @@ impl Operation<'_> {
 
     fn remove_services(&mut self, name: &ProfileName) -> Result<()> {
         let Some(user_home) = self.root.user_home() else { return Ok(()) };
-        for service in service::of(self.root, name, &self.destination()) {
+        for service in service::of(self.root, name, &self.destination())? {
             service.remove(user_home)?;
             self.change.services.push(service.path);
         }
@@ -208,7 +208,7 @@ impl Operation<'_> {
 
     fn repoint(&mut self, name: &ProfileName) -> Result<()> {
         let heir = self.intent.target().cloned();
-        if self.root.chosen_name().as_ref() == Some(name) {
+        if self.root.chosen_name()?.as_ref() == Some(name) {
             self.root.set_active(&heir.clone().unwrap_or_else(ProfileName::default_profile))?;
         }
         for alias in alias::of(self.root, name)? {

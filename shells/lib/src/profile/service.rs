@@ -25,8 +25,8 @@ pub(super) struct Service {
 }
 
 /// The user's services for `name`, whose folder is now at `folder`.
-pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Vec<Service> {
-    let Some(user_home) = root.user_home() else { return Vec::new() };
+pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Result<Vec<Service>> {
+    let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
     let moved_config = std::env::var_os("XDG_CONFIG_HOME")
         .filter(|_| std::env::home_dir().as_deref() == Some(user_home))
         .map(PathBuf::from);
@@ -59,27 +59,32 @@ pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Vec<Service>
         "cmd",
     );
     candidates.dedup_by(|a, b| a.path == b.path);
-    candidates.retain(|service| is_for(root, name, &service.path));
-    candidates
+    let mut services = Vec::new();
+    for service in candidates {
+        if is_for(root, name, &service.path)? {
+            services.push(service);
+        }
+    }
+    Ok(services)
 }
 
 /// A unit for all users, which only an administrator should remove.
-pub(super) fn system_wide(root: &Root, name: &ProfileName) -> Option<PathBuf> {
+pub(super) fn system_wide(root: &Root, name: &ProfileName) -> Result<Option<PathBuf>> {
     let unit = PathBuf::from(format!("/etc/systemd/system/hermes-gateway-{name}.service"));
-    is_for(root, name, &unit).then_some(unit)
+    Ok(is_for(root, name, &unit)?.then_some(unit))
 }
 
 /// Two roots with a profile of one name share a service name, so the file must say which it runs.
-fn is_for(root: &Root, name: &ProfileName, file: &Path) -> bool {
-    let Ok(Some(bytes)) = fs::read(file, LIMIT) else { return false };
+fn is_for(root: &Root, name: &ProfileName, file: &Path) -> Result<bool> {
+    let Some(bytes) = fs::read_if_ours(file, LIMIT)? else { return Ok(false) };
     let text = String::from_utf8_lossy(&bytes);
     let linked = root.usual_dir().filter(|_| root.is_usual());
     let mut homes = (linked.iter().map(PathBuf::as_path).chain([root.dir()]))
         .map(|dir| dir.join("profiles").join(name.as_str()));
-    match text.contains("HERMES_HOME") {
-        true => homes.any(|home| text.contains(&*home.to_string_lossy())),
-        false => root.user_home_for(name).is_some(),
+    if text.contains("HERMES_HOME") {
+        return Ok(homes.any(|home| text.contains(&*home.to_string_lossy())));
     }
+    Ok(root.user_home_for(name).is_some())
 }
 
 impl Service {

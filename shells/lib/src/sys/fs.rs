@@ -86,6 +86,35 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     Ok(Some(bytes))
 }
 
+/// As [`read`], where other programs keep files too. What is large, odd or forbidden to us is
+/// someone else's, and reads as `None`. A read that fails is still an error.
+pub(crate) fn read_if_ours(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let read = || {
+        let found = path.metadata()?;
+        if !found.is_file() || found.len() > limit {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+        Ok(Some(bytes))
+    };
+    match if_present(read()) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied || is_loop(&error) => {
+            Ok(None)
+        }
+        other => other.map(Option::flatten).at(path),
+    }
+}
+
+/// Whether links lead round in a circle. The standard library's name for that is not stable.
+fn is_loop(error: &io::Error) -> bool {
+    cfg_select! {
+        unix => rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::LOOP),
+        // ERROR_CANT_RESOLVE_FILENAME
+        _ => error.raw_os_error() == Some(1921),
+    }
+}
+
 /// As [`read`], as text without its byte-order mark.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
     let Some(bytes) = read(path, limit)? else { return Ok(None) };
