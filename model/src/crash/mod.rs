@@ -13,6 +13,7 @@ mod disk;
 mod fault;
 mod job;
 mod life;
+mod memory;
 mod reading;
 mod recorder;
 mod report;

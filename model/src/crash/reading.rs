@@ -224,7 +224,8 @@ fn role(path: &str) -> Role<'_> {
 
 /// Whether a file is in a folder that no listing shows.
 fn is_hidden(path: &str) -> bool {
-    let is_plain = |name: &str| !name.starts_with('.') || [ROOT, ".local"].contains(&name);
+    let is_plain =
+        |name: &str| !name.starts_with('.') || [ROOT, ".local", ".config"].contains(&name);
     !path.rsplit('/').skip(1).all(is_plain)
 }
 

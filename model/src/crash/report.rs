@@ -111,6 +111,8 @@ impl fmt::Display for Report {
 
 /// Up to three faults of each trouble, and how many there are.
 fn list(faults: &[Fault]) -> String {
+    let mut faults = faults.to_vec();
+    faults.sort();
     let troubles = faults.chunk_by(|one, other| one.trouble == other.trouble);
     let some = troubles.flat_map(|alike| alike.iter().take(3)).map(Fault::to_string);
     format!("{} faults: {}", faults.len(), some.collect::<Vec<_>>().join(" "))

@@ -207,11 +207,12 @@ fn old_snapshots(stage: &Stage<'_>) -> Result<String> {
     Ok(first)
 }
 
-/// Adds a profile that has an alias, a task and routes, and is the active one.
+/// Adds a profile that has an alias, a service, a task and routes, and is the active one.
 fn with_mybot(stage: &Stage<'_>) -> Result<()> {
     stage.add_kanban()?;
     stage.add_routes("mybot")?;
     stage.add_profile("mybot")?;
     stage.write("../.local/bin/mybot", "#!/bin/sh\nexec hermes -p mybot \"$@\"\n")?;
+    stage.write("../.config/systemd/user/hermes-gateway-mybot.service", "[Service]\n")?;
     stage.write("active_profile", "mybot\n")
 }

@@ -13,10 +13,11 @@ use nix::unistd::Pid;
 
 use super::baseline::Baseline;
 use super::fault::{Fault, Trouble, Twin};
+use super::memory::Memory;
 use super::report::{Failure, Report, Tally};
 use super::scenes::{SCENES, Scene};
 use super::stage::Mode;
-use super::trial::{Ending, Seen, Trial};
+use super::trial::{Ending, Trial};
 use super::user::User;
 use super::verdict::Violation;
 
@@ -117,11 +118,11 @@ impl Sweep {
             });
             return Ok(tally);
         }
-        let mut seen = Seen::new();
+        let mut memory = Memory::default();
         for fault in self.pick(&base) {
             tally.faults[fault.trouble.family()] += 1;
-            let mut trial = Trial::new(&base);
-            let ending = trial.run(fault, self.seed, &mut seen);
+            let mut trial = Trial::new(&base, &mut memory);
+            let ending = trial.run(fault, self.seed);
             if let Faults::One(_) = self.faults {
                 let before = base.calls.iter().enumerate().take(fault.call + 1);
                 before.for_each(|(number, call)| println!("{number:6} {call}"));
@@ -140,7 +141,7 @@ impl Sweep {
                 }
             }
         }
-        tally.recoveries = seen.len();
+        tally.recoveries = memory.disks.len();
         if let Faults::All | Faults::Spread = self.faults {
             let (took, failed) = (started.elapsed().as_secs(), tally.failures.len());
             eprintln!("{}/{}: {failed} failures, {took} s", scene.name, mode.name());
@@ -172,7 +173,7 @@ impl Sweep {
                 faults = (0..Trouble::FAMILIES.len()).flat_map(sample).collect();
             }
         }
-        faults.sort();
+        faults.sort_by_key(|fault| (fault.call, fault.trouble));
         faults
     }
 }

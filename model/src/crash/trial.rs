@@ -3,7 +3,6 @@
 //! The order is: the fault; life, perhaps with a scheduled backup; `doctor --fix`; the same command
 //! again. The oracle is asked after each step, as strictly as what the user was told allows.
 
-use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::Result;
@@ -11,6 +10,7 @@ use anyhow::Result;
 use super::baseline::Baseline;
 use super::fault::{Fault, Trouble};
 use super::life::{Life, MARK};
+use super::memory::Memory;
 use super::reading::{Item, Part, Reading};
 use super::trace::{Call, Fate};
 use super::tree::Tree;
@@ -31,11 +31,9 @@ pub(super) enum Ending {
     Reported,
 }
 
-/// The disks that have been recovered, each with what the user had been told.
-pub(super) type Seen = HashSet<(blake3::Hash, [bool; 3])>;
-
 pub(super) struct Trial<'a> {
     base: &'a Baseline,
+    memory: &'a mut Memory,
     asked: Oracle<Item>,
     unasked: Oracle<Item>,
     tree: Tree,
@@ -51,9 +49,10 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub(super) fn new(base: &'a Baseline) -> Self {
+    pub(super) fn new(base: &'a Baseline, memory: &'a mut Memory) -> Self {
         Self {
             base,
+            memory,
             asked: base.asked.clone(),
             unasked: base.unasked.clone(),
             tree: Tree::default(),
@@ -65,9 +64,13 @@ impl<'a> Trial<'a> {
         }
     }
 
-    pub(super) fn run(&mut self, fault: Fault, seed: u64, seen: &mut Seen) -> Result<Ending> {
+    pub(super) fn run(&mut self, fault: Fault, seed: u64) -> Result<Ending> {
         self.strike(fault)?;
-        if !seen.insert((self.tree.hash(), [self.is_warned, self.has_caveat, self.knows_of_loss])) {
+        if !self
+            .memory
+            .disks
+            .insert((self.tree.hash(), [self.is_warned, self.has_caveat, self.knows_of_loss]))
+        {
             return Ok(Ending::SeenBefore);
         }
         self.tree.write(&self.base.user.home)?;
@@ -109,6 +112,7 @@ impl<'a> Trial<'a> {
             Ok(if base.twin.is_some_and(|twin| twin.swallows(call)) { Fate::Swallow } else { fate })
         };
         let said = base.user.run_with(&base.job.words, Some(&mut watcher))?;
+        self.tree = base.user.tree()?;
         self.hear(&said, "after the fault")?;
         let is_false = said.status == LOSS && !base.has_damage;
         require(!is_false, Kind::FalseAlarm, "a failed call was reported as damage")?;
@@ -194,7 +198,9 @@ impl<'a> Trial<'a> {
     }
 
     fn command(&mut self, words: &[impl AsRef<str>], moment: &str) -> Result<Said> {
-        let said = self.base.user.run(words)?;
+        let words: Vec<_> = words.iter().map(|word| word.as_ref().to_owned()).collect();
+        let said;
+        (said, self.tree) = self.memory.run(&self.base.user, &self.tree, &words)?;
         self.hear(&said, moment)?;
         Ok(said)
     }
@@ -204,7 +210,6 @@ impl<'a> Trial<'a> {
         self.story.push(said.to_string());
         const PANIC: i32 = 101;
         require(said.status < PANIC, Kind::BadExit, &format!("a panic or a hang, {moment}"))?;
-        self.tree = self.base.user.tree()?;
         self.look(moment)?;
         let is_advice =
             |kind: &serde_json::Value| kind == "no-snapshot" || kind == "stale-snapshot";
