@@ -27,7 +27,7 @@ pub enum Effect {
     ResumeRestore,
     /// Remove the record of a restore that has no home left.
     ClearRestore,
-    /// Remove what is staged beside every store.
+    /// Remove what is staged or half made in every home.
     Sweep,
 }
 

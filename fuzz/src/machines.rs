@@ -10,9 +10,11 @@ use statekeep_core::profile::{
     self, Create, Folder, Gateway, GuardedWrite, Identity, Options, Retire, Sighting, Standing,
     Survey, WriteEffect,
 };
+use statekeep_core::restore::files::{self, InstallFiles};
 use statekeep_core::restore::guard::{self, Guard};
 use statekeep_core::restore::manual::{self, Restore};
 use statekeep_core::restore::merge::{self, Merge, Work};
+use statekeep_core::restore::newer::{self, AddNewer};
 use statekeep_core::restore::snapshot::{self, TakeSnapshot};
 use statekeep_core::restore::{Lineage, RunId, Ticket};
 use statekeep_core::{Failure, Holders, Machine, Step};
@@ -118,7 +120,14 @@ impl Dice<'_> {
 /// No machine panics or outlives its end, and none takes a harmful step without its warrant.
 pub fn check(input: &[u8]) {
     let dice = &mut Dice(input.iter());
-    dice.pick(&[opening as fn(&mut Dice<'_>), replacing, repairing, profiles, restoring])(dice);
+    dice.pick(&[
+        opening as fn(&mut Dice<'_>),
+        replacing,
+        repairing,
+        profiles,
+        restoring,
+        finishing,
+    ])(dice);
 }
 
 fn opening(dice: &mut Dice<'_>) {
@@ -268,7 +277,41 @@ fn restoring(dice: &mut Dice<'_>) {
     }
 }
 
+/// The machines that go on with what a killed run left.
+fn finishing(dice: &mut Dice<'_>) {
+    if dice.flag() {
+        use files::{Effect, Live, Reply::*};
+        let start = dice.pick(&[InstallFiles::new, InstallFiles::resume_from_journal]);
+        let trace = dice.drive(start(3), |dice| {
+            let live = dice.pick(&[Live::Installed, Live::Kept, Live::Changed, Live::Unkept]);
+            dice.one(|dice| [Done, Compared(live), Failed(dice.failure())])
+        });
+        for [before, (effect, _)] in trace.array_windows() {
+            if let Effect::Install(file) = effect {
+                assert_eq!(*before, (Effect::Compare(*file), Compared(Live::Kept)));
+            }
+        }
+        return;
+    }
+    use newer::{Effect, Reply::*};
+    let trace = dice.drive(AddNewer::default(), |dice| {
+        let salvaged = dice.pick(&[Salvaged(None), NothingLeft, Defeated]);
+        dice.one(|dice| {
+            [Done, NotSetAside, Examined(dice.verdict()), salvaged, Failed(dice.failure())]
+        })
+    });
+    for [before, (effect, _)] in trace.array_windows() {
+        let is_settled = matches!(
+            before,
+            (Effect::ReadDebt, NotSetAside)
+                | (Effect::Salvage, NothingLeft)
+                | (Effect::CountLoss | Effect::GiveUp, Done)
+        );
+        assert!(*effect != Effect::Clear || is_settled, "a debt is cleared unpaid");
+    }
+}
+
 /// For each group of machines, a run of one choice.
 pub fn seeds() -> Vec<Vec<u8>> {
-    (0..30).map(|n| [vec![n % 5], vec![n / 5; 300]].concat()).collect()
+    (0..36).map(|n| [vec![n % 6], vec![n / 6; 300]].concat()).collect()
 }

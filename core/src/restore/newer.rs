@@ -27,7 +27,7 @@ pub enum Effect {
     CountLoss,
     /// Note for the report that the set-aside store could not be salvaged.
     GiveUp,
-    /// Remove that debt.
+    /// Remove that debt, once what was counted as lost is noted durably.
     Clear,
 }
 

@@ -9,5 +9,6 @@ mod joining;
 mod opening;
 mod profile_machines;
 mod profile_values;
+mod pruning;
 mod removals;
 mod replacing;

@@ -49,6 +49,7 @@ mod snapshot;
 mod sqlite;
 mod store;
 mod sys;
+mod untold;
 mod versioned;
 mod yaml;
 

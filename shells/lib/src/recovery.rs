@@ -12,7 +12,7 @@ use crate::journal::Journal;
 use crate::replace::{self, Fingerprint, Replacement, Workspace};
 use crate::restore::{self, Intent};
 use crate::sys::fs;
-use crate::{Error, ErrorKind, Result, Root, repair};
+use crate::{Error, ErrorKind, Result, Root, repair, snapshot, untold};
 
 /// Who hears of interrupted work that an operation settles on its way.
 #[derive(Clone)]
@@ -29,6 +29,12 @@ impl Root {
     pub(crate) fn lock_for_change(&self) -> Result<Journal> {
         let journal = Journal::lock(self)?;
         finish_store_work(self, &journal, &mut |sentence| self.tell_recovered(&sentence))?;
+        for (loss, _) in untold::all(self)? {
+            let sentence = loss.sentence();
+            self.tell_recovered(&format!(
+                "it never reported a loss (see `statekeep doctor`): {sentence}"
+            ));
+        }
         Ok(journal)
     }
 }
@@ -111,7 +117,9 @@ impl Shell<'_> {
             }
             Effect::Sweep => {
                 let homes = root.homes()?;
-                let swept = homes.iter().map(|home| Workspace::sweep(&home.store()));
+                let swept = homes
+                    .iter()
+                    .map(|home| Workspace::sweep(&home.store()).and(snapshot::sweep(home)));
                 swept.fold(Ok(()), Result::and)?;
             }
         }

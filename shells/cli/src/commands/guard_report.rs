@@ -36,6 +36,11 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     if guarded.outcome != Untouched {
         report.essential();
     }
+    if let Some(commits @ 1..) = guarded.found.as_ref().map(|health| health.lost_commits) {
+        let commits = count(commits.into(), "commit");
+        let line = format!("  its WAL lost {commits} to a damaged frame; see `statekeep doctor`");
+        report.status(Status::Damaged).toned(Tone::Bad, line);
+    }
     if matches!(guarded.outcome, Restored | RestoredUnverified) {
         describe_newer(report, guarded);
     }

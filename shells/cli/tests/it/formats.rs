@@ -127,6 +127,27 @@ fn a_set_aside_receipt_is_read() {
     assert_eq!(json!([removed["id"], removed["created"]]), json!(["kept", 1_798_203_087]));
 }
 
+#[test]
+fn a_debt_an_untold_loss_and_a_pin_are_read() {
+    let user = User::new(Layout::External);
+    let snapshot = format!("backups/statekeep/snapshots/{SNAPSHOT}");
+    for (place, name) in [
+        ("backups/statekeep/set-aside/kept/receipt.json", "set-aside-receipt"),
+        ("backups/statekeep/owed.json", "owed"),
+        (".statekeep/untold/0123456789abcdef.json", "untold"),
+        (&format!("{snapshot}/manifest.json"), "manifest"),
+        (&format!("{snapshot}/pinned.json"), "pinned"),
+    ] {
+        plant(&user, place, sample(&user, name));
+    }
+    let findings = user.json(&["doctor"], 3)["findings"].to_string();
+    assert!(
+        findings.contains("newer-messages-owed") && findings.contains("rows-lost"),
+        "{findings}"
+    );
+    assert_eq!(user.json(&["snapshot", "list"], 0)["snapshots"][0]["pinned"], true);
+}
+
 /// Only people and their scripts read these, so it is the writing that must not change.
 #[test]
 fn an_identity_receipt_is_written_as_it_always_was() {

@@ -311,7 +311,7 @@ fn newer_messages_stay_owed_until_the_guard_or_doctor_adds_them() {
 
         if by_doctor {
             let said = user.run(&["doctor", "--fix"]);
-            assert!(said.code == 3 && said.stdout.contains("took 1 message"), "{said:?}");
+            assert!(said.code == 3 && said.stdout.contains("messages lost: 1"), "{said:?}");
         } else {
             assert_eq!(finish(&user, &token, 3)["messages_lost"], 1);
         }
@@ -352,7 +352,8 @@ fn a_signal_during_the_update_does_not_cost_the_recovery() {
         let mut command = user.command(&["-p", "default", "guard", "--", "sh", "-c", update]);
         // SAFETY: `signal` may be called between fork and exec. The tests may run under nohup.
         unsafe { command.pre_exec(move || Ok(_ = libc::signal(signal, libc::SIG_DFL))) };
-        let mut guard = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let mut guard =
+            command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut output = BufReader::new(guard.stdout.take().unwrap());
         output.read_line(&mut String::new()).unwrap();
         let pid = i32::try_from(guard.id()).unwrap();
@@ -367,5 +368,26 @@ fn a_signal_during_the_update_does_not_cost_the_recovery() {
         };
         assert_eq!(status.code(), Some(128 + signal));
         assert_eq!(history(&user.store()).unwrap(), rows);
+    }
+}
+
+#[test]
+fn a_loss_whose_report_never_came_out_is_told_until_doctor_has_fixed() {
+    for by_guard in [false, true] {
+        let user = User::new(Layout::External);
+        let token = begin(&user);
+        lose_one_of_three_new_messages(&user);
+        // A process that is killed drops nothing.
+        let root = statekeep::Root::open(&user.root).unwrap();
+        if by_guard {
+            std::mem::forget(root.guard_finish(&token, Duration::ZERO).unwrap());
+        } else {
+            std::mem::forget(root.repair(user.store(), statekeep::Tolerance::BestEffort).unwrap());
+        }
+        assert!(user.run(&["backup"]).stderr.contains("never reported a loss"));
+        for words in [&["doctor"][..], &["doctor", "--fix"]] {
+            assert!(user.json(words, 3)["findings"].to_string().contains("rows-lost"));
+        }
+        user.json(&["doctor"], 0);
     }
 }

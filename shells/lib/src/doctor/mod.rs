@@ -11,6 +11,7 @@ pub use finding::{Finding, Severity};
 
 use crate::health::{self, Depth};
 use crate::journal::Journal;
+use crate::untold::{self, Told};
 use crate::{
     Error, ErrorKind, Health, Home, Obstacle, ProfileName, Result, Root, Tolerance, Verdict,
     profile, recovery, replace, restore,
@@ -39,6 +40,8 @@ pub struct Checkup {
     pub stores: Vec<StoreHealth>,
     /// What is or was wrong.
     pub findings: Vec<Finding>,
+    #[serde(skip)]
+    told: Vec<Told>,
 }
 
 /// The state of one profile's store.
@@ -77,7 +80,39 @@ impl Root {
             checkup.note(home, history::findings(self, home, options))?;
             checkup.note(home, placement::findings(home))?;
         }
+        let untold = self.untold_losses(&homes, options, &mut checkup.told);
+        checkup.note(&whole, untold)?;
         Ok(checkup)
+    }
+
+    /// A fix cannot bring the rows back. It only takes the loss as told, so it comes last.
+    fn untold_losses(
+        &self,
+        homes: &[Home],
+        options: &DoctorOptions,
+        told: &mut Vec<Told>,
+    ) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for (loss, note) in untold::all(self)? {
+            let home = homes.iter().find(|home| home.store() == loss.store);
+            let profile = home.map_or_else(ProfileName::default_profile, |it| it.name().clone());
+            let next = if options.fix {
+                told.push(note.told());
+                "`statekeep db salvage FILE --output NEW` on the set-aside file says what is gone"
+            } else {
+                FIX
+            };
+            let (kind, message) = ("rows-lost", loss.sentence());
+            findings.push(Finding::new(
+                kind,
+                Severity::Problem,
+                &profile,
+                &loss.store,
+                message,
+                next,
+            ));
+        }
+        Ok(findings)
     }
 
     fn unfinished_store_work(&self, whole: &Home, fix: bool) -> Result<Vec<Finding>> {
@@ -131,13 +166,18 @@ impl Root {
             let warning = |kind, next: &str| {
                 Finding::new(kind, Severity::Warning, home.name(), &health.path, text, next)
             };
-            findings.push(match text == health::UNFINISHED_REBUILD {
-                true => Finding {
-                    fixed: options.fix && self.reindex(&health.path).is_ok(),
-                    ..warning("unfinished", &command(home, "db reindex"))
-                },
-                false => warning("search-drift", "nothing needs doing"),
-            });
+            if text == health::UNFINISHED_REBUILD {
+                let fixed = options.fix && self.reindex(&health.path).is_ok();
+                findings
+                    .push(Finding { fixed, ..warning("unfinished", &command(home, "db reindex")) });
+            } else if !text.starts_with(health::WAL_WARNING) {
+                findings.push(warning("search-drift", "nothing needs doing"));
+            } else if health.lost_commits == 0 {
+                findings.push(warning(
+                    "damaged-wal",
+                    "see whether the last messages are there; a kept WAL may then be removed",
+                ));
+            }
         }
         stores.push(StoreHealth { profile: home.name().clone(), health });
         Ok(findings)
@@ -156,6 +196,21 @@ fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
         Verdict::Busy(Obstacle::NeedsRecovery) => ("needs-recovery", Severity::Busy),
         Verdict::Busy(_) => ("busy-store", Severity::Busy),
         Verdict::Corrupt(_) => ("damaged-store", Severity::Problem),
+        _ if health.lost_commits > 0 => {
+            let commits = health.lost_commits;
+            let message = format!(
+                "{commits} commits lie behind a damaged frame of the WAL, where SQLite ignores them"
+            );
+            let next = command(home, "db repair");
+            return Some(Finding::new(
+                "lost-commits",
+                Severity::Problem,
+                home.name(),
+                &health.path,
+                message,
+                next,
+            ));
+        }
         _ if health.history_lost => ("lost-history", Severity::Problem),
         _ if health.is_trouble() => ("empty-store", Severity::Problem),
         _ => return None,

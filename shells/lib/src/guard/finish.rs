@@ -17,6 +17,7 @@ use crate::merge::{self, compare};
 use crate::replace::Fingerprint;
 use crate::snapshot::{counts, rollback};
 use crate::sys::fs;
+use crate::untold::Note;
 use crate::{
     Error, ErrorKind, Health, Home, ProfileName, Result, Root, Snapshot, Verdict, repair, snapshot,
     sqlite,
@@ -47,6 +48,8 @@ pub struct Guarded {
     pub rows_from_snapshot: u64,
     /// What went wrong on the way, if anything did.
     pub problem: Option<String>,
+    #[serde(skip)]
+    pub(super) note: Option<Note>,
 }
 
 /// `None` if the update deleted the profile and left a tombstone, so that it must stay deleted.
@@ -72,6 +75,7 @@ pub(super) fn finish(
         changes_undone: 0,
         rows_from_snapshot: 0,
         problem: None,
+        note: None,
     };
     if snapshot.is_none() && !root.has_home(home.name())? {
         return Ok(Some((home, report)));
@@ -216,7 +220,8 @@ impl Shell<'_> {
         match repair::repair_before_restoring(root, self.journal, &store, own.as_deref()) {
             Ok(repaired) if repaired.set_aside.is_some() => {
                 let tables = repaired.salvage.iter().flat_map(|salvaged| &salvaged.tables);
-                self.report.rows_from_snapshot = tables.map(|table| table.from_snapshot).sum();
+                self.report.rows_from_snapshot =
+                    tables.map(|table| table.from_snapshot + table.completed).sum();
                 self.report.set_aside = repaired.set_aside;
             }
             Err(error) if !error.is_about_content() => return Err(error),
@@ -232,7 +237,7 @@ impl Shell<'_> {
         report.set_aside = newer.set_aside.or(report.set_aside.take());
         report.messages_added += newer.messages_added;
         (report.messages_lost, report.changes_undone) = (newer.messages_lost, newer.changes_undone);
-        report.problem = newer.problem;
+        (report.problem, report.note) = (newer.problem, newer.note);
         result
     }
 }

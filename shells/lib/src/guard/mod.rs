@@ -18,6 +18,7 @@ pub(crate) use self::record::open_runs;
 use self::record::{Entry, Run};
 use crate::health::{self, Depth};
 use crate::snapshot::take::Request;
+use crate::untold::Told;
 use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Spared, Verdict, snapshot};
 
 /// How to begin a guarded run.
@@ -50,6 +51,8 @@ pub struct GuardFinished {
     pub retired: Vec<String>,
     /// Those that stay although they are as old, each with its reason.
     pub spared: Vec<Spared>,
+    #[serde(skip)]
+    _told: Vec<Told>,
 }
 
 impl Root {
@@ -147,7 +150,10 @@ impl Root {
             profiles.push(guarded);
         }
         run.save(self, &journal)?;
-        let mut finished = GuardFinished { profiles, retired: Vec::new(), spared: Vec::new() };
+        let notes = profiles.iter_mut().filter(|one| one.outcome != GuardOutcome::NewerPending);
+        let _told = notes.filter_map(|one| Some(one.note.take()?.told())).collect();
+        let mut finished =
+            GuardFinished { profiles, retired: Vec::new(), spared: Vec::new(), _told };
         for home in &settled {
             // The stores are in order by now, and a snapshot too many harms nobody.
             let rotated = snapshot::rotate_guard_snapshots(self, home).unwrap_or_default();

@@ -14,6 +14,7 @@ use crate::merge::{self, compare};
 use crate::replace::Workspace;
 use crate::salvage::{self, Donors};
 use crate::sys::fs;
+use crate::untold::{Loss, Note};
 use crate::{Error, ErrorKind, Home, IdRange, Result, Root, Salvaged, snapshot, sqlite};
 
 /// What came of the rows that were newer than a snapshot.
@@ -27,6 +28,8 @@ pub(crate) struct Newer {
     pub(crate) changes_undone: u64,
     /// Why not all of it could be looked at.
     pub(crate) problem: Option<String>,
+    /// The note of what is missing, which outlives the debt.
+    pub(crate) note: Option<Note>,
 }
 
 impl Newer {
@@ -35,6 +38,18 @@ impl Newer {
         let (owed, salvaged, error) = Default::default();
         let mut shell = Shell { root, home, journal, owed, salvaged, report: self, error };
         run(AddNewer::default(), &mut shell).map_err(|_| shell.error.take())
+    }
+
+    /// What the store lacks of it, as the end of a sentence.
+    pub(crate) fn missing(&self) -> Option<String> {
+        let missing = match (&self.problem, self.messages_lost, self.changes_undone) {
+            (None, 0, 0) => return None,
+            (Some(problem), ..) => problem.clone(),
+            (None, lost, undone) => {
+                format!("messages lost: {lost}; other changes undone: {undone}")
+            }
+        };
+        Some(format!("a guard's restore did not bring back all that was newer ({missing})"))
     }
 }
 
@@ -105,6 +120,10 @@ impl Shell<'_> {
             Effect::GiveUp => self.report.problem = Some(self.error.take().to_string()),
             Effect::Clear => {
                 self.salvaged = None;
+                if let Some(what) = self.report.missing() {
+                    let loss = Loss { store: home.store(), what, before: None };
+                    self.report.note = Some(loss.note(root, journal)?);
+                }
                 self.owed.take().ok_or_else(out_of_turn)?.clear(home.dir(), journal)?;
             }
         }

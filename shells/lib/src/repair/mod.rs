@@ -15,6 +15,7 @@ use crate::journal::Journal;
 use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
 use crate::snapshot::contents::STORE;
 use crate::sys::fs;
+use crate::untold::{Loss, Told};
 use crate::{
     Error, ErrorKind, Health, Obstacle, Progress, RebuiltIndex, Result, Root, Salvaged, Verdict,
     salvage, search, sqlite,
@@ -38,6 +39,8 @@ pub struct Repaired {
     pub salvage: Option<Salvaged>,
     /// Whether rows are or may be gone from the store that is now in place.
     pub rows_lost: bool,
+    #[serde(skip)]
+    told: Option<Told>,
 }
 
 impl Health {
@@ -274,6 +277,7 @@ impl Shell<'_> {
                     set_aside: None,
                     salvage: None,
                     rows_lost: false,
+                    told: None,
                 });
             }
         }
@@ -290,6 +294,14 @@ impl Shell<'_> {
             basis: self.basis.take().ok_or_else(changed)?,
             reason: reason.into(),
         };
+        let salvage = self.report.as_ref().and_then(|report| report.salvage.as_ref());
+        let loss = salvage.filter(|salvaged| !salvaged.lossless()).map(|_| Loss {
+            store: self.store.into(),
+            what: "a repair that could not keep every row was cut short, and rows may be gone"
+                .into(),
+            before: Some(replacement.basis.clone()),
+        });
+        let note = loss.map(|loss| loss.note(self.root, self.journal)).transpose()?;
         let kept = replacement.perform(
             self.root,
             self.journal,
@@ -297,6 +309,7 @@ impl Shell<'_> {
         )?;
         if let Some(report) = &mut self.report {
             report.set_aside = kept;
+            report.told = note.map(|note| note.told());
         }
         Ok(())
     }

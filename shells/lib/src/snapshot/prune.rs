@@ -17,6 +17,7 @@ use crate::sys::fs;
 use crate::{Home, ProfileName, Result, Root, guard};
 
 const MONTH: Duration = Duration::from_secs(30 * 86_400);
+const REMOVING: &str = ".removing";
 /// How many of its own snapshots the guard keeps for each profile, besides last copies.
 const GUARDS_KEPT: Retention = Retention { count: 2, seconds: 0 };
 
@@ -207,8 +208,19 @@ pub(super) fn why_set_aside_stays(home: &Home, kept: &Path) -> Result<Option<Spa
 
 /// Hides it first, so that a kill leaves no half of it under its name.
 pub(super) fn remove(dir: &Path) -> Result<()> {
-    let hidden = fs::parent(dir).join(".removing");
+    let hidden = fs::parent(dir).join(REMOVING);
     fs::remove_tree(&hidden)?;
     fs::rename(dir, &hidden)?;
     fs::remove_tree(&hidden)
+}
+
+/// Removes the half-made and half-removed copies that killed runs left in a home.
+pub(crate) fn sweep(home: &Home) -> Result<()> {
+    let is_litter = |name: &str| name == REMOVING || name.starts_with(".partial");
+    for kind in ["snapshots", "set-aside"] {
+        let folders = fs::list(&set_aside::backups_dir(home.dir()).join(kind))?;
+        let mut litter = folders.iter().filter(|dir| fs::name(dir).is_some_and(is_litter));
+        litter.try_for_each(|dir| fs::remove_tree(dir))?;
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ mod profile_kill;
 #[cfg(target_os = "linux")]
 mod read_errors;
 mod reindex;
+mod released;
 mod salvage;
 mod store;
 mod store_kill;
