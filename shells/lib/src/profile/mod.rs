@@ -130,13 +130,15 @@ impl Root {
     }
 
     pub(crate) fn is_usual(&self) -> bool {
-        self.usual_dir().is_some_and(|dir| fs::resolve(&dir).is_ok_and(|dir| dir == self.dir()))
+        let leads_here =
+            |dir: &std::path::Path| fs::resolve(dir).is_ok_and(|dir| dir == self.dir());
+        self.usual_dir().is_some_and(|dir| dir == self.dir() || leads_here(&dir))
     }
 
     /// The user's folder, if its aliases and settings for `name` mean this root's profile. They
     /// name no root, so work on a copy of a home must leave those of the original alone.
     fn user_home_for(&self, name: &ProfileName) -> Option<&std::path::Path> {
         let elsewhere = self.usual_dir()?.join("profiles").join(name.as_str());
-        self.user_home().filter(|_| self.is_usual() || !elsewhere.exists())
+        self.user_home().filter(|_| self.is_usual() || matches!(fs::metadata(&elsewhere), Ok(None)))
     }
 }
