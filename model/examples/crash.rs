@@ -18,7 +18,7 @@ fn main() -> anyhow::Result<()> {
         };
     }
     if let Ok(count) = var("CRASH_SAMPLE") {
-        sweep.faults = Faults::Sample(count.parse()?);
+        sweep.sample = Some(count.parse()?);
     }
     if let Ok(seed) = var("CRASH_SEED") {
         sweep.seed = seed.parse()?;

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::disk::Disk;
 use super::fault::Twin;
 use super::job::Job;
-use super::reading::{Fact, Item, Reader, Reading};
+use super::reading::{Fact, Item, LITTER, PENDING, Reader, Reading};
 use super::recorder::Recorder;
 use super::scenes::Scene;
 use super::stage::{Mode, Stage};
@@ -108,13 +108,21 @@ impl Baseline {
         at("undisturbed", self.asked.check_ok(end))?;
         require(is_told || self.said.status == 0, Kind::BadExit, "the undisturbed run fails")?;
         let is_bad = |line: &&String| {
-            ["broken", "disagrees", "the journal", "half-made"].iter().any(|it| line.contains(it))
+            ["broken", "disagrees", PENDING, LITTER].iter().any(|it| line.contains(it))
         };
         let is_new = |line: &&String| self.has_damage || !self.start.shape.contains(*line);
         match self.end.shape.iter().filter(is_new).find(is_bad) {
             Some(line) => Err(Violation::new(Kind::Unfinished, format!("{line}, undisturbed"))),
             None => Ok(()),
         }
+    }
+
+    /// What must hold as soon as the command reports success. Tidying up may still be to do.
+    pub(super) fn check_success(&self, now: &Reading) -> Result<(), Violation> {
+        at("after it reported success", self.asked.check_ok(&now.holdings))?;
+        let mut tidied = now.clone();
+        tidied.shape.retain(|line| line != PENDING && line != LITTER);
+        self.check_shape(&tidied)
     }
 
     /// Whether all that is no data has ended as it does undisturbed.

@@ -21,6 +21,9 @@ use crate::oracle::Holdings;
 pub(super) const NAME_TAG: &str = "memories/NAME.md";
 /// The folder, below the user's home, that `backup --to` is given.
 pub(super) const VAULT: &str = "vault";
+/// The two marks of work that is not tidied up.
+pub(super) const PENDING: &str = "the journal has an entry";
+pub(super) const LITTER: &str = "half-made files are left";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Part {
@@ -204,7 +207,7 @@ fn role(path: &str) -> Role<'_> {
         return Role::Bookkeeping;
     }
     if path.starts_with(".statekeep/journal/") {
-        return Role::Mark("the journal has an entry");
+        return Role::Mark(PENDING);
     }
     if path.starts_with(".statekeep/") {
         return Role::Bookkeeping;
@@ -213,10 +216,14 @@ fn role(path: &str) -> Role<'_> {
         return Role::Mark("a name has a tombstone");
     }
     if is_hidden(path) || name.ends_with(".statekeep-unfinished") {
-        return Role::Mark("half-made files are left");
+        return Role::Mark(LITTER);
+    }
+    if name == "pinned.json" {
+        return Role::Mark("a snapshot is pinned");
     }
     // Below either of these come the kind or the profile, the id, and then the file's own path.
-    let Some(kept) = path.strip_prefix("backups/statekeep/").or(path.strip_prefix("vault/")) else {
+    let below = |folder| path.strip_prefix(folder)?.strip_prefix('/');
+    let Some(kept) = below("backups/statekeep").or(below(VAULT)) else {
         return Role::Live(path);
     };
     kept.splitn(3, '/').nth(2).map_or(Role::Bookkeeping, Role::Copy)

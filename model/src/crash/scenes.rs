@@ -135,6 +135,15 @@ pub(super) const SCENES: &[Scene] = &[
         old_snapshots(stage)?;
         Ok(Job::new("snapshot prune --older-than 7d --yes").prunes())
     }),
+    scene("pin", |stage| Ok(Job::new(&format!("snapshot pin {}", stage.backup()?)))),
+    scene("unpin", |stage| {
+        let id = stage.backup()?;
+        stage.run(&format!("snapshot pin {id}"))?;
+        Ok(Job::new(&format!("snapshot unpin {id}")))
+    }),
+    scene("remove", |stage| {
+        Ok(Job::new(&format!("snapshot remove {} --yes", old_snapshots(stage)?)).prunes())
+    }),
     scene("merge", |stage| {
         stage.say("lost", "deleted by mistake")?;
         let earlier = stage.live()?;

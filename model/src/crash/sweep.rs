@@ -31,8 +31,7 @@ pub enum Faults {
     /// Every kill, power cut and full disk, and one burst of errors, picked by the seed, for each
     /// place in the binary that makes a call.
     Spread,
-    /// This many of each family (kill, power cut, ENOSPC, EIO), picked by the seed.
-    Sample(usize),
+
     /// Those whose name, such as `eio2@117`, starts with this.
     Named(String),
     /// Just this one.
@@ -48,6 +47,8 @@ pub struct Sweep {
     pub scenes: Vec<(&'static str, Mode)>,
     /// The faults to try in each.
     pub faults: Faults,
+    /// The most to try of each family (kill, power cut, ENOSPC, EIO) in each scene.
+    pub sample: Option<usize>,
     /// Picks the sample, and what life does after each fault.
     pub seed: u64,
     /// A protection to take out of the binary.
@@ -58,7 +59,7 @@ impl Sweep {
     /// The long run: every scene, in both modes.
     pub fn new(binary: PathBuf) -> Self {
         let scenes = SCENES.iter().flat_map(|it| Mode::ALL.map(|mode| (it.name, mode))).collect();
-        Self { binary, scenes, faults: Faults::Spread, seed: 0, twin: None }
+        Self { binary, scenes, faults: Faults::Spread, sample: None, seed: 0, twin: None }
     }
 
     /// Keeps the scenes that a list such as `restore/wal,guard-*` names.
@@ -142,7 +143,7 @@ impl Sweep {
             }
         }
         tally.recoveries = memory.disks.len();
-        if let Faults::All | Faults::Spread = self.faults {
+        if self.sample.is_none() && matches!(self.faults, Faults::All | Faults::Spread) {
             let (took, failed) = (started.elapsed().as_secs(), tally.failures.len());
             eprintln!("{}/{}: {failed} failures, {took} s", scene.name, mode.name());
         }
@@ -165,13 +166,13 @@ impl Sweep {
             }
             Faults::One(fault) => faults = vec![*fault],
             Faults::Named(start) => faults.retain(|fault| fault.to_string().starts_with(start)),
-            Faults::Sample(count) => {
-                let sample = |family| {
-                    let all = faults.iter().filter(|fault| fault.trouble.family() == family);
-                    rng.choose_multiple(all.copied(), *count)
-                };
-                faults = (0..Trouble::FAMILIES.len()).flat_map(sample).collect();
-            }
+        }
+        if let Some(count) = self.sample {
+            let sample = |family| {
+                let all = faults.iter().filter(|fault| fault.trouble.family() == family);
+                rng.choose_multiple(all.copied(), count)
+            };
+            faults = (0..Trouble::FAMILIES.len()).flat_map(sample).collect();
         }
         faults.sort_by_key(|fault| (fault.call, fault.trouble));
         faults

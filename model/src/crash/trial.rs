@@ -94,7 +94,7 @@ impl<'a> Trial<'a> {
         self.look("after the fault")?;
         if fault.call >= base.calls.len() {
             self.knows_of_loss = true;
-            return Ok(at("after it reported success", self.asked.check_ok(&self.now.holdings))?);
+            return Ok(base.check_success(&self.now)?);
         }
         // Nothing can help a report that is cut off when the work is over and its record gone.
         let is_over = !self.tree.files().any(|(path, _)| is_record(path));
@@ -118,7 +118,7 @@ impl<'a> Trial<'a> {
         require(!is_false, Kind::FalseAlarm, "a failed call was reported as damage")?;
         self.has_caveat = said.status == 0 && self.is_warned && base.job.is_rewrite();
         if said.status == 0 && !self.has_caveat {
-            at("after it reported success", self.asked.check_ok(&self.now.holdings))?;
+            base.check_success(&self.now)?;
         }
         Ok(())
     }
