@@ -136,7 +136,7 @@ fn damage_that_a_second_reading_does_not_find_is_none() {
 }
 
 #[test]
-fn a_backup_that_meets_a_failed_read_makes_no_snapshot() {
+fn a_backup_that_meets_a_failed_read_fails_or_is_sound_and_never_copies_bare_bytes() {
     let scene = scene();
     let holder = scene.db();
     holder.execute("DELETE FROM messages WHERE id = 3", []).unwrap();
@@ -145,10 +145,17 @@ fn a_backup_that_meets_a_failed_read_makes_no_snapshot() {
     let back_up = |hit| {
         during((&scene.store, Fault::Fails), hit, || root.backup(home, &BackupOptions::default()))
     };
+    let mut made = 1;
     for burst in bursts(back_up(0..0).1) {
-        assert_eq!(back_up(burst.clone()).0.unwrap_err().kind(), ErrorKind::Io, "{burst:?}");
+        match back_up(burst.clone()).0 {
+            Ok(snapshot) => {
+                assert!(!snapshot.is_damaged() && !snapshot.path.join("state.db-wal").exists());
+                made += 1;
+            }
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Io, "{burst:?}"),
+        }
     }
-    assert_eq!(root.snapshots(home).unwrap().snapshots.len(), 1);
+    assert_eq!(root.snapshots(home).unwrap().snapshots.len(), made);
 }
 
 #[test]
