@@ -84,8 +84,9 @@ impl Job {
         Self { is_tried_in_full: true, ..self }
     }
 
-    pub(super) fn is_rewrite(&self) -> bool {
-        matches!(self.aim, Aim::Rewrite | Aim::Delete(_))
+    /// Whether it may succeed with a part left undone, if it says so. One that saves data may not.
+    pub(super) fn may_skip_a_part(&self) -> bool {
+        matches!(self.aim, Aim::Rewrite | Aim::Delete(_) | Aim::Prune)
     }
 
     pub(super) fn does_harm(&self) -> bool {

@@ -116,7 +116,7 @@ impl<'a> Trial<'a> {
         self.hear(&said, "after the fault")?;
         let is_false = said.status == LOSS && !base.has_damage;
         require(!is_false, Kind::FalseAlarm, "a failed call was reported as damage")?;
-        self.has_caveat = said.status == 0 && self.is_warned && base.job.is_rewrite();
+        self.has_caveat = said.status == 0 && self.is_warned && base.job.may_skip_a_part();
         if said.status == 0 && !self.has_caveat {
             base.check_success(&self.now)?;
         }

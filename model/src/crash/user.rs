@@ -99,11 +99,13 @@ impl User {
 }
 
 impl Said {
-    /// Its warnings and notes.
+    /// Its warnings, its notes, and its reasons for leaving something.
     pub(super) fn remarks(&self) -> Vec<&str> {
         let lists = ["notes", "problems", "warnings"].map(|field| self.json[field].as_array());
         let listed = lists.into_iter().flatten().flatten().filter_map(Value::as_str);
-        self.stderr.lines().chain(listed).collect()
+        let spared = self.json["spared"].as_array().into_iter().flatten();
+        let reasons = spared.filter_map(|snapshot| snapshot["reason"].as_str());
+        self.stderr.lines().chain(listed).chain(reasons).collect()
     }
 
     pub(super) fn findings(&self) -> impl Iterator<Item = &Value> {
