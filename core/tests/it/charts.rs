@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use statekeep_core::Failure;
 use statekeep_core::health::open::{self, Access, Open};
+use statekeep_core::health::reindex::{self, Reindex};
 use statekeep_core::health::repair::{self, Diagnosis, Repair, Tolerance};
 use statekeep_core::health::replace::{self, Likeness, Replace, Successor};
 use statekeep_core::health::{Damage, Verdict};
@@ -84,6 +85,17 @@ fn repair_chart() -> Chart {
             }
             Effect::Stage(_) | Effect::Apply(_) => vec![Reply::Done, Reply::Defeated],
             Effect::Install => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
+fn reindex_chart() -> Chart {
+    use reindex::{Effect, Reply};
+    Chart::of("Reindex", [Reindex::default()], |effect| {
+        let answers = match effect {
+            Effect::Compare => vec![Reply::Same, Reply::Changed],
+            _ => vec![Reply::Done],
         };
         or_failing(answers, Reply::Failed)
     })
@@ -302,6 +314,7 @@ fn all() -> Vec<Chart> {
         open_chart(),
         repair_chart(),
         replace_chart(),
+        reindex_chart(),
         snapshot_chart(),
         guard_chart(),
         go_back_chart(),
