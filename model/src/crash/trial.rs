@@ -117,8 +117,10 @@ impl<'a> Trial<'a> {
         let is_false = said.status == LOSS && !base.has_damage;
         require(!is_false, Kind::FalseAlarm, "a failed call was reported as damage")?;
         self.has_caveat = said.status == 0 && self.is_warned && base.job.may_skip_a_part();
-        if said.status == 0 && !self.has_caveat {
+        if said.status == 0 && !self.is_warned {
             base.check_success(&self.now)?;
+        } else if said.status == 0 && !self.has_caveat {
+            at("after it reported success", self.asked.check_ok(&self.now.holdings))?;
         }
         Ok(())
     }
