@@ -87,6 +87,8 @@ pub struct PrunePlan {
     pub offered: Vec<Pruned>,
     /// What stays although the options would let it go. [`Root::remove_snapshot`] removes one.
     pub spared: Vec<Spared>,
+    /// What is wrong with each snapshot whose manifest could not be read. Those stay too.
+    pub unreadable: Vec<String>,
 }
 
 impl Root {
@@ -95,7 +97,9 @@ impl Root {
         let retention = Retention { count: options.keep, seconds: options.younger_than.as_secs() };
         let mut plan = PrunePlan::default();
         for home in homes {
-            let mut ours = find::listing(home, options.elsewhere.as_deref())?.snapshots;
+            let listing = find::listing(home, options.elsewhere.as_deref())?;
+            plan.unreadable.extend(listing.unreadable.iter().map(ToString::to_string));
+            let mut ours = listing.snapshots;
             ours.retain(Snapshot::is_ours);
             plan.add(&ours, fates::of(self, home, &ours, retention)?);
             if options.elsewhere.is_none() {
@@ -115,6 +119,13 @@ impl Root {
         let _journal = self.lock_for_change()?;
         let mut plan = self.plan_prune(homes, options)?;
         plan.removed.retain(|one| agreed.removed.contains(one));
+        // What the first look spared, perhaps for a failed read, was not agreed to and stays.
+        let is_unlisted = |one: &&Spared| plan.spared.iter().all(|now| now.folder != one.folder);
+        let earlier = Vec::from_iter(agreed.spared.iter().filter(is_unlisted).cloned());
+        plan.spared.extend(earlier);
+        plan.unreadable.extend(agreed.unreadable.iter().cloned());
+        plan.unreadable.sort();
+        plan.unreadable.dedup();
         plan.carry_out(self)?;
         Ok(plan)
     }

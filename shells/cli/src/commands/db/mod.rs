@@ -109,10 +109,12 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                     store.display()
                 ),
             });
-            // Writing may have ended a damaged WAL.
-            for warning in check(&store, Depth::Probe).into_iter().flat_map(|after| after.warnings)
-            {
-                report.warn(warning);
+            // Writing may have ended a damaged WAL, or a full disk the tidying up.
+            match check(&store, Depth::Probe) {
+                Ok(after) if !matches!(after.verdict, Verdict::Busy(_)) => {
+                    after.warnings.iter().for_each(|warning| _ = report.warn(warning));
+                }
+                _ => _ = report.warn("it could not be checked afterwards; run `statekeep doctor`"),
             }
             Ok(report)
         }

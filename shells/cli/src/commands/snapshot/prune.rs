@@ -73,6 +73,7 @@ pub fn run(command: Command, root: &Root, context: &Context) -> Result<Report> {
         },
     );
     describe_spared(&mut report, &plan.spared);
+    plan.unreadable.iter().for_each(|problem| _ = report.warn(problem));
     if !plan.offered.is_empty() {
         report.line(describe("With --set-aside it would also remove", &plan.offered));
     }
