@@ -35,6 +35,8 @@ pub enum Live {
     Changed,
     /// There is no copy to compare it with.
     Unkept,
+    /// It is as it was, and its successor is no longer staged.
+    Unstaged,
 }
 
 /// What the world answers.
@@ -98,6 +100,7 @@ impl Machine for InstallFiles {
             (Compare(file), Reply::Compared(live)) => match live {
                 Live::Installed => self.begin(file + 1),
                 Live::Kept => Do(Install(file)),
+                Live::Unstaged => Do(Leave(file)),
                 Live::Changed if self.resumed => Do(Leave(file)),
                 Live::Changed | Live::Unkept if self.keeps == MOST_KEEPS => Do(Leave(file)),
                 Live::Changed | Live::Unkept => Do(Keep(file)),

@@ -1,33 +1,69 @@
 //! Telling a large loss from everyday change.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
+
+/// With fewer things than this, losing nearly all of them is no more than an edit or two.
+const SEVERAL: u64 = 5;
 
 /// Whether `gone` of `had` things is a large loss: a fifth or more.
 pub fn is_large(gone: u64, had: u64) -> bool {
     gone > 0 && gone.saturating_mul(5) >= had
 }
 
-/// What a file holds, as a count under each name: 1 for a key of a settings file, its rows for a
-/// table, its lines for prose. Editing an entry changes no count.
+fn is_nearly_all(gone: u64, had: u64) -> bool {
+    had >= SEVERAL && gone.saturating_mul(5) >= had.saturating_mul(4)
+}
+
+/// What a file holds, as a count under each name: of the values under a key of a settings file, of
+/// the rows of a table, of the lines of prose. Editing an entry changes no count.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Entries(BTreeMap<String, u64>);
+pub struct Entries {
+    counts: BTreeMap<String, u64>,
+    /// A digest of each line, or of each row's id, which shows if others have taken their place.
+    digests: BTreeSet<u64>,
+}
 
 impl Entries {
-    /// Whether a fifth or more of these are not in `later`.
+    /// Adds the digests of entries that have no names of their own.
+    pub fn with_digests(mut self, digests: impl IntoIterator<Item = u64>) -> Self {
+        self.digests.extend(digests);
+        self
+    }
+
+    /// Whether a fifth of these are not in `later`, or nearly all of one list or table, or whether
+    /// others have taken the place of nearly all.
     pub fn largely_gone_from(&self, later: &Self) -> bool {
         let (mut gone, mut had) = (0_u64, 0_u64);
-        for (name, count) in &self.0 {
-            had = had.saturating_add(*count);
-            let left = later.0.get(name).copied().unwrap_or(0);
-            gone = gone.saturating_add(count.saturating_sub(left));
+        for (name, count) in &self.counts {
+            let missing = count.saturating_sub(later.counts.get(name).copied().unwrap_or(0));
+            if is_nearly_all(missing, *count) {
+                return true;
+            }
+            (gone, had) = (gone.saturating_add(missing), had.saturating_add(*count));
         }
-        is_large(gone, had)
+        is_large(gone, had) || is_nearly_all(self.replaced_in(later), self.digests.len() as u64)
+    }
+
+    /// Whether `later` has these very entries again, and not only as many.
+    pub fn are_back_in(&self, later: &Self) -> bool {
+        !self.largely_gone_from(later)
+            && !is_large(self.replaced_in(later), self.digests.len() as u64)
+    }
+
+    fn replaced_in(&self, later: &Self) -> u64 {
+        self.digests.difference(&later.digests).count() as u64
     }
 }
 
+/// Counts under one name add up.
 impl FromIterator<(String, u64)> for Entries {
     fn from_iter<I: IntoIterator<Item = (String, u64)>>(counts: I) -> Self {
-        Self(counts.into_iter().collect())
+        let mut entries = Self::default();
+        for (name, count) in counts {
+            let sum = entries.counts.entry(name).or_default();
+            *sum = sum.saturating_add(count);
+        }
+        entries
     }
 }

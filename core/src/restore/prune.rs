@@ -68,6 +68,12 @@ pub struct Holdings {
     pub files: BTreeMap<String, File>,
 }
 
+impl Holdings {
+    fn entries(&self, path: &str) -> Option<&Entries> {
+        self.files.get(path)?.entries.as_ref()
+    }
+}
+
 /// What the machine asks for. All of it only reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Effect {
@@ -118,7 +124,7 @@ pub enum Reason {
         /// How many the store lacks.
         messages: u64,
     },
-    /// A fifth or more of this file's entries are not in its next copy.
+    /// A fifth or more of this file's entries are not in its next copy, nor back in the home.
     LostEntries {
         /// The file's path in the home.
         file: String,
@@ -208,6 +214,10 @@ impl Prune {
         let Some((next, _)) = self.next_staying(will_do)? else {
             return Err(Stop::Spare(Reason::LastGoodCopy { file: "state.db".into() }));
         };
+        let lacking = self.lacking(at, Later::Snapshot(next))?;
+        if lacking == 0 {
+            return Ok(());
+        }
         match self.answer(Effect::Weigh(at))? {
             Reply::Weighed(Stake::Nothing) => {}
             Reply::Weighed(Stake::Lost(messages)) => {
@@ -215,7 +225,7 @@ impl Prune {
             }
             _ => return Err(Stop::Spare(Reason::Unreadable)),
         }
-        if loss::is_large(self.lacking(at, Later::Snapshot(next))?, own.messages) {
+        if loss::is_large(lacking, own.messages) {
             let messages = self.lacking(at, Later::Home)?;
             if loss::is_large(messages, own.messages) {
                 return Err(Stop::Spare(Reason::LostMessages { messages }));
@@ -238,11 +248,15 @@ impl Prune {
             }
             None => self.holdings(Effect::Survey(Later::Home))?,
         };
-        let left = later.files.get(path).and_then(|file| file.entries.as_ref());
-        if entries.largely_gone_from(left.unwrap_or(&Entries::default())) {
-            return Err(Stop::Spare(Reason::LostEntries { file: path.into() }));
+        let none = Entries::default();
+        if !entries.largely_gone_from(later.entries(path).unwrap_or(&none)) {
+            return Ok(());
         }
-        Ok(())
+        let now = self.holdings(Effect::Survey(Later::Home))?.entries(path);
+        if now.is_some_and(|now| entries.are_back_in(now)) {
+            return Ok(());
+        }
+        Err(Stop::Spare(Reason::LostEntries { file: path.into() }))
     }
 
     /// Of the snapshots judged so far, the oldest that stays and is proved to be what is wanted.

@@ -167,9 +167,10 @@ fn files_chart() -> Chart {
     let starts = [InstallFiles::new(2), InstallFiles::resume_from_journal(2)];
     Chart::of("InstallFiles", starts, |effect| {
         let answers = match effect {
-            Effect::Compare(_) => {
-                each([Live::Installed, Live::Kept, Live::Changed, Live::Unkept], Reply::Compared)
-            }
+            Effect::Compare(_) => each(
+                [Live::Installed, Live::Kept, Live::Changed, Live::Unkept, Live::Unstaged],
+                Reply::Compared,
+            ),
             _ => vec![Reply::Done],
         };
         or_failing(answers, Reply::Failed)

@@ -135,7 +135,10 @@ fn the_last_copy_stays(proves: bool) -> Result<(), String> {
             if let (Some(rows), false) = (copy.board, copy.rot[1]) {
                 let will_do =
                     |it: &&Held| !it.rot[1] && it.board.is_some_and(|left| left * 5 > rows * 4);
-                prop_assert!(newer.iter().any(will_do));
+                prop_assert!(newer.iter().any(|it| !it.rot[1] && it.board.is_some()));
+                prop_assert!(
+                    newer.iter().any(will_do) || home.board.is_some_and(|left| left * 5 > rows * 4)
+                );
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A command's result, ready to be printed for a person or for a program.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -52,6 +52,7 @@ pub struct Report {
     error: Option<(String, String)>,
     status: Status,
     essential: bool,
+    held: Vec<Box<dyn Debug>>,
 }
 
 impl Report {
@@ -80,6 +81,13 @@ impl Report {
     /// Has the text printed even with `--quiet`.
     pub fn essential(&mut self) -> &mut Self {
         self.essential = true;
+        self
+    }
+
+    /// Keeps the library's result until this is printed. Dropping one says that any loss in it has
+    /// been told.
+    pub fn hold(&mut self, result: impl Debug + 'static) -> &mut Self {
+        self.held.push(Box::new(result));
         self
     }
 
@@ -139,6 +147,9 @@ impl Report {
         if let Some((message, hint)) = self.error.filter(|_| !as_json) {
             terminal::labelled(Tone::Bad, "error:", &message);
             terminal::labelled(Tone::Heading, "hint:", &hint);
+        }
+        if printed.is_err() {
+            std::mem::forget(self.held);
         }
         match printed {
             // A closed pipe means that the reader has all it wants.

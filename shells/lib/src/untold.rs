@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::journal::Journal;
 use crate::replace::Fingerprint;
 use crate::sys::fs;
-use crate::{Result, Root, versioned};
+use crate::{ErrorKind, Result, Root, versioned};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Loss {
@@ -67,7 +67,14 @@ impl Drop for Told {
 pub(crate) fn all(root: &Root) -> Result<Vec<(Loss, Note)>> {
     let mut losses = Vec::new();
     for path in fs::list(&folder(root))?.into_iter().filter(|path| is_note(path)) {
-        let Some(loss) = versioned::read::<Loss>(&path)? else { continue };
+        let loss = match versioned::read::<Loss>(&path) {
+            Err(error) if error.kind() == ErrorKind::Invalid => {
+                let what = "this note of a loss that was never reported cannot be read".into();
+                Some(Loss { store: path.clone(), what, before: None })
+            }
+            read => read?,
+        };
+        let Some(loss) = loss else { continue };
         if let Some(before) = &loss.before
             && Fingerprint::of(&loss.store, root.progress())? == *before
         {

@@ -9,7 +9,7 @@ use statekeep::{BackupOptions, Depth, Error, ErrorKind, Result, Verdict};
 use super::snapshot;
 use crate::args::Change;
 use crate::context::Context;
-use crate::report::Report;
+use crate::report::{Report, Status};
 use crate::text;
 
 #[derive(Debug, Args)]
@@ -82,6 +82,9 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                 ));
             }
             _ => {}
+        }
+        if snapshot.lost_commits > 0 {
+            report.status(Status::Damaged);
         }
         snapshot.warnings().for_each(|warning| _ = report.warn(warning));
         snapshots.push(snapshot);

@@ -65,5 +65,6 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             report.line(format!("  next: {}", finding.next));
         }
     }
+    report.hold(checkup);
     Ok(report)
 }

@@ -82,17 +82,16 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             report.line(&begun.token).essential();
             Ok(report)
         }
-        Some(Half::Finish { token }) => finish(&root, token, wait),
+        Some(Half::Finish { token }) => {
+            Ok(guard_report::of(root.guard_finish(token, wait)?, token))
+        }
         None => {
             let begun = begin()?;
             // An update that is interrupted needs looking after most of all.
             signals::shield();
             let ran = execute(&command.words, &root, context);
             context.progress().reset();
-            if signals::was_deferred() {
-                context.warn("the update was interrupted; checking the stores before leaving");
-            }
-            let mut report = finish(&root, &begun.token, wait).map_err(|error| {
+            let mut report = look_after(&root, &begun.token, wait, context).map_err(|error| {
                 let hint =
                     format!("{}; then run `statekeep guard finish {}`", error.hint(), begun.token);
                 error.with_hint(hint)
@@ -135,6 +134,14 @@ fn exit_code(status: ExitStatus) -> u8 {
     status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1)
 }
 
-fn finish(root: &Root, token: &str, wait: Duration) -> Result<Report> {
-    Ok(guard_report::of(&root.guard_finish(token, wait)?, token))
+/// A signal may have stopped only the update's first process, so the run then stays open.
+fn look_after(root: &Root, token: &str, wait: Duration, context: &Context) -> Result<Report> {
+    if !signals::was_deferred() {
+        return Ok(guard_report::of(root.guard_finish(token, wait)?, token));
+    }
+    context.warn("the update was interrupted; checking the stores before leaving");
+    let mut report = guard_report::of(root.guard_check(token, wait)?, token);
+    report.line("Parts of the update may still be running, so the guard stays open.");
+    report.line(format!("  next, once they have ended: statekeep guard finish {token}"));
+    Ok(report)
 }

@@ -7,8 +7,8 @@ use crate::report::{Report, Status};
 use crate::terminal::Tone;
 use crate::text::count;
 
-pub fn of(finished: &GuardFinished, token: &str) -> Report {
-    let mut report = Report::new(finished);
+pub fn of(finished: GuardFinished, token: &str) -> Report {
+    let mut report = Report::new(&finished);
     report.field("token", token);
     for guarded in &finished.profiles {
         describe(&mut report, guarded, token);
@@ -20,6 +20,7 @@ pub fn of(finished: &GuardFinished, token: &str) -> Report {
     let mut last_copies = finished.spared.clone();
     last_copies.retain(|one| !matches!(one.reason, SpareReason::Pinned | SpareReason::Needed));
     snapshot::describe_spared(&mut report, &last_copies);
+    report.hold(finished);
     report
 }
 
@@ -85,7 +86,11 @@ fn summary(guarded: &Guarded) -> (Status, String) {
         Busy => (Status::Busy, format!("{found}; left alone")),
         Repaired if guarded.rows_from_snapshot > 0 => {
             let rows = count(guarded.rows_from_snapshot, "row");
-            (Done, format!("{found}; repaired, with {rows} taken from this run's snapshot"))
+            let limit = "any edit to those since then is lost";
+            (
+                Done,
+                format!("{found}; repaired, with {rows} taken from this run's snapshot; {limit}"),
+            )
         }
         Repaired => (Done, format!("{found}; repaired, with nothing lost")),
         Restored if guarded.problem.is_some() => {
@@ -131,7 +136,10 @@ fn describe_newer(report: &mut Report, guarded: &Guarded) {
     if guarded.changes_undone > 0 {
         let rows = count(guarded.changes_undone, "other row");
         let line =
-            format!("  changes to {rows} are undone; `db salvage` reads them from the old file");
+            format!("  changes to {rows} are undone; `db salvage` reads what is left of them");
         report.status(Status::Damaged).toned(Tone::Bad, line);
+    }
+    if !guarded.newer_is_counted {
+        report.line("  if anything else was written after the snapshot, the damage has taken it");
     }
 }

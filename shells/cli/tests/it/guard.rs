@@ -35,7 +35,11 @@ fn lose_one_of_three_new_messages(user: &User) {
         append(&user.store(), "during", &word.repeat(580)).unwrap();
     }
     let leaf = "SELECT pageno FROM dbstat WHERE name = 'messages' AND pagetype = 'leaf' ORDER BY path DESC LIMIT 1 OFFSET 1";
-    let start = (value::<u32>(&user.store(), leaf) as usize - 1) * 4096;
+    zero_page(user, leaf);
+}
+
+fn zero_page(user: &User, query: &str) {
+    let start = (value::<u32>(&user.store(), query) as usize - 1) * 4096;
     let mut bytes = fs::read(user.store()).unwrap();
     bytes[start..start + 4096].fill(0);
     fs::write(user.store(), bytes).unwrap();
@@ -239,6 +243,14 @@ fn a_dropped_table_is_restored() {
 
 #[test]
 fn newer_messages_survive_a_rollback_and_damage_together() {
+    for accident in [Accident::Page1, Accident::Freelist, Accident::MessagesRoot] {
+        let (user, old) = user_with_an_old_snapshot();
+        let (token, rows) = (begin(&user), history(&user.store()).unwrap());
+        fs::copy(old, user.store()).unwrap();
+        accident.apply(&user.store(), 1).unwrap();
+        finish(&user, &token, 0);
+        assert!(history(&user.store()).unwrap() == rows, "{accident:?}");
+    }
     let (user, old) = user_with_an_old_snapshot();
     let (token, mut rows) = (begin(&user), history(&user.store()).unwrap());
     fs::copy(old, user.store()).unwrap();
@@ -367,6 +379,7 @@ fn a_signal_during_the_update_does_not_cost_the_recovery() {
             }
         };
         assert_eq!(status.code(), Some(128 + signal));
+        assert_eq!(user.json(&["doctor"], 0)["findings"][0]["kind"], "open-guard");
         assert_eq!(history(&user.store()).unwrap(), rows);
     }
 }
@@ -390,4 +403,38 @@ fn a_loss_whose_report_never_came_out_is_told_until_doctor_has_fixed() {
         }
         user.json(&["doctor"], 0);
     }
+}
+
+#[test]
+fn newer_rows_of_other_tables_that_the_damage_took_are_counted() {
+    let user = User::new(Layout::External);
+    let token = begin(&user);
+    sql(
+        &user.store(),
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20)
+         INSERT INTO state_meta SELECT 'goal:' || i, 'new' FROM n",
+    );
+    zero_page(&user, "SELECT rootpage FROM sqlite_master WHERE name = 'state_meta'");
+    assert_eq!(finish(&user, &token, 3)["changes_undone"], 20);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_report_that_cannot_be_printed_leaves_its_loss_untold() {
+    let user = User::new(Layout::External);
+    lose_one_of_three_new_messages(&user);
+    let full = fs::File::create("/dev/full").unwrap();
+    user.command(&["db", "repair"]).stdout(full).output().unwrap();
+    assert!(user.json(&["doctor"], 3)["findings"].to_string().contains("rows-lost"));
+}
+
+#[test]
+fn a_repair_that_was_refused_leaves_no_note_of_a_loss() {
+    let user = User::new(Layout::External);
+    lose_one_of_three_new_messages(&user);
+    let holder = Connection::open(user.store()).unwrap();
+    holder.execute_batch("BEGIN IMMEDIATE; INSERT INTO state_meta VALUES ('a', 'b')").unwrap();
+    user.json(&["db", "repair"], 75);
+    holder.execute_batch("COMMIT").unwrap();
+    assert!(!user.json(&["doctor"], 3)["findings"].to_string().contains("rows-lost"));
 }

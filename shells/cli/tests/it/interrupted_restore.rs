@@ -71,7 +71,7 @@ fn with_nothing_written_since_it_ends_as_an_undisturbed_one() {
     let (user, id) = user();
     restore(&user, &id, Progress::cancel).unwrap_err();
     let said = user.run(&["-q", "backup"]).stderr;
-    assert!(said.contains("finished the restore") && !said.contains("left as"), "{said}");
+    assert!(said.contains("finished the restore") && !said.contains("not restored"), "{said}");
     assert_eq!(read(user.root.join(MEMORY)), "Prefers short answers.\n");
     assert_eq!(value::<String>(&user.root.join("kanban.db"), "SELECT name FROM tasks"), "old");
 }
@@ -84,4 +84,16 @@ fn a_file_that_is_written_while_it_runs_is_kept_before_it_is_replaced() {
     let kept = restored.warnings[0].rsplit_once("kept at ").unwrap().1;
     assert_eq!(read(kept.into()), "just now\n");
     assert_eq!(read(user.root.join(MEMORY)), "Prefers short answers.\n");
+}
+
+#[test]
+fn files_whose_staged_copies_are_gone_are_not_called_restored() {
+    let (user, id) = user();
+    restore(&user, &id, Progress::cancel).unwrap_err();
+    fs::remove_dir_all(user.root.join(".statekeep-work")).unwrap();
+    let said = user.run(&["doctor", "--fix"]).stdout;
+    assert!(
+        said.contains(&format!("{MEMORY} was not restored")) && !said.contains(".env"),
+        "{said}"
+    );
 }

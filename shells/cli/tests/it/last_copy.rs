@@ -27,7 +27,13 @@ fn snapshots(user: &User) -> usize {
 #[test]
 fn the_last_snapshot_from_before_each_large_loss_stays_and_everyday_change_pins_none() {
     type Change = fn(&User);
-    let cases: [(Change, Change, &str, Option<&str>); 5] = [
+    let cases: [(Change, Change, &str, Option<&str>); 6] = [
+        (
+            |user| sql(&user.store(), "UPDATE messages SET content = 'edited'"),
+            |user| sql(&user.store(), "UPDATE messages SET content = NULL"),
+            "lost-messages",
+            None,
+        ),
         (
             |user| sql(&user.store(), "DELETE FROM messages WHERE id % 6 = 0"),
             |user| sql(&user.store(), "DELETE FROM messages WHERE id % 3 = 1"),
@@ -171,4 +177,31 @@ fn a_home_with_more_files_than_a_manifest_can_list_is_refused_and_nothing_is_lef
     let error = &user.json(&["-p", "default", "backup"], 1)["error"];
     assert!(error["message"].as_str().unwrap().contains("manifest"), "{error}");
     assert!(!user.root.join("backups").exists());
+}
+
+#[test]
+fn only_the_last_from_before_stays_and_only_until_the_loss_is_made_good() {
+    let user = User::new(Layout::External);
+    fs::copy(user.store(), user.dir.join("old.db")).unwrap();
+    append(&user.store(), "autumn", "only in the snapshots").unwrap();
+    let last = [(); 3].map(|()| backup(&user))[2].clone();
+    fs::copy(user.dir.join("old.db"), user.store()).unwrap();
+    fs::write(user.root.join(".env"), "KEY=1\n").unwrap();
+    let with_key = backup(&user);
+    fs::write(user.root.join(".env"), "").unwrap();
+    backup(&user);
+    let rolled_back = json!([last, "rolled-back", null]);
+    assert_eq!(prune(&user), json!([[with_key, "lost-entries", ".env"], rolled_back]));
+    fs::write(user.root.join(".env"), "KEY=2\n").unwrap();
+    assert_eq!(prune(&user), json!([rolled_back]));
+}
+
+#[test]
+fn remove_takes_a_snapshot_whose_manifest_is_damaged() {
+    let user = User::new(Layout::External);
+    let id = backup(&user);
+    let manifest = user.root.join(format!("backups/statekeep/snapshots/{id}/manifest.json"));
+    fs::write(manifest, "{").unwrap();
+    user.json(&["snapshot", "remove", &id, "--yes"], 0);
+    assert_eq!(snapshots(&user), 0);
 }

@@ -10,7 +10,7 @@ use statekeep_core::restore::RunId;
 use crate::journal::Journal;
 use crate::replace::{Fingerprint, set_aside};
 use crate::sys::fs;
-use crate::{Result, versioned};
+use crate::{ErrorKind, Result, versioned};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Record {
@@ -58,7 +58,12 @@ impl Debt {
 
 /// A home's debts, oldest first.
 pub(super) fn all(home: &Path) -> Result<Vec<Debt>> {
-    Ok(versioned::read::<Record>(&file(home))?.unwrap_or_default().debts)
+    match versioned::read::<Record>(&file(home)) {
+        Err(error) if error.kind() == ErrorKind::Invalid => Err(error.with_hint(
+            "`db salvage` and `sessions merge` the newest set-aside store, then remove this file",
+        )),
+        record => Ok(record?.unwrap_or_default().debts),
+    }
 }
 
 /// Those for which a store was set aside, each with that store.

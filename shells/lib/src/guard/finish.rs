@@ -42,9 +42,12 @@ pub struct Guarded {
     /// How many messages that were newer than the snapshot the damage took, in whole or in part.
     pub messages_lost: u64,
     /// After a restore: how many other rows that were added, edited or deleted since the snapshot
-    /// are as they were before. The file that was set aside has those changes.
+    /// are as they were before. The file that was set aside has those that the damage did not take.
     pub changes_undone: u64,
-    /// After a repair: how many rows that the damage took came from this run's snapshot.
+    /// After a restore: whether enough was left of the store to count all that was newer.
+    pub newer_is_counted: bool,
+    /// After a repair: how many rows that the damage took came from this run's snapshot, without
+    /// any later edit.
     pub rows_from_snapshot: u64,
     /// What went wrong on the way, if anything did.
     pub problem: Option<String>,
@@ -73,6 +76,7 @@ pub(super) fn finish(
         messages_added: 0,
         messages_lost: 0,
         changes_undone: 0,
+        newer_is_counted: false,
         rows_from_snapshot: 0,
         problem: None,
         note: None,
@@ -235,6 +239,7 @@ impl Shell<'_> {
         let result = newer.add(self.root, self.home, self.journal);
         let report = &mut self.report;
         report.set_aside = newer.set_aside.or(report.set_aside.take());
+        report.newer_is_counted = newer.is_counted;
         report.messages_added += newer.messages_added;
         (report.messages_lost, report.changes_undone) = (newer.messages_lost, newer.changes_undone);
         (report.problem, report.note) = (newer.problem, newer.note);

@@ -135,6 +135,21 @@ impl Root {
     /// restored from this run's snapshot and no other. It can be called again for the profiles whose
     /// outcome is [worth retrying](GuardOutcome::is_worth_retrying).
     pub fn guard_finish(&self, token: &str, wait: Duration) -> Result<GuardFinished> {
+        self.look_after(token, wait, GuardOutcome::is_worth_retrying)
+    }
+
+    /// As [`Self::guard_finish`], for an update of which parts may still be running: the run stays
+    /// open for every profile that is there, to be finished once they have ended.
+    pub fn guard_check(&self, token: &str, wait: Duration) -> Result<GuardFinished> {
+        self.look_after(token, wait, |outcome| outcome.is_settled() || outcome.is_worth_retrying())
+    }
+
+    fn look_after(
+        &self,
+        token: &str,
+        wait: Duration,
+        stays_open: fn(GuardOutcome) -> bool,
+    ) -> Result<GuardFinished> {
         let journal = self.lock_for_change()?;
         let mut run = Run::load(self, token)?;
         let (mut profiles, mut settled) = (Vec::new(), Vec::new());
@@ -146,7 +161,7 @@ impl Root {
                 continue;
             };
             settled.extend(guarded.outcome.is_settled().then_some(home));
-            run.entries.extend(guarded.outcome.is_worth_retrying().then_some(entry));
+            run.entries.extend(stays_open(guarded.outcome).then_some(entry));
             profiles.push(guarded);
         }
         run.save(self, &journal)?;

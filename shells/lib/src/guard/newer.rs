@@ -26,6 +26,8 @@ pub(crate) struct Newer {
     pub(crate) messages_lost: u64,
     /// Edits and deletions, and new rows of other tables, that only the replaced store has.
     pub(crate) changes_undone: u64,
+    /// Whether the replaced store showed all that it had, so that these counts are whole.
+    pub(crate) is_counted: bool,
     /// Why not all of it could be looked at.
     pub(crate) problem: Option<String>,
     /// The note of what is missing, which outlives the debt.
@@ -109,6 +111,7 @@ impl Shell<'_> {
                 let salvaged = salvaged?;
                 let lost = salvaged.newer_messages_lost();
                 self.report.messages_lost = self.report.messages_lost.saturating_add(lost);
+                self.report.is_counted = salvaged.is_counted();
                 match sqlite::checked_reads(|| salvaged.changes_undone(home)) {
                     Ok(count) => self.report.changes_undone += count,
                     Err(error) if error.is_about_content() => {
@@ -166,12 +169,25 @@ impl Salvage<'_> {
         messages.lost_ids.iter().map(newer).fold(partial, u64::saturating_add)
     }
 
+    fn is_counted(&self) -> bool {
+        !self.report.tables_may_be_missing
+            && self.report.tables.iter().all(|table| table.lost_is_exact)
+    }
+
     /// After a rollback the file's rows are older than the snapshot's, and nothing to miss.
     fn changes_undone(&self, home: &Home) -> Result<u64> {
         match &self.snapshot {
             Some((snapshot, lineage)) if !lineage.is_rolled_back() => {
                 let newer = (self.file.as_path(), &self.report);
-                merge::undone::count(&home.store(), newer, snapshot, lineage.snapshot_sequence)
+                let undone = merge::undone::count(
+                    &home.store(),
+                    newer,
+                    snapshot,
+                    lineage.snapshot_sequence,
+                )?;
+                // The snapshot has filled what it could, so rows that are still gone were newer.
+                let others = self.report.tables.iter().filter(|table| table.name != "messages");
+                Ok(others.map(|table| table.lost).fold(undone, u64::saturating_add))
             }
             _ => Ok(0),
         }

@@ -165,11 +165,25 @@ fn count_behind(store: &Path, ahead: &Path) -> Result<u64> {
         (false, _) => return Ok(0),
         (true, false) => "SELECT count(*) FROM other.messages",
         (true, true) => {
-            "SELECT count(*) FROM other.messages t WHERE NOT EXISTS
-             (SELECT 1 FROM own.messages WHERE session_id = t.session_id AND timestamp = t.timestamp)"
+            "SELECT coalesce(sum(max(0, said - (SELECT count(*) FROM own.messages
+                 WHERE session_id = t.session_id AND timestamp = t.timestamp))), 0)
+             FROM (SELECT session_id, timestamp, count(*) AS said FROM other.messages GROUP BY 1, 2) t"
         }
     };
     Ok(db.query_row(sql, [], |row| row.get::<_, i64>(0)).at(store)?.unsigned_abs())
+}
+
+/// How many of the messages in `ahead` have a row in `store` that has lost its text.
+pub(crate) fn blanked(store: &Path, ahead: &Path) -> Result<u64> {
+    sqlite::checked_reads(|| {
+        let db = side_by_side(store, ahead)?;
+        if !has_history(&db, "own")? || !has_history(&db, "other")? {
+            return Ok(0);
+        }
+        let sql = "SELECT count(*) FROM own.messages ours CROSS JOIN other.messages theirs USING (id, session_id)
+                   WHERE coalesce(octet_length(ours.content), 0) = 0 AND octet_length(theirs.content) > 0";
+        Ok(db.query_row(sql, [], |row| row.get::<_, i64>(0)).at(store)?.unsigned_abs())
+    })
 }
 
 /// How the live store's message ids relate to a snapshot's.

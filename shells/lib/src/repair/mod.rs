@@ -12,7 +12,7 @@ use statekeep_core::{World, run};
 use crate::error::{At, LastError};
 use crate::health::{self, Depth, Sharing};
 use crate::journal::Journal;
-use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
+use crate::replace::{self, Assured, Fingerprint, Replacement, Workspace};
 use crate::snapshot::contents::STORE;
 use crate::sys::fs;
 use crate::untold::{Loss, Told};
@@ -302,11 +302,17 @@ impl Shell<'_> {
             before: Some(replacement.basis.clone()),
         });
         let note = loss.map(|loss| loss.note(self.root, self.journal)).transpose()?;
-        let kept = replacement.perform(
-            self.root,
-            self.journal,
-            Assured { staged: verdict, kept: false },
-        )?;
+        let assured = Assured { staged: verdict, kept: false };
+        let kept = match replacement.perform(self.root, self.journal, assured) {
+            Err(error)
+                if error.kind() == ErrorKind::Busy && !self.journal.may_hold(replace::ENTRY) =>
+            {
+                // Someone was in the way, so the store is as it was.
+                drop(note.map(|note| note.told()));
+                return Err(error);
+            }
+            kept => kept?,
+        };
         if let Some(report) = &mut self.report {
             report.set_aside = kept;
             report.told = note.map(|note| note.told());

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::{Effect, InstallFiles, Live, Reply};
 use statekeep_core::{World, run};
+use statekeep_format::{Header, Pages, header};
 
 use super::install::{self, Intent};
 use crate::error::{At, LastError};
 use crate::journal::Journal;
 use crate::replace::{Assured, Fingerprint, set_aside};
 use crate::snapshot::contents::{self, STORE};
+use crate::sqlite::{self, Image};
 use crate::sys::{fs, owner};
 use crate::{Home, Result, Root, repair};
 
@@ -54,7 +56,7 @@ impl World<InstallFiles> for Shell<'_> {
             Effect::Install(at) => self.install(at).map(|()| Reply::Done),
             Effect::Leave(at) => {
                 self.warnings.push(format!(
-                    "{} has changed since the restore began, and was left as it is",
+                    "{} was not restored and is left as it is, since it or its staged copy has changed",
                     self.files[at]
                 ));
                 Ok(Reply::Done)
@@ -78,25 +80,40 @@ impl Shell<'_> {
     fn compare(&mut self, at: usize) -> Result<Live> {
         let (file, live, progress) = (self.files[at], self.live(at), self.root.progress());
         progress.report("Installing files", 0, 0)?;
-        if !fs::exists(&self.staged(at).unwrap_or(live.clone()))? {
-            return Ok(Live::Installed);
-        }
         if contents::is_database(file) {
             repair::recover(&live, progress)?;
         }
+        let now = Fingerprint::of(&live, progress)?;
         let copy = match (self.copies.remove(&at), self.intent.present.get(file)) {
-            (Some(kept), _) => kept,
-            _ if !fs::exists(&self.intent.undo)? => return Ok(Live::Unkept),
-            (None, Some(recorded)) => recorded.clone(),
-            (None, None) => Fingerprint::of(&self.intent.undo.join(file.as_str()), progress)?,
+            (Some(kept), _) => Some(kept),
+            _ if !fs::exists(&self.intent.undo)? => None,
+            (None, Some(recorded)) => Some(recorded.clone()),
+            (None, None) => Some(Fingerprint::of(&self.intent.undo.join(file.as_str()), progress)?),
         };
-        let is_kept = Fingerprint::of(&live, progress)? == copy;
-        self.copies.insert(at, copy);
-        Ok(if is_kept { Live::Kept } else { Live::Changed })
+        let is_kept = copy.as_ref().map(|copy| *copy == now);
+        self.copies.extend(copy.map(|copy| (at, copy)));
+        Ok(match (self.staged(at), is_kept) {
+            (None, _) if now.is_of_nothing() => Live::Installed,
+            (Some(staged), _) if !fs::exists(&staged)? => {
+                let wanted = Fingerprint::of(&self.intent.snapshot.join(file.as_str()), progress)?;
+                if is_kept == Some(true) && now != wanted {
+                    Live::Unstaged
+                } else {
+                    Live::Installed
+                }
+            }
+            (_, Some(true)) => Live::Kept,
+            // A database is installed page by page, and only then leaves the staging folder.
+            (Some(staged), _) if contents::is_database(file) && has_pages_of(&live, &staged)? => {
+                Live::Installed
+            }
+            (_, Some(false)) => Live::Changed,
+            (_, None) => Live::Unkept,
+        })
     }
 
     fn keep(&mut self, at: usize) -> Result<()> {
-        let (live, progress) = (crate::sqlite::real_path(&self.live(at)), self.root.progress());
+        let (live, progress) = (sqlite::real_path(&self.live(at)), self.root.progress());
         let bytes = Fingerprint::of(&live, progress)?;
         if !bytes.is_of_nothing() {
             let kept = set_aside::keep(self.home.dir(), &live, &bytes, "restore", false, progress)?;
@@ -123,6 +140,24 @@ impl Shell<'_> {
             (None, _) => fs::remove_file(&live),
         }
     }
+}
+
+/// Whether two databases are the same but for their headers, in which SQLite counts changes.
+fn has_pages_of(live: &Path, staged: &Path) -> Result<bool> {
+    if fs::size(live)? == 0 {
+        return Ok(false);
+    }
+    let (live, staged) = (Image::open(live)?, Image::open(staged)?);
+    let Some(header) = Header::parse(&staged.opening()?) else { return Ok(false) };
+    let [ours, theirs] = [&live, &staged].map(|image| image.pages(header.geometry));
+    let [mut one, mut other] = [(); 2].map(|()| vec![0; header.geometry.usable()]);
+    for page in 1..=theirs.count() {
+        let start = if page == 1 { header::LENGTH } else { 0 };
+        if ours.read(page, &mut one)?.get(start..) != theirs.read(page, &mut other)?.get(start..) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Renames, which needs no free space. An existing file keeps its mode, and a link its target.

@@ -55,7 +55,8 @@ pub(super) fn fill(
                 filler.add_rows(found, tally, progress)?;
             }
         }
-        keep_sequences(db, &old)
+        // The file's own sequences may be behind the snapshot's, and that is how a rollback shows.
+        if survey.has_own_sequences() { Ok(()) } else { keep_sequences(db, &old) }
     });
     match filled.at(snapshot) {
         Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {

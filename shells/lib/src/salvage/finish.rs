@@ -42,8 +42,7 @@ pub(super) fn restore_sequences(db: &Connection, survey: &Survey) -> Result<Opti
          INSERT INTO sqlite_sequence SELECT name, max(seq) FROM {KEPT_SEQUENCES}
          WHERE typeof(seq) = 'integer' AND name IN (SELECT name FROM sqlite_master) GROUP BY name;"
     ))?;
-    let own = survey.tables.iter().find(|found| found.table.name == SEQUENCES);
-    if !own.is_some_and(|found| found.tree.is_sound() && found.tree.entries > 0) {
+    if !survey.has_own_sequences() {
         return Ok(None);
     }
     let query = "SELECT seq FROM sqlite_sequence WHERE name = 'messages'";

@@ -133,6 +133,12 @@ impl Survey {
         is_search(object) && (self.may_be_hermes || object.name.starts_with(STAGING))
     }
 
+    /// Whether the file still says which ids it has given out.
+    pub(super) fn has_own_sequences(&self) -> bool {
+        let own = self.tables.iter().find(|found| found.table.name == SEQUENCES);
+        own.is_some_and(|found| found.tree.is_sound() && found.tree.entries > 0)
+    }
+
     pub(super) fn found_nothing(&self) -> bool {
         let is_bare = |found: &Found| {
             found.table.definition != Definition::File

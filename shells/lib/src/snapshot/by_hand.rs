@@ -6,8 +6,10 @@ use serde::Serialize;
 use statekeep_core::restore::prune::Fate;
 use statekeep_core::restore::retention::Retention;
 
+use super::contents::STORE;
 use super::prune::{self, Pruned, SpareReason};
 use super::{Snapshot, fates, find};
+use crate::error::At;
 use crate::replace::set_aside;
 use crate::sys::{fs, quoted};
 use crate::{Error, ErrorKind, Home, Result, Root, versioned};
@@ -66,7 +68,7 @@ impl Root {
         let others = if any_profile { self.homes()? } else { Vec::new() };
         let mut removal = None;
         for home in [home].into_iter().chain(&others) {
-            removal = removal.map_or_else(|| set_aside_removal(wanted, home), |it| Ok(Some(it)))?;
+            removal = removal.map_or_else(|| other_removal(wanted, home), |it| Ok(Some(it)))?;
         }
         let removal = match removal {
             Some(removal) => removal,
@@ -117,13 +119,23 @@ impl Root {
     }
 }
 
-fn set_aside_removal(wanted: &Path, home: &Home) -> Result<Option<Removal>> {
+/// Of a set-aside store, or of a snapshot whose manifest is damaged.
+fn other_removal(wanted: &Path, home: &Home) -> Result<Option<Removal>> {
     let resolved = fs::resolve(wanted).ok();
     let is_it = |dir: &Path| {
         dir.file_name() == Some(wanted.as_os_str())
             || Some(dir) == resolved.as_deref()
             || dir == wanted
     };
+    if let Some(path) = fs::list(&find::own_folder(home.dir()))?.into_iter().find(|dir| is_it(dir))
+        && Snapshot::read(&path, None).is_err_and(|error| error.kind() == ErrorKind::Invalid)
+    {
+        let (id, profile) = (fs::name(&path).unwrap_or_default().into(), home.name().clone());
+        let modified = path.metadata().and_then(|found| found.modified()).at(&path)?;
+        let created = jiff::Timestamp::try_from(modified).map_or(0, |time| time.as_second());
+        let folder = Pruned { id, profile, created, size: fs::size(&path.join(STORE))?, path };
+        return Ok(Some(Removal { folder, last_copy: Some(SpareReason::Unreadable) }));
+    }
     let Some((dir, receipt)) = set_aside::list(home.dir())?.into_iter().find(|(dir, _)| is_it(dir))
     else {
         return Ok(None);

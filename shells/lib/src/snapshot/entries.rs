@@ -1,5 +1,6 @@
 //! What a home's files hold, counted so that a large loss shows and an edit does not.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::Path;
 
 use serde_json::Value;
@@ -25,6 +26,9 @@ const PASSING: [&str; 10] = [
     "discord_message_recovery.db",
 ];
 
+/// Of so many rows of a table, enough show whether others have taken their place.
+const MOST_DIGESTS: usize = 1000;
+
 /// The entries of `file`, which lies in `dir`.
 pub(super) fn of(dir: &Path, file: &InsidePath) -> Result<Entries> {
     let (path, name) = (dir.join(file.as_str()), file.as_str());
@@ -42,9 +46,9 @@ pub(super) fn of(dir: &Path, file: &InsidePath) -> Result<Entries> {
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
     Ok(match name.rsplit('.').next().unwrap_or_default() {
-        "env" => keys(text, '='),
-        "yaml" => keys(text, ':'),
-        "json" => serde_json::from_str(text).map_or_else(|_| lines(text), |json| members(&json)),
+        "env" => variables(text),
+        "yaml" => settings(text),
+        "json" => serde_json::from_str(text).map_or_else(|_| lines(text), |json| values(&json)),
         _ => lines(text),
     })
 }
@@ -53,77 +57,145 @@ fn unnamed(count: usize) -> Entries {
     Entries::from_iter([(String::new(), count as u64)])
 }
 
-/// Hermes puts a line with only `§` between two memories.
+fn digest(of: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(of)
+}
+
+/// Those with any word in them: Hermes puts a line with only `§` between two memories.
 fn lines(text: &str) -> Entries {
-    unnamed(text.lines().filter(|line| !["", "§"].contains(&line.trim())).count())
+    let lines = Vec::from_iter(text.lines().filter(|line| line.contains(char::is_alphanumeric)));
+    unnamed(lines.len()).with_digests(lines.iter().map(|line| digest(line.trim())))
 }
 
-fn keys(text: &str, separator: char) -> Entries {
-    let settings = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    let keys = settings.filter_map(|line| Some(line.split_once(separator)?.0));
-    keys.map(|key| (key.trim_start_matches("export ").trim().to_owned(), 1)).collect()
+/// Those that have a value.
+fn variables(text: &str) -> Entries {
+    let set = text.lines().filter_map(|line| {
+        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+        let is_set = !name.starts_with('#') && !value.trim_matches([' ', '"', '\'']).is_empty();
+        is_set.then(|| (name.trim().to_owned(), 1))
+    });
+    set.collect()
 }
 
-/// The members of its lists and objects, such as the jobs under `jobs`; with none, its own.
-fn members(json: &Value) -> Entries {
-    let groups = json.as_object().into_iter().flatten();
-    let inner: Vec<_> = groups.flat_map(|(key, group)| members_of(key, group)).collect();
-    Entries::from_iter(if inner.is_empty() { members_of("", json) } else { inner })
+/// Each key and list item, under the keys that it is indented below. That needs no parser, so it
+/// also counts a file that does not parse.
+fn settings(text: &str) -> Entries {
+    let mut path: Vec<(usize, &str)> = Vec::new();
+    let named = text.lines().filter_map(|line| {
+        let item = line.trim_start_matches([' ', '-']);
+        let indent = line.len() - item.len();
+        let key = match item.split_once(':') {
+            _ if item.starts_with('#') => return None,
+            Some((key, _)) => key,
+            None if line.trim_start().starts_with('-') => "-",
+            None => return None,
+        };
+        path.retain(|(outer, _)| *outer < indent);
+        path.push((indent, key));
+        Some((Vec::from_iter(path.iter().map(|(_, key)| *key)).join("/"), 1))
+    });
+    named.collect()
 }
 
-fn members_of(group: &str, json: &Value) -> Vec<(String, u64)> {
-    let names: Vec<String> = match json {
-        Value::Object(fields) => fields.keys().cloned().collect(),
-        Value::Array(items) => {
-            let name = |(at, item): (usize, &Value)| {
-                item.get("id").map_or(at.to_string(), Value::to_string)
-            };
-            items.iter().enumerate().map(name).collect()
+/// Each value that is set, under its path. A cron job is one entry.
+fn values(json: &Value) -> Entries {
+    let (mut named, mut pending) = (Vec::new(), vec![(String::new(), json)]);
+    while let Some((path, value)) = pending.pop() {
+        match value {
+            // A reminder that runs once is meant to go.
+            Value::Object(job) if job.get("schedule").is_some_and(|it| it["kind"] == "once") => {}
+            Value::Object(job) if job.contains_key("schedule") => {
+                named.push((format!("{path}/{}", job.get("id").unwrap_or(&Value::Null)), 1));
+            }
+            Value::Object(fields) => {
+                let fields = fields.iter().filter(|(key, _)| *key != "updated_at");
+                pending.extend(fields.map(|(key, inner)| (format!("{path}/{key}"), inner)));
+            }
+            Value::Array(items) => pending.extend(items.iter().map(|item| (path.clone(), item))),
+            _ if value.is_null() || value == "" => {}
+            _ => named.push((path, 1)),
         }
-        _ => Vec::new(),
-    };
-    names.into_iter().map(|name| (format!("{group}/{name}"), 1)).collect()
+    }
+    Entries::from_iter(named)
 }
 
 fn rows(path: &Path) -> Result<Entries> {
     let db = sqlite::open_source(path)?;
     let schema = sqlite::schema(&db)?;
     let indexes = search::indexes(&schema);
-    let tables = search::real_tables(&schema, &indexes);
-    let count = |name: &String| {
-        let sql = format!("SELECT count(*) FROM {}", quote(name));
-        Ok((name.clone(), db.query_row(&sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs()))
-    };
-    tables.map(|table| &table.name).filter(|name| !name.starts_with("sqlite_")).map(count).collect()
+    let (mut counts, mut digests) = (Vec::new(), Vec::new());
+    for table in search::real_tables(&schema, &indexes).filter(|it| !it.name.starts_with("sqlite_"))
+    {
+        let name = quote(&table.name);
+        let count: i64 =
+            db.query_row(&format!("SELECT count(*) FROM {name}"), [], |row| row.get(0))?;
+        counts.push((table.name.clone(), count.unsigned_abs()));
+        // The first column is nearly always the key.
+        let mut first = db.prepare(&format!("SELECT * FROM {name} LIMIT {MOST_DIGESTS}"))?;
+        for key in first.query_map([], |row| sqlite::lossy_text(row, 0))? {
+            digests.push(digest((&table.name, key?)));
+        }
+    }
+    Ok(Entries::from_iter(counts).with_digests(digests))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn is_loss(name: &str, before: &str, after: &str) -> bool {
+    fn entries(name: &str, text: &str) -> Entries {
         let dir = tempfile::tempdir().unwrap();
-        let entries = |text| {
-            std::fs::write(dir.path().join(name), text).unwrap();
-            of(dir.path(), &name.to_owned().try_into().unwrap()).unwrap()
-        };
-        entries(before).largely_gone_from(&entries(after))
+        std::fs::write(dir.path().join(name), text).unwrap();
+        of(dir.path(), &name.to_owned().try_into().unwrap()).unwrap()
+    }
+
+    fn each(count: u8, line: fn(u8) -> String) -> String {
+        (0..count).map(line).collect()
     }
 
     #[test]
     fn losing_entries_counts_and_editing_them_does_not() {
-        let jobs = r#"{"jobs": [{"id": "a", "at": 1}, {"id": "b"}], "updated_at": 1}"#;
-        let ran = r#"{"jobs": [{"id": "b"}, {"id": "a", "at": 2}], "updated_at": 2}"#;
+        let job = |id, kind| format!(r#"{{"id": "{id}", "schedule": {{"kind": "{kind}"}}}}"#);
+        let jobs =
+            |list: &[String]| format!(r#"{{"jobs": [{}], "updated_at": 1}}"#, list.join(","));
+        let (daily, reminder) = (job("a", "cron"), job("b", "once"));
+        let both = &jobs(&[daily.clone(), reminder.clone()]);
+        let config = |count| {
+            each(40, |n| format!("key{n}: 1\n"))
+                + "list:\n"
+                + &each(count, |n| format!("- name: {n}\n"))
+        };
+        let login =
+            |token| format!(r#"{{"version": 1, "providers": {{"a": {{"token": {token}}}}}}}"#);
+        let memories = &each(6, |n| format!("memory {n}\n§\n"));
         for (name, before, edited, lost) in [
             (".env", "A=1\nB=2\n", "\u{feff}export B=3\r\n\r\nA=4\r\n", "A=1\nC=2\n# B=2\n"),
+            (".env", "A=1\n", "A='2'\n", "A=\"\"\n"),
             ("config.yaml", "a:\n  b: 1\n", "# note\na:\n    b: 2\nc: 3\n", "{}\n"),
-            ("jobs.json", jobs, ran, r#"{"jobs": [], "updated_at": 2}"#),
-            ("jobs.json", jobs, jobs, "{\"jobs\": [{\"id\""),
-            ("MEMORY.md", "one\n§\ntwo\n", "one\n§\n2\n", "one\n§\n"),
+            ("config.yaml", &config(6), &config(5), &config(1)),
+            ("jobs.json", both, &jobs(&[daily]), &jobs(&[reminder])),
+            ("jobs.json", both, both, "{\"jobs\": [{\"id\""),
+            ("auth.json", &login("1"), &login("2"), &login("null")),
+            ("USER.md", "one\n", "two\n", "\0\0\0\n"),
+            (
+                "MEMORY.md",
+                memories,
+                &memories.replace(['1', '2'], "new"),
+                &memories.replace('m', "n"),
+            ),
         ] {
-            assert!(!is_loss(name, before, edited), "{name}");
-            assert!(is_loss(name, before, lost), "{name}");
+            let is_loss = |after| entries(name, before).largely_gone_from(&entries(name, after));
+            assert!(!is_loss(edited) && is_loss(lost), "{name}: {before}");
         }
-        assert!(!is_loss("telegram-pending.json", r#"{"code": {"user": 1}}"#, "{}"));
+        assert_eq!(
+            entries("telegram-pending.json", r#"{"code": {"user": 1}}"#),
+            Entries::default()
+        );
+    }
+
+    #[test]
+    fn as_many_other_memories_are_not_the_lost_ones_back() {
+        let [lost, others] = ["one\ntwo\n", "three\nfour\n"].map(|text| entries("MEMORY.md", text));
+        assert!(lost.are_back_in(&lost) && !lost.are_back_in(&others));
     }
 }

@@ -73,7 +73,8 @@ impl Shell<'_> {
                     Later::Snapshot(later) => self.listed[later].store(),
                     _ => self.home.store(),
                 };
-                Reply::Lacks(compare::behind(&store, &self.listed[at].store())?)
+                let own = self.listed[at].store();
+                Reply::Lacks(compare::behind(&store, &own)? + compare::blanked(&store, &own)?)
             }
             Effect::Weigh(at) => Reply::Weighed(self.listed[at].stake(self.home, &self.in_home)),
         })

@@ -129,7 +129,9 @@ impl Root {
         for candidate in [home].into_iter().chain(others.iter().filter(|other| *other != home)) {
             for folder in [own_folder(candidate.dir()), candidate.dir().join("state-snapshots")] {
                 let is_it = |dir: &&PathBuf| {
-                    dir.file_name() == Some(wanted.as_os_str()) || Some(*dir) == resolved.as_ref()
+                    dir.file_name() == Some(wanted.as_os_str())
+                        || *dir == wanted
+                        || Some(*dir) == resolved.as_ref()
                 };
                 if let Some(dir) = fs::list(&folder)?.iter().find(is_it) {
                     matches.push(Snapshot::read(dir, Some(candidate.name()))?);

@@ -65,6 +65,9 @@ pub(crate) struct Record {
     pub(crate) restored: Option<Lineage>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) left_out: Vec<String>,
+    /// The commits that lay behind a damaged frame of a WAL, and that it therefore lacks.
+    #[serde(default)]
+    pub(crate) lost_commits: u32,
 }
 
 impl versioned::Stored for Manifest {

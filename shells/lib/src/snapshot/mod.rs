@@ -61,6 +61,9 @@ pub struct Snapshot {
     /// Files that it lacks because of their names, such as `Q: notes.md` or one that is not UTF-8,
     /// which could not be restored safely on every system.
     pub left_out: Vec<String>,
+    /// How many commits it lacks because they lay behind a damaged frame of a WAL. That WAL is kept
+    /// in the home.
+    pub lost_commits: u32,
     /// Whether someone has asked that no rule remove it.
     pub pinned: bool,
     #[serde(skip)]
@@ -105,6 +108,7 @@ impl Snapshot {
             counts,
             behind: None,
             left_out: record.map(|record| record.left_out.clone()).unwrap_or_default(),
+            lost_commits: record.map_or(0, |record| record.lost_commits),
             pinned: fs::exists(&dir.join(by_hand::PIN))?,
             manifest,
         })
@@ -125,14 +129,17 @@ impl Snapshot {
         self.verdict.is_some_and(|verdict| !verdict.is_fit())
     }
 
-    /// A sentence for each file in [`Self::left_out`].
+    /// A sentence for each file in [`Self::left_out`], and one for any [`Self::lost_commits`].
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.left_out.iter().map(|file| {
-            format!(
-                "{}: {file} is not in the snapshot; give it a name that is valid on every system",
-                self.profile
-            )
-        })
+        let (profile, commits) = (&self.profile, self.lost_commits);
+        let advice = "give it a name that is valid on every system";
+        let left_out = self.left_out.iter();
+        let lost = (commits > 0).then(|| {
+            format!("{profile}: {commits} commits behind a damaged frame of a WAL are not in the snapshot; see `statekeep doctor`")
+        });
+        left_out
+            .map(move |file| format!("{profile}: {file} is not in the snapshot; {advice}"))
+            .chain(lost)
     }
 
     pub(crate) fn has_rows(&self) -> bool {

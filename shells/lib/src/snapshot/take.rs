@@ -16,7 +16,7 @@ use crate::error::{At, LastError};
 use crate::health::{self, Depth, Sharing};
 use crate::journal::{Journal, PATIENCE};
 use crate::merge::compare;
-use crate::sqlite::copy;
+use crate::sqlite::{copy, stranded};
 use crate::sys::fs;
 use crate::sys::lock::FileLock;
 use crate::{Emptiness, Error, ErrorKind, Home, Progress, Result, Root, Verdict, versioned};
@@ -124,6 +124,7 @@ impl Request<'_> {
             )),
             files: BTreeSet::new(),
             left_out: Vec::new(),
+            lost_commits: 0,
             hashes: BTreeMap::new(),
             verdict: Verdict::Empty(Emptiness::Absent),
             error: LastError::default(),
@@ -145,6 +146,7 @@ struct Shell<'a> {
     dir: PathBuf,
     files: BTreeSet<InsidePath>,
     left_out: Vec<String>,
+    lost_commits: u32,
     hashes: BTreeMap<InsidePath, String>,
     verdict: Verdict,
     error: LastError,
@@ -187,6 +189,9 @@ impl Shell<'_> {
         for file in &self.files {
             let (from, to) = (self.home.dir().join(file.as_str()), self.dir.join(file.as_str()));
             fs::create_dirs(&self.dir, fs::parent(&to))?;
+            if contents::is_database(file) {
+                self.lost_commits += keep_lost_commits(&from)?;
+            }
             let copy = if contents::is_database(file) { copy::consistent } else { copy::bytes };
             match copy(&from, &to, self.progress) {
                 Ok(hash) => drop(self.hashes.insert(file.clone(), hash)),
@@ -255,6 +260,7 @@ impl Shell<'_> {
                     .collect(),
                 restored: self.restored()?,
                 left_out: std::mem::take(&mut self.left_out),
+                lost_commits: self.lost_commits,
                 blake3: std::mem::take(&mut self.hashes),
             }),
             files,
@@ -280,6 +286,21 @@ impl Shell<'_> {
             return Ok(Counts::default());
         }
         Counts::of_copy(&self.dir.join(STORE))
+    }
+}
+
+/// No copy of the database has the commits behind a bad frame, and Hermes's next write destroys them.
+fn keep_lost_commits(database: &Path) -> Result<u32> {
+    let found = stranded::find(database)?;
+    if !found.is_loss() {
+        return Ok(0);
+    }
+    match stranded::keep(database) {
+        // Nobody writes to a read-only home.
+        Err(error) if error.signal() != Some(Signal::Obstructed(Obstacle::Permission)) => {
+            Err(error)
+        }
+        _ => Ok(found.commits),
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) fn find(store: &Path) -> Result<Stranded> {
 }
 
 /// Keeps a copy of the WAL if it has such commits. The same bytes are kept only once.
-pub(super) fn keep(store: &Path) -> Result<()> {
+pub(crate) fn keep(store: &Path) -> Result<()> {
     let stranded = find(store)?;
     if stranded.commits == 0 {
         return Ok(());

@@ -79,7 +79,10 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         }
         Command::Repair { file, .. } => {
             let (root, store) = locate(file, context)?;
-            Ok(repair_report(&root.repair(store, Tolerance::BestEffort)?))
+            let repaired = root.repair(store, Tolerance::BestEffort)?;
+            let mut report = repair_report(&repaired);
+            report.hold(repaired);
+            Ok(report)
         }
         Command::Reindex { file, change } if change.dry_run => {
             let health = check(&locate(file, context)?.1, Depth::Pages)?;

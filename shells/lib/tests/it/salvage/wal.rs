@@ -143,3 +143,16 @@ fn a_file_shorter_than_its_pages_is_corrupt_and_so_is_its_snapshot() {
         assert_eq!(scene.repair().salvage.unwrap().partial_messages, [2]);
     }
 }
+
+#[test]
+fn a_snapshot_keeps_such_a_wal_and_says_what_it_lacks() {
+    let scene = scene();
+    let bytes = strand(&scene, 10);
+    let root = scene.root();
+    let snapshot = root.backup(&root.homes().unwrap()[0], &Default::default()).unwrap();
+    assert_eq!(
+        (snapshot.lost_commits, snapshot.warnings().count()),
+        (check(&scene).lost_commits, 1)
+    );
+    assert!(kept(&scene) == [bytes]);
+}
