@@ -62,8 +62,8 @@ impl Sim<'_> {
             let filler = self.filler();
             copy.messages.extend(copy.holes.extract_if(.., |message| filler.contains(message)));
         }
-        let reply =
-            if std::mem::take(&mut copy.holes).is_empty() { Reply::Done } else { Reply::Lossy };
+        let is_lossy = rung == Rung::Salvage && !std::mem::take(&mut copy.holes).is_empty();
+        let reply = if is_lossy { Reply::Lossy } else { Reply::Done };
         let cures = |damage: &mut Damage| match rung {
             Rung::RebuildIndexes => *damage == Damage::Index,
             Rung::Mend => *damage == Damage::Schema,
