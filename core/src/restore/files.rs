@@ -35,7 +35,7 @@ pub enum Live {
     Changed,
     /// There is no copy to compare it with.
     Unkept,
-    /// It is as it was, and its successor is no longer staged.
+    /// Its successor is no longer staged, and was not installed.
     Unstaged,
 }
 

@@ -1,6 +1,6 @@
 //! What the guard says of each profile.
 
-use statekeep::{GuardFinished, GuardOutcome, Guarded, SpareReason, Verdict};
+use statekeep::{Damage, GuardFinished, GuardOutcome, Guarded, SpareReason, Verdict};
 
 use super::snapshot;
 use crate::report::{Report, Status};
@@ -53,9 +53,13 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     }
     let kept = guarded.set_aside.as_ref();
     let kept = kept.map(|kept| format!("the old file is kept at {}", kept.display()));
+    let found = guarded.found.as_ref().map(|health| health.verdict);
     let next = match guarded.outcome {
         Unrepaired | NoGoodSnapshot => {
             Some(format!("next: statekeep -p {} doctor", guarded.profile))
+        }
+        Untouched | Repaired if found == Some(Verdict::Corrupt(Damage::Text)) => {
+            Some(format!("next: statekeep -p {} db check --deep", guarded.profile))
         }
         outcome if outcome.is_worth_retrying() => {
             Some(format!("next, once nothing is in the way: statekeep guard finish {token}"))

@@ -438,3 +438,18 @@ fn a_repair_that_was_refused_leaves_no_note_of_a_loss() {
     holder.execute_batch("COMMIT").unwrap();
     assert!(!user.json(&["doctor"], 3)["findings"].to_string().contains("rows-lost"));
 }
+
+#[test]
+fn a_rollback_shows_even_if_the_record_of_ids_is_lost_and_so_does_a_loss_after_one() {
+    let (user, old) = user_with_an_old_snapshot();
+    let (token, rows) = (begin(&user), history(&user.store()).unwrap());
+    fs::copy(&old, user.store()).unwrap();
+    zero_page(&user, "SELECT rootpage FROM sqlite_master WHERE name = 'sqlite_sequence'");
+    finish(&user, &token, 0);
+    assert!(history(&user.store()).unwrap() == rows);
+
+    let token = begin(&user);
+    fs::copy(&old, user.store()).unwrap();
+    lose_one_of_three_new_messages(&user);
+    assert_eq!(finish(&user, &token, 3)["messages_lost"], 1);
+}

@@ -192,7 +192,9 @@ fn only_the_last_from_before_stays_and_only_until_the_loss_is_made_good() {
     backup(&user);
     let rolled_back = json!([last, "rolled-back", null]);
     assert_eq!(prune(&user), json!([[with_key, "lost-entries", ".env"], rolled_back]));
-    fs::write(user.root.join(".env"), "KEY=2\n").unwrap();
+    fs::write(user.root.join(".env"), "KEY=your-key-here\n").unwrap();
+    assert_eq!(prune(&user)[0][0], with_key);
+    fs::write(user.root.join(".env"), "KEY=1\n").unwrap();
     assert_eq!(prune(&user), json!([rolled_back]));
 }
 

@@ -159,7 +159,10 @@ impl Shell<'_> {
 impl Salvage<'_> {
     fn newer_messages_lost(&self) -> u64 {
         let Some(messages) = self.report.table("messages") else { return 0 };
-        let Some((_, lineage)) = self.snapshot else { return messages.lost + messages.partial };
+        // After a rollback new messages have old ids, so any that the snapshot could not fill counts.
+        let Some(&(_, lineage)) = self.snapshot.as_ref().filter(|it| !it.1.is_rolled_back()) else {
+            return messages.lost + messages.partial;
+        };
         let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
         let newer = |ids: &IdRange| {
             let before_first = ids.first.saturating_sub(1).max(after);
@@ -170,7 +173,8 @@ impl Salvage<'_> {
     }
 
     fn is_counted(&self) -> bool {
-        !self.report.tables_may_be_missing
+        self.snapshot.as_ref().is_some_and(|(_, lineage)| !lineage.is_rolled_back())
+            && !self.report.tables_may_be_missing
             && self.report.tables.iter().all(|table| table.lost_is_exact)
     }
 

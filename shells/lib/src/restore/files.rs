@@ -96,7 +96,9 @@ impl Shell<'_> {
             (None, _) if now.is_of_nothing() => Live::Installed,
             (Some(staged), _) if !fs::exists(&staged)? => {
                 let wanted = Fingerprint::of(&self.intent.snapshot.join(file.as_str()), progress)?;
-                if is_kept == Some(true) && now != wanted {
+                if (is_kept == Some(true) || !fs::exists(&install::staging(self.home))?)
+                    && now != wanted
+                {
                     Live::Unstaged
                 } else {
                     Live::Installed

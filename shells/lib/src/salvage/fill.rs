@@ -55,8 +55,7 @@ pub(super) fn fill(
                 filler.add_rows(found, tally, progress)?;
             }
         }
-        // The file's own sequences may be behind the snapshot's, and that is how a rollback shows.
-        if survey.has_own_sequences() { Ok(()) } else { keep_sequences(db, &old) }
+        keep_sequences(db, &old)
     });
     match filled.at(snapshot) {
         Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => {
@@ -66,9 +65,11 @@ pub(super) fn fill(
     }
 }
 
+/// All but that of the messages: its being behind the snapshot's is how a rollback shows.
 fn keep_sequences(db: &Connection, old: &Connection) -> Result<()> {
     if sqlite::has_table(old, SEQUENCES)? {
-        let mut query = old.prepare("SELECT name, seq FROM sqlite_sequence")?;
+        let mut query =
+            old.prepare("SELECT name, seq FROM sqlite_sequence WHERE name <> 'messages'")?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
             let values = [row.get_ref(0)?, row.get_ref(1)?];

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::Path;
 
+use jiff::Timestamp;
 use serde_json::Value;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::loss::Entries;
@@ -46,8 +47,8 @@ pub(super) fn of(dir: &Path, file: &InsidePath) -> Result<Entries> {
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
     Ok(match name.rsplit('.').next().unwrap_or_default() {
-        "env" => variables(text),
-        "yaml" => settings(text),
+        "env" => variables(text).with_digests(digests(text)),
+        "yaml" => settings(text).with_digests(digests(text)),
         "json" => serde_json::from_str(text).map_or_else(|_| lines(text), |json| values(&json)),
         _ => lines(text),
     })
@@ -61,10 +62,13 @@ fn digest(of: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(of)
 }
 
-/// Those with any word in them: Hermes puts a line with only `§` between two memories.
+/// Of the lines with any word in them: Hermes puts a line with only `§` between two memories.
+fn digests(text: &str) -> impl Iterator<Item = u64> {
+    text.lines().filter(|line| line.contains(char::is_alphanumeric)).map(|line| digest(line.trim()))
+}
+
 fn lines(text: &str) -> Entries {
-    let lines = Vec::from_iter(text.lines().filter(|line| line.contains(char::is_alphanumeric)));
-    unnamed(lines.len()).with_digests(lines.iter().map(|line| digest(line.trim())))
+    unnamed(digests(text).count()).with_digests(digests(text))
 }
 
 /// Those that have a value.
@@ -102,13 +106,12 @@ fn values(json: &Value) -> Entries {
     let (mut named, mut pending) = (Vec::new(), vec![(String::new(), json)]);
     while let Some((path, value)) = pending.pop() {
         match value {
-            // A reminder that runs once is meant to go.
-            Value::Object(job) if job.get("schedule").is_some_and(|it| it["kind"] == "once") => {}
+            Value::Object(_) if is_meant_to_go(value) => {}
             Value::Object(job) if job.contains_key("schedule") => {
                 named.push((format!("{path}/{}", job.get("id").unwrap_or(&Value::Null)), 1));
             }
             Value::Object(fields) => {
-                let fields = fields.iter().filter(|(key, _)| *key != "updated_at");
+                let fields = fields.iter().filter(|(key, _)| !is_passing(key));
                 pending.extend(fields.map(|(key, inner)| (format!("{path}/{key}"), inner)));
             }
             Value::Array(items) => pending.extend(items.iter().map(|item| (path.clone(), item))),
@@ -119,13 +122,28 @@ fn values(json: &Value) -> Entries {
     Entries::from_iter(named)
 }
 
+/// A reminder whose time has come, or a cron job that runs only so many times.
+fn is_meant_to_go(job: &Value) -> bool {
+    if job["schedule"]["kind"] != "once" {
+        return job["repeat"]["times"].is_number();
+    }
+    let time = job["schedule"]["run_at"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    time.is_some_and(|time| time <= Timestamp::now())
+}
+
+/// Whether a key or a table holds what Hermes sets and clears as it goes.
+fn is_passing(name: &str) -> bool {
+    name.starts_with("last_")
+        || name.starts_with("sqlite_")
+        || ["updated_at", "kanban_notify_subs"].contains(&name)
+}
+
 fn rows(path: &Path) -> Result<Entries> {
     let db = sqlite::open_source(path)?;
     let schema = sqlite::schema(&db)?;
     let indexes = search::indexes(&schema);
     let (mut counts, mut digests) = (Vec::new(), Vec::new());
-    for table in search::real_tables(&schema, &indexes).filter(|it| !it.name.starts_with("sqlite_"))
-    {
+    for table in search::real_tables(&schema, &indexes).filter(|it| !is_passing(&it.name)) {
         let name = quote(&table.name);
         let count: i64 =
             db.query_row(&format!("SELECT count(*) FROM {name}"), [], |row| row.get(0))?;
@@ -155,11 +173,15 @@ mod tests {
 
     #[test]
     fn losing_entries_counts_and_editing_them_does_not() {
-        let job = |id, kind| format!(r#"{{"id": "{id}", "schedule": {{"kind": "{kind}"}}}}"#);
+        let job = |id, year| {
+            format!(
+                r#"{{"id": "{id}", "schedule": {{"kind": "once", "run_at": "{year}-01-01T09:00:00+01:00"}}}}"#
+            )
+        };
         let jobs =
             |list: &[String]| format!(r#"{{"jobs": [{}], "updated_at": 1}}"#, list.join(","));
-        let (daily, reminder) = (job("a", "cron"), job("b", "once"));
-        let both = &jobs(&[daily.clone(), reminder.clone()]);
+        let (pending, done) = (job("a", 9000), job("b", 2001));
+        let both = &jobs(&[pending.clone(), done.clone()]);
         let config = |count| {
             each(40, |n| format!("key{n}: 1\n"))
                 + "list:\n"
@@ -173,7 +195,7 @@ mod tests {
             (".env", "A=1\n", "A='2'\n", "A=\"\"\n"),
             ("config.yaml", "a:\n  b: 1\n", "# note\na:\n    b: 2\nc: 3\n", "{}\n"),
             ("config.yaml", &config(6), &config(5), &config(1)),
-            ("jobs.json", both, &jobs(&[daily]), &jobs(&[reminder])),
+            ("jobs.json", both, &jobs(&[pending]), &jobs(&[done])),
             ("jobs.json", both, both, "{\"jobs\": [{\"id\""),
             ("auth.json", &login("1"), &login("2"), &login("null")),
             ("USER.md", "one\n", "two\n", "\0\0\0\n"),

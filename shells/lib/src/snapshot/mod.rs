@@ -135,7 +135,7 @@ impl Snapshot {
         let advice = "give it a name that is valid on every system";
         let left_out = self.left_out.iter();
         let lost = (commits > 0).then(|| {
-            format!("{profile}: {commits} commits behind a damaged frame of a WAL are not in the snapshot; see `statekeep doctor`")
+            format!("{profile}: {commits} commits behind a damaged frame of a WAL are not in the snapshot; that WAL is kept in backups/statekeep/wal beside its database")
         });
         left_out
             .map(move |file| format!("{profile}: {file} is not in the snapshot; {advice}"))
