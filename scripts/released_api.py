@@ -71,9 +71,13 @@ class Crate:
         if call := args.get("parenthesized"):
             return f"({self.types(call['inputs'])}){self.returns(call['output'])}"
         angled = args["angle_bracketed"]
-        words = [arg.get("lifetime") or self.type(arg["type"]) for arg in angled["args"]]
+        words = [
+            arg.get("lifetime") or self.type(arg["type"]) for arg in angled["args"]
+        ]
         for bound in angled["constraints"]:
-            words.append(f"{bound['name']} = {self.type(bound['binding']['equality']['type'])}")
+            words.append(
+                f"{bound['name']} = {self.type(bound['binding']['equality']['type'])}"
+            )
         return f"<{', '.join(words)}>" if words else ""
 
     def types(self, types: Json) -> str:
@@ -123,9 +127,13 @@ class Crate:
                 if not about.get("is_synthetic"):
                     names.append(parameter["name"])
                     if about.get("bounds"):
-                        rules.append(f"{parameter['name']}: {self.bounds(about['bounds'])}")
+                        rules.append(
+                            f"{parameter['name']}: {self.bounds(about['bounds'])}"
+                        )
             for rule in (it["bound_predicate"] for it in generics["where_predicates"]):
-                rules.append(f"{self.type(rule['type'])}: {self.bounds(rule['bounds'])}")
+                rules.append(
+                    f"{self.type(rule['type'])}: {self.bounds(rule['bounds'])}"
+                )
         names.sort(key=lambda name: not name.startswith("'"))
         return (
             f"<{', '.join(names)}>" if names else "",
@@ -135,9 +143,15 @@ class Crate:
     def function(self, path: str, function: Json, *outer: Json) -> str:
         signature = function["sig"]
         names, rules = self.parameters(*outer, function["generics"])
-        inputs = [f"a{at}: {self.type(it)}" for at, (_, it) in enumerate(signature["inputs"])]
+        inputs = [
+            f"a{at}: {self.type(it)}" for at, (_, it) in enumerate(signature["inputs"])
+        ]
         output = self.returns(signature["output"])
-        if signature["inputs"] and signature["inputs"][0][0] == "self" and len(inputs) > 1:
+        if (
+            signature["inputs"]
+            and signature["inputs"][0][0] == "self"
+            and len(inputs) > 1
+        ):
             # Only `self` lends its lifetime to the result.
             tied = re.sub(r"&(?!')", "&'s ", output).replace("'_", "'s")
             if tied != output:
@@ -155,9 +169,10 @@ class Crate:
         shape = {} if isinstance(kind, str) else next(iter(kind.values()))
         numbers = shape if isinstance(shape, list) else shape.get("fields", [])
         is_open = "non_exhaustive" in item["attrs"] or None in numbers
-        is_open = is_open or (isinstance(shape, dict) and shape.get("has_stripped_fields"))
+        if isinstance(shape, dict) and shape.get("has_stripped_fields"):
+            is_open = True
         fields = list(enumerate(self.fields(numbers)))
-        names = [f"{name}: a{at}" for at, (name, _) in fields] + [".."] * bool(is_open)
+        names = [f"{name}: a{at}" for at, (name, _) in fields] + [".."] * is_open
         checks = " ".join(f"let _: &{it} = a{at};" for at, (_, it) in fields)
         return f"{path} {{ {', '.join(names)} }} => {{ {checks} }}"
 
@@ -167,17 +182,27 @@ class Crate:
         if "variants" in inner:
             variants = [self.index[str(number)] for number in inner["variants"]]
             arms = [
-                self.pattern(f"{path}::{it['name']}", it, it["inner"]["variant"]["kind"])
+                self.pattern(
+                    f"{path}::{it['name']}", it, it["inner"]["variant"]["kind"]
+                )
                 for it in variants
             ] + ["_ => {}"] * ("non_exhaustive" in item["attrs"])
         else:
             arms = [self.pattern(path, item, inner["kind"])]
-        lines = [f"fn f{names}(it: &{path}{names}){rules} {{ match it {{ {' '.join(arms)} }} }}"]
+        lines = [
+            f"fn f{names}(it: &{path}{names}){rules} {{ match it {{ {' '.join(arms)} }} }}"
+        ]
         traits = []
-        for block in (self.index[str(number)]["inner"]["impl"] for number in inner["impls"]):
+        for block in (
+            self.index[str(number)]["inner"]["impl"] for number in inner["impls"]
+        ):
             if block["trait"] is None:
                 lines += self.members(path, block)
-            elif not (block["blanket_impl"] or block["is_negative"] or block["generics"]["params"]):
+            elif not (
+                block["blanket_impl"]
+                or block["is_negative"]
+                or block["generics"]["params"]
+            ):
                 is_own = self.type(block["for"]) == self.self_type
                 name = self.path(block["trait"])
                 if is_own and name.rsplit("::")[-1] not in UNSTABLE:
