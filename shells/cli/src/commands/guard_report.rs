@@ -144,6 +144,7 @@ fn describe_newer(report: &mut Report, guarded: &Guarded) {
         report.status(Status::Damaged).toned(Tone::Bad, line);
     }
     if !guarded.newer_is_counted {
-        report.line("  if anything else was written after the snapshot, the damage has taken it");
+        report
+            .line("  too little is left to tell if more was written after the snapshot, and lost");
     }
 }

@@ -453,3 +453,30 @@ fn a_rollback_shows_even_if_the_record_of_ids_is_lost_and_so_does_a_loss_after_o
     lose_one_of_three_new_messages(&user);
     assert_eq!(finish(&user, &token, 3)["messages_lost"], 1);
 }
+
+#[test]
+fn the_newest_messages_are_missed_even_if_the_record_of_ids_is_lost_with_them() {
+    let (user, _) = user_with_an_old_snapshot();
+    let token = begin(&user);
+    for word in ["first ", "other "] {
+        append(&user.store(), "during", &word.repeat(580)).unwrap();
+    }
+    let leaf = "SELECT pageno FROM dbstat WHERE name = 'messages' AND pagetype = 'leaf' ORDER BY path DESC";
+    let sequence = "SELECT rootpage FROM sqlite_master WHERE name = 'sqlite_sequence'";
+    zero_page(&user, leaf);
+    zero_page(&user, sequence);
+    assert_eq!(finish(&user, &token, 3)["messages_lost"], 1);
+}
+
+#[test]
+fn new_rows_of_other_tables_are_missed_after_a_rollback_too() {
+    let (user, old) = user_with_an_old_snapshot();
+    let token = begin(&user);
+    fs::copy(&old, user.store()).unwrap();
+    for session in ["a", "b", "c"] {
+        append(&user.store(), &session.repeat(3000), "new").unwrap();
+    }
+    let leaf = "SELECT pageno FROM dbstat WHERE name = 'sessions' AND pagetype = 'leaf' ORDER BY path DESC";
+    zero_page(&user, leaf);
+    assert_eq!(finish(&user, &token, 3)["changes_undone"], 1);
+}

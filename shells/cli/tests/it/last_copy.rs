@@ -207,3 +207,18 @@ fn remove_takes_a_snapshot_whose_manifest_is_damaged() {
     user.json(&["snapshot", "remove", &id, "--yes"], 0);
     assert_eq!(snapshots(&user), 0);
 }
+
+#[test]
+fn a_damaged_manifest_lifts_neither_a_pin_nor_a_guards_need() {
+    let user = User::new(Layout::External);
+    let pinned = backup(&user);
+    user.json(&["snapshot", "pin", &pinned], 0);
+    let begun = user.json(&["-p", "default", "guard", "begin"], 0);
+    for id in [&pinned, begun["snapshots"][0]["id"].as_str().unwrap()] {
+        let manifest = user.root.join(format!("backups/statekeep/snapshots/{id}/manifest.json"));
+        fs::write(manifest, "{").unwrap();
+        let said = user.json(&["snapshot", "remove", id, "--yes"], 1);
+        assert_eq!(said["error"]["code"], "refused", "{said}");
+    }
+    assert_eq!(snapshots(&user), 2);
+}

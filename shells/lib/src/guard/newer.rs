@@ -166,7 +166,7 @@ impl Salvage<'_> {
         let (after, last) = (lineage.snapshot_sequence, lineage.store_sequence);
         let newer = |ids: &IdRange| {
             let before_first = ids.first.saturating_sub(1).max(after);
-            ids.last.unwrap_or(last).min(last).saturating_sub(before_first).max(0).unsigned_abs()
+            ids.last.unwrap_or(last).saturating_sub(before_first).max(0).unsigned_abs()
         };
         let partial = self.report.partial_messages.iter().filter(|id| **id > after).count() as u64;
         messages.lost_ids.iter().map(newer).fold(partial, u64::saturating_add)
@@ -178,23 +178,18 @@ impl Salvage<'_> {
             && self.report.tables.iter().all(|table| table.lost_is_exact)
     }
 
-    /// After a rollback the file's rows are older than the snapshot's, and nothing to miss.
     fn changes_undone(&self, home: &Home) -> Result<u64> {
-        match &self.snapshot {
+        let undone = match &self.snapshot {
             Some((snapshot, lineage)) if !lineage.is_rolled_back() => {
                 let newer = (self.file.as_path(), &self.report);
-                let undone = merge::undone::count(
-                    &home.store(),
-                    newer,
-                    snapshot,
-                    lineage.snapshot_sequence,
-                )?;
-                // The snapshot has filled what it could, so rows that are still gone were newer.
-                let others = self.report.tables.iter().filter(|table| table.name != "messages");
-                Ok(others.map(|table| table.lost).fold(undone, u64::saturating_add))
+                merge::undone::count(&home.store(), newer, snapshot, lineage.snapshot_sequence)?
             }
-            _ => Ok(0),
-        }
+            // After a rollback the file's rows are older than the snapshot's, and nothing to miss.
+            _ => 0,
+        };
+        // The snapshot has filled what it could, so rows that are still gone were newer.
+        let others = self.report.tables.iter().filter(|table| table.name != "messages");
+        Ok(others.map(|table| table.lost).fold(undone, u64::saturating_add))
     }
 }
 

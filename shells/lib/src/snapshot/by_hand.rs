@@ -68,7 +68,8 @@ impl Root {
         let others = if any_profile { self.homes()? } else { Vec::new() };
         let mut removal = None;
         for home in [home].into_iter().chain(&others) {
-            removal = removal.map_or_else(|| other_removal(wanted, home), |it| Ok(Some(it)))?;
+            removal =
+                removal.map_or_else(|| other_removal(self, wanted, home), |it| Ok(Some(it)))?;
         }
         let removal = match removal {
             Some(removal) => removal,
@@ -120,7 +121,7 @@ impl Root {
 }
 
 /// Of a set-aside store, or of a snapshot whose manifest is damaged.
-fn other_removal(wanted: &Path, home: &Home) -> Result<Option<Removal>> {
+fn other_removal(root: &Root, wanted: &Path, home: &Home) -> Result<Option<Removal>> {
     let resolved = fs::resolve(wanted).ok();
     let is_it = |dir: &Path| {
         dir.file_name() == Some(wanted.as_os_str())
@@ -130,11 +131,19 @@ fn other_removal(wanted: &Path, home: &Home) -> Result<Option<Removal>> {
     if let Some(path) = fs::list(&find::own_folder(home.dir()))?.into_iter().find(|dir| is_it(dir))
         && Snapshot::read(&path, None).is_err_and(|error| error.kind() == ErrorKind::Invalid)
     {
-        let (id, profile) = (fs::name(&path).unwrap_or_default().into(), home.name().clone());
+        if fs::exists(&path.join(PIN))? {
+            // `unpin` cannot read it either.
+            let hint = format!("remove {} first", quoted(&path.join(PIN)));
+            return Err(Error::new(ErrorKind::Refused, "it is pinned").at(&path).with_hint(hint));
+        }
+        let (id, profile) = (fs::name(&path).unwrap_or_default().to_owned(), home.name().clone());
+        // Only its name still says who took it.
+        let may_be_needed = id.contains("-guard") && !fates::needed_runs(root, home)?.is_empty();
+        let reason = if may_be_needed { SpareReason::Needed } else { SpareReason::Unreadable };
         let modified = path.metadata().and_then(|found| found.modified()).at(&path)?;
         let created = jiff::Timestamp::try_from(modified).map_or(0, |time| time.as_second());
         let folder = Pruned { id, profile, created, size: fs::size(&path.join(STORE))?, path };
-        return Ok(Some(Removal { folder, last_copy: Some(SpareReason::Unreadable) }));
+        return Ok(Some(Removal { folder, last_copy: Some(reason) }));
     }
     let Some((dir, receipt)) = set_aside::list(home.dir())?.into_iter().find(|(dir, _)| is_it(dir))
     else {

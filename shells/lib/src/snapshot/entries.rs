@@ -47,8 +47,8 @@ pub(super) fn of(dir: &Path, file: &InsidePath) -> Result<Entries> {
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
     Ok(match name.rsplit('.').next().unwrap_or_default() {
-        "env" => variables(text).with_digests(digests(text)),
-        "yaml" => settings(text).with_digests(digests(text)),
+        "env" => variables(text).with_digests(digests(uncommented(text))),
+        "yaml" => settings(text).with_digests(digests(uncommented(text))),
         "json" => serde_json::from_str(text).map_or_else(|_| lines(text), |json| values(&json)),
         _ => lines(text),
     })
@@ -63,12 +63,17 @@ fn digest(of: impl Hash) -> u64 {
 }
 
 /// Of the lines with any word in them: Hermes puts a line with only `§` between two memories.
-fn digests(text: &str) -> impl Iterator<Item = u64> {
-    text.lines().filter(|line| line.contains(char::is_alphanumeric)).map(|line| digest(line.trim()))
+fn digests<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = u64> {
+    lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| digest(line.trim()))
+}
+
+/// Hermes's templates are mostly comments, and it drops them when it saves a setting.
+fn uncommented(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| !line.trim_start().starts_with('#'))
 }
 
 fn lines(text: &str) -> Entries {
-    unnamed(digests(text).count()).with_digests(digests(text))
+    unnamed(digests(text.lines()).count()).with_digests(digests(text.lines()))
 }
 
 /// Those that have a value.
@@ -108,7 +113,8 @@ fn values(json: &Value) -> Entries {
         match value {
             Value::Object(_) if is_meant_to_go(value) => {}
             Value::Object(job) if job.contains_key("schedule") => {
-                named.push((format!("{path}/{}", job.get("id").unwrap_or(&Value::Null)), 1));
+                let id = job.get("id").unwrap_or(&Value::Null);
+                named.push((format!("{path}/{id}"), id));
             }
             Value::Object(fields) => {
                 let fields = fields.iter().filter(|(key, _)| !is_passing(key));
@@ -116,10 +122,11 @@ fn values(json: &Value) -> Entries {
             }
             Value::Array(items) => pending.extend(items.iter().map(|item| (path.clone(), item))),
             _ if value.is_null() || value == "" => {}
-            _ => named.push((path, 1)),
+            _ => named.push((path, value)),
         }
     }
-    Entries::from_iter(named)
+    Entries::from_iter(named.iter().map(|(path, _)| (path.clone(), 1)))
+        .with_digests(named.iter().map(|(path, value)| digest((path, value.to_string()))))
 }
 
 /// A reminder whose time has come, or a cron job that runs only so many times.
@@ -189,11 +196,15 @@ mod tests {
         };
         let login =
             |token| format!(r#"{{"version": 1, "providers": {{"a": {{"token": {token}}}}}}}"#);
+        let comments = each(60, |n| format!("# help {n}\n"));
+        let keys = &(comments.clone() + &each(6, |n| format!("KEY{n}=secret\n")));
         let memories = &each(6, |n| format!("memory {n}\n§\n"));
         for (name, before, edited, lost) in [
             (".env", "A=1\nB=2\n", "\u{feff}export B=3\r\n\r\nA=4\r\n", "A=1\nC=2\n# B=2\n"),
             (".env", "A=1\n", "A='2'\n", "A=\"\"\n"),
             ("config.yaml", "a:\n  b: 1\n", "# note\na:\n    b: 2\nc: 3\n", "{}\n"),
+            (".env", keys, &keys.replace('#', "##"), &keys.replace("secret", "your-key-here")),
+            ("config.yaml", &(comments + "a: 1\n"), "a: 1\n", "b: 1\n"),
             ("config.yaml", &config(6), &config(5), &config(1)),
             ("jobs.json", both, &jobs(&[pending]), &jobs(&[done])),
             ("jobs.json", both, both, "{\"jobs\": [{\"id\""),
@@ -216,8 +227,13 @@ mod tests {
     }
 
     #[test]
-    fn as_many_other_memories_are_not_the_lost_ones_back() {
-        let [lost, others] = ["one\ntwo\n", "three\nfour\n"].map(|text| entries("MEMORY.md", text));
-        assert!(lost.are_back_in(&lost) && !lost.are_back_in(&others));
+    fn as_many_other_entries_are_not_the_lost_ones_back() {
+        for (name, texts) in [
+            ("MEMORY.md", ["one\ntwo\n", "three\nfour\n"]),
+            ("auth.json", [r#"{"pool": [{"token": 1}]}"#, r#"{"pool": [{"token": 2}]}"#]),
+        ] {
+            let [lost, others] = texts.map(|text| entries(name, text));
+            assert!(lost.are_back_in(&lost) && !lost.are_back_in(&others), "{name}");
+        }
     }
 }
