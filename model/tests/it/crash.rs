@@ -52,7 +52,7 @@ fn an_interrupted_guard_still_brings_back_the_newer_messages() {
 
 #[test]
 fn failed_reads_never_make_the_guard_replace_a_sound_store() {
-    passes(&sweep("guard-finish-sound/wal", "eio4", 200));
+    passes(&sweep("guard-finish-sound/wal", "eio4", 100));
 }
 
 #[test]

@@ -187,7 +187,8 @@ impl Salvage<'_> {
             // After a rollback the file's rows are older than the snapshot's, and nothing to miss.
             _ => 0,
         };
-        // The snapshot has filled what it could, so rows that are still gone were newer.
+        // The snapshot has filled what it could, so rows that are still gone count as newer. After
+        // a rollback some may have been deleted on purpose, but nothing is left to tell them by.
         let others = self.report.tables.iter().filter(|table| table.name != "messages");
         Ok(others.map(|table| table.lost).fold(undone, u64::saturating_add))
     }
