@@ -133,7 +133,7 @@ fn other_removal(root: &Root, wanted: &Path, home: &Home) -> Result<Option<Remov
     {
         if fs::exists(&path.join(PIN))? {
             // `unpin` cannot read it either.
-            let hint = format!("remove {} first", quoted(&path.join(PIN)));
+            let hint = format!("remove {} first", quoted(path.join(PIN)));
             return Err(Error::new(ErrorKind::Refused, "it is pinned").at(&path).with_hint(hint));
         }
         let (id, profile) = (fs::name(&path).unwrap_or_default().to_owned(), home.name().clone());
