@@ -91,12 +91,11 @@ pub(super) fn finish(
         Shell { root, journal, home: &home, snapshot, ticket, keep_waiting, basis: None, report };
     shell.report.outcome = run(machine, &mut shell);
     let report = shell.report;
-    if report.outcome.is_settled() {
-        return Ok(Some((home, report)));
+    if !report.outcome.is_settled() {
+        // It is reported now; the note is for whoever looks once the signs have gone.
+        let _ = snapshot::of_home(home.dir(), None)
+            .and_then(|all| rollback::watch(&home, &all.snapshots));
     }
-    // It is reported now; the note is for whoever looks once the signs have gone.
-    let _ =
-        snapshot::of_home(home.dir(), None).and_then(|all| rollback::watch(&home, &all.snapshots));
     Ok(Some((home, report)))
 }
 
@@ -223,9 +222,8 @@ impl Shell<'_> {
         let own = own.transpose()?.flatten();
         match repair::repair_before_restoring(root, self.journal, &store, own.as_deref()) {
             Ok(repaired) if repaired.set_aside.is_some() => {
-                let tables = repaired.salvage.iter().flat_map(|salvaged| &salvaged.tables);
                 self.report.rows_from_snapshot =
-                    tables.map(|table| table.from_snapshot + table.completed).sum();
+                    repaired.salvage.map_or(0, |salvaged| salvaged.rows_from_snapshot());
                 self.report.set_aside = repaired.set_aside;
             }
             Err(error) if !error.is_about_content() => return Err(error),

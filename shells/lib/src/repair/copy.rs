@@ -32,7 +32,7 @@ pub(super) fn stage(
 /// Only the header says which journal a store uses. A sidecar can tell too, or else a snapshot.
 fn had_rollback_journal(store: &Path) -> Result<bool> {
     if sqlite::has_log(store)? {
-        return fs::exists(&fs::suffixed(&sqlite::real_path(store), "-journal"));
+        return fs::exists(&sqlite::sidecar(store, "-journal"));
     }
     let snapshots = snapshot::of_home(fs::parent(store), None)?.snapshots;
     let Some(newest) = snapshots.iter().find(|one| one.looks_good() && store.ends_with(STORE))
@@ -60,9 +60,7 @@ fn write(
     if rung == Rung::Salvage {
         let salvaged = salvage::salvage(store, staged, &donors(root, store, filler)?, progress)?;
         let home = root.homes()?.into_iter().find(|home| home.store() == store);
-        if let Some(home) = home.filter(|_| {
-            salvaged.tables.iter().any(|table| table.from_snapshot + table.completed > 0)
-        }) {
+        if let Some(home) = home.filter(|_| salvaged.rows_from_snapshot() > 0) {
             renames::since(root, &home, None)?.apply_to_store(staged)?;
         }
         return Ok(Some(salvaged));
@@ -107,8 +105,8 @@ pub(super) fn donors(root: &Root, store: &Path, filler: Filler<'_>) -> Result<Do
 /// The store of the first snapshot that has history and proves good now.
 fn first_good(snapshots: &[Snapshot], progress: &Progress) -> Result<Option<PathBuf>> {
     for snapshot in snapshots.iter().filter(|snapshot| snapshot.has_rows()) {
-        if snapshot.verify(progress)?.facts.is_good() {
-            return Ok(Some(snapshot.store()));
+        if let Some(store) = snapshot.store_if_good(progress)? {
+            return Ok(Some(store));
         }
     }
     Ok(None)

@@ -93,7 +93,7 @@ impl Root {
 
 /// Lets SQLite roll back a hot journal, if there is one.
 pub(crate) fn recover(store: &Path, progress: &Progress) -> Result<()> {
-    if fs::size(&fs::suffixed(&sqlite::real_path(store), "-journal"))? == 0 {
+    if fs::size(&sqlite::sidecar(store, "-journal"))? == 0 {
         return Ok(());
     }
     let health = health::check(store, Depth::Probe, progress)?;

@@ -96,6 +96,11 @@ pub struct SessionLoss {
 }
 
 impl Salvaged {
+    /// How many rows came from a snapshot, in whole or in part.
+    pub(crate) fn rows_from_snapshot(&self) -> u64 {
+        self.tables.iter().map(|table| table.from_snapshot + table.completed).sum()
+    }
+
     pub(super) fn nothing() -> Self {
         Self { holds_nothing: true, ..Self::default() }
     }

@@ -72,7 +72,7 @@ pub(crate) fn of_run(home: &Home, run: RunId) -> Result<Option<Snapshot>> {
 
 /// Whether a store that is empty now is known to have had rows.
 pub(crate) fn had_history(store: &Path) -> Result<bool> {
-    let has_wal = fs::size(&fs::suffixed(&sqlite::real_path(store), "-wal"))? > 0;
+    let has_wal = fs::size(&sqlite::sidecar(store, "-wal"))? > 0;
     if has_wal && fs::size(store)? == 0 {
         return Ok(true);
     }

@@ -60,7 +60,7 @@ pub(crate) fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<
         settle(&db)?;
         Ok(db)
     });
-    let wal = fs::suffixed(&super::real_path(from), "-wal");
+    let wal = super::sidecar(from, "-wal");
     match reading {
         // A reader that began on an empty WAL holds back every checkpoint, so the file stands still.
         Ok(_reader) if fs::size(&wal)? == 0 => return bytes(from, to, progress),

@@ -45,6 +45,11 @@ pub(crate) fn real_path(path: &Path) -> PathBuf {
     fs::resolve(path).ok().or_else(through_link).or_else(in_real_folder).unwrap_or(path.into())
 }
 
+/// Where SQLite keeps the store's sidecar with this suffix.
+pub(crate) fn sidecar(store: &Path, suffix: &str) -> PathBuf {
+    fs::suffixed(&real_path(store), suffix)
+}
+
 /// Opens a store that may be in use, so that no byte of it or its WAL changes.
 pub(crate) fn open_read_only(path: &Path) -> Result<Connection> {
     refuse_zero_length(path)?;

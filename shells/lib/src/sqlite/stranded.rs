@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use statekeep_format::wal::Stranded;
 
-use super::{Image, copy, real_path};
+use super::{Image, copy, sidecar};
 use crate::error::At;
+use crate::replace::set_aside::backups_dir;
 use crate::sys::fs;
 use crate::{Progress, Result};
 
@@ -15,7 +16,7 @@ const TORN: &str = "torn";
 
 /// What the store's WAL has behind a bad frame.
 pub(crate) fn find(store: &Path) -> Result<Stranded> {
-    if fs::size(&wal_of(store))? == 0 {
+    if fs::size(&sidecar(store, "-wal"))? == 0 {
         return Ok(Stranded::default());
     }
     let first = Image::open(store)?.stranded();
@@ -33,7 +34,7 @@ pub(crate) fn keep(store: &Path) -> Result<()> {
     if stranded.commits == 0 {
         return Ok(());
     }
-    let (wal, progress) = (wal_of(store), &Progress::default());
+    let (wal, progress) = (sidecar(store, "-wal"), &Progress::default());
     let kind = if stranded.is_loss() { LOST } else { TORN };
     let name = format!("{}{:.12}", prefix(store, kind), copy::hash(&wal, progress)?);
     let kept = folder(store).join(name);
@@ -59,12 +60,8 @@ pub(crate) fn kept(store: &Path) -> Result<Vec<PathBuf>> {
     Ok(copies)
 }
 
-fn wal_of(store: &Path) -> PathBuf {
-    fs::suffixed(&real_path(store), "-wal")
-}
-
 fn folder(store: &Path) -> PathBuf {
-    fs::parent(store).join("backups").join("statekeep").join("wal")
+    backups_dir(fs::parent(store)).join("wal")
 }
 
 fn prefix(store: &Path, kind: &str) -> String {

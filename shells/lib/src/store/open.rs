@@ -114,7 +114,7 @@ impl<F: FnOnce(&Transaction<'_>) -> Result<()>> Shell<'_, F> {
             Effect::Probe => {
                 let health = self.health.insert(probe(path, progress)?);
                 self.opened.broken_indexes = health.stale_search.clone();
-                let has_wal = fs::size(&fs::suffixed(&sqlite::real_path(path), "-wal"))? > 0;
+                let has_wal = fs::size(&sqlite::sidecar(path, "-wal"))? > 0;
                 return Ok(Reply::Probed { verdict: health.verdict, has_wal });
             }
             Effect::Lock(locks) => {
