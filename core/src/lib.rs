@@ -14,5 +14,7 @@ mod machine;
 pub mod profile;
 pub mod recovery;
 pub mod restore;
+mod stored;
 
 pub use machine::{Failure, Holders, Machine, Step, World, advance, run};
+pub use stored::Stored;

@@ -1,11 +1,12 @@
 //! The parser of FTS5 declarations, against SQLite's own reading of them.
 
 use rusqlite::Connection;
+use statekeep_format::fts::{Content, Declaration};
 
 /// Of any declaration that SQLite accepts, we see the same columns, and the same source of text.
 pub fn check(input: &[u8]) {
     let sql = format!("CREATE VIRTUAL TABLE t USING fts5({})", String::from_utf8_lossy(input));
-    statekeep::fuzzing::declaration(&sql);
+    Declaration::parse(&sql);
     let db = Connection::open_in_memory().unwrap();
     if db.execute(&sql, []).is_err() {
         return;
@@ -16,10 +17,10 @@ pub fn check(input: &[u8]) {
     let Some(stored) = texts("SELECT sql FROM sqlite_master WHERE name = 't'").pop() else {
         return;
     };
-    let (columns, keeps_text) = statekeep::fuzzing::declaration(&stored).unwrap();
+    let Declaration { columns, content, .. } = Declaration::parse(&stored).unwrap();
     assert_eq!(columns, texts("SELECT name FROM pragma_table_info('t')"));
     assert_eq!(
-        keeps_text,
+        content == Content::Own,
         !texts("SELECT name FROM sqlite_master WHERE name = 't_content'").is_empty()
     );
 }

@@ -2,15 +2,17 @@
 
 use std::path::{Component, Path};
 
-use rusqlite::Connection;
-use serde_json::Value;
-use statekeep::{GatewayHost, ProfileName, fuzzing};
+use serde_json::{Value, json};
+use statekeep::{GatewayHost, ProfileName};
+use statekeep_hermes::control::{self, Gateway};
+use statekeep_hermes::export::{self, Cell, Cells, Line};
+use statekeep_hermes::manifest::Manifest;
 
 /// The first byte says what the rest is read as.
 pub fn check(input: &[u8]) {
     match input.split_first() {
         Some((b'm', text)) => manifest(&String::from_utf8_lossy(text)),
-        Some((b'e', line)) => export_line(line),
+        Some((b'e', line)) => export_line(&String::from_utf8_lossy(line)),
         Some((_, line)) => control_line(line),
         None => {}
     }
@@ -18,25 +20,45 @@ pub fn check(input: &[u8]) {
 
 /// No manifest names a file outside its own profile, and one that is written back reads the same.
 fn manifest(text: &str) {
-    let Ok((paths, written)) = fuzzing::manifest(text) else { return };
+    let read = |text: &str| serde_json::from_str::<Manifest>(text).ok();
+    let paths_of =
+        |it: &Manifest| Vec::from_iter(it.files.keys().chain(it.absent()).map(ToString::to_string));
+    let Some(manifest) = read(text).filter(|it| it.forbidden_file().is_none()) else { return };
+    let paths = paths_of(&manifest);
     for path in &paths {
         assert!(Path::new(path).components().all(|part| matches!(part, Component::Normal(_))));
         assert!(!path.is_empty() && !path.contains(['\\', '\0']));
         assert!(!Path::new(&path.to_lowercase()).starts_with("profiles"));
     }
-    assert_eq!(fuzzing::manifest(&written).unwrap().0, paths);
+    assert_eq!(paths_of(&read(&serde_json::to_string(&manifest).unwrap()).unwrap()), paths);
 }
 
-/// What an import accepts exports as one line, which a second round trip does not change.
-fn export_line(line: &[u8]) {
-    let shape = Connection::open_in_memory().unwrap();
-    let tables = "CREATE TABLE sessions(id, source, started_at, title);
-        CREATE TABLE messages(id, session_id, role, content, tool_calls, timestamp, active DEFAULT 1)";
-    shape.execute_batch(tables).unwrap();
-    let Ok(once) = fuzzing::import_and_export(&shape, line) else { return };
-    assert!(!once.trim_ascii_end().contains(&b'\n'));
-    let twice = fuzzing::import_and_export(&shape, &once).unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&twice).ok(), serde_json::from_slice(&once).ok());
+/// The messages that an import accepts export as one line, which imports as the same.
+fn export_line(line: &str) {
+    let columns = ["id", "source", "started_at", "role", "content", "tool_calls", "timestamp"]
+        .map(String::from);
+    let import = |text: &str| {
+        let line = Line::parse(text).ok()?;
+        let _ = line.session(&columns);
+        line.messages(&columns).ok()?.collect::<Result<Vec<_>, _>>().ok()
+    };
+    let member = |(name, cell): (&&str, &Cell)| match cell {
+        Cell::Integer(number) => format!("{name:?}: {number}"),
+        Cell::Real(number) => format!("{name:?}: {}", json!(number)),
+        Cell::Text(text) => {
+            let json = export::embedded_json(name, text);
+            format!("{name:?}: {}", json.unwrap_or_else(|| json!(text).to_string()))
+        }
+    };
+    let export = |messages: Vec<Cells<'_>>| {
+        let object =
+            |row: &Cells<'_>| format!("{{{}}}", Vec::from_iter(row.iter().map(member)).join(", "));
+        format!("{{\"messages\": [{}]}}", Vec::from_iter(messages.iter().map(object)).join(", "))
+    };
+    let Some(once) = import(line).map(export) else { return };
+    assert!(!once.contains('\n'));
+    let twice = export(import(&once).unwrap());
+    assert_eq!(serde_json::from_str::<Value>(&twice).ok(), serde_json::from_str(&once).ok());
 }
 
 /// Every request is answered, and none reaches the routes of a live profile.
@@ -58,7 +80,10 @@ fn control_line(line: &[u8]) {
         }
     }
 
-    let answer = fuzzing::answer(&crate::ROOT, &mut Host, line);
+    let gateway =
+        Gateway { pid: 1, root: "root".into(), live: Ok(vec![ProfileName::default_profile()]) };
+    let request = serde_json::from_slice(line).map_err(|error| error.to_string());
+    let answer = control::respond(&request, &gateway, &mut Host);
     assert_eq!(answer["protocol"], 1);
     assert!(answer[if answer["ok"] == true { "result" } else { "error" }] != Value::Null);
 }

@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 use rusqlite::types::Value;
-use statekeep::Builder;
+use statekeep::{Builder, Root};
 use statekeep_format::fts::{self, Blocks, Digest, STRUCTURE_ID, Separator, Structure};
 
 /// A byte of options, four that spoil a block, then messages that 0xFE separates.
@@ -12,13 +12,12 @@ pub fn check(input: &[u8]) {
     };
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("db");
-    let mut db = Connection::open(&path).unwrap();
+    let db = Connection::open(&path).unwrap();
     db.execute_batch(&format!(
         "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN;
          CREATE TABLE messages(id INTEGER PRIMARY KEY, content, tool_name, tool_calls, role, session_id);
          CREATE VIRTUAL TABLE messages_fts USING fts5(content, tool_name, content='messages',
-             content_rowid='id', tokenize='{}');
-         CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, messages_fts, instance)",
+             content_rowid='id', tokenize='{}'); {TERMS}",
         if options & 1 == 0 { "unicode61" } else { "trigram" }
     ))
     .unwrap();
@@ -29,7 +28,7 @@ pub fn check(input: &[u8]) {
     }
     db.execute_batch("COMMIT").unwrap();
     if options & 8 == 0 {
-        builder_agrees(&mut db, &path);
+        builder_agrees(db, &path);
     } else {
         reader_agrees(&db, (block, u16::from_be_bytes([high, low]).into(), flip));
     }
@@ -37,6 +36,7 @@ pub fn check(input: &[u8]) {
 
 type Rows = Vec<(Vec<u8>, Value, Value, Value)>;
 
+const TERMS: &str = "CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, messages_fts, instance)";
 const REBUILD: &str = "INSERT INTO messages_fts(messages_fts) VALUES ('rebuild')";
 
 fn rows(db: &Connection, sql: &str) -> rusqlite::Result<Rows> {
@@ -48,8 +48,11 @@ fn terms(db: &Connection) -> rusqlite::Result<Rows> {
 }
 
 /// Terms, positions and the sizes that ranks come from are SQLite's, and its strict check passes.
-fn builder_agrees(db: &mut Connection, path: &std::path::Path) {
-    let built = statekeep::fuzzing::rebuild(db, path).unwrap();
+fn builder_agrees(db: Connection, path: &std::path::Path) {
+    drop(db);
+    let built = Root::open(path.parent().unwrap()).unwrap().reindex(path).unwrap();
+    let db = &Connection::open(path).unwrap();
+    db.execute_batch(TERMS).unwrap();
     assert_eq!(built[0].builder, Builder::Native);
     let index = |db: &Connection| {
         (terms(db).unwrap(), rows(db, "SELECT sz, id, 0, 0 FROM messages_fts_docsize").unwrap())

@@ -7,9 +7,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
-
-use statekeep::Root;
 
 /// One fuzz target.
 #[derive(Clone, Copy, Debug)]
@@ -50,9 +47,6 @@ macro_rules! targets {
 /// Every target.
 pub const TARGETS: &[Target] =
     targets![declarations, documents, fts, machines, names, pages, rekey, yaml];
-
-/// A root that is only read, and in which only the default profile is live.
-static ROOT: LazyLock<Root> = LazyLock::new(|| Root::open(env!("CARGO_MANIFEST_DIR")).unwrap());
 
 fn texts(seeds: &[&str]) -> Vec<Vec<u8>> {
     seeds.iter().map(|seed| seed.as_bytes().into()).collect()

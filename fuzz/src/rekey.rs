@@ -1,19 +1,23 @@
 //! The rekey of JSON in place, against the same edit of a parsed tree.
 
 use serde_json::Value;
-use statekeep::fuzzing::{rekey_route, without_members};
-
-use crate::ROOT;
+use statekeep_hermes::edit::splice;
+use statekeep_hermes::rekey::Rule;
+use statekeep_hermes::{json, places};
 
 /// The old name goes from exactly the fields that hold it, and no other byte changes.
 pub fn check(input: &[u8]) {
-    let rekeyed = rekey_route(&ROOT, &"old".parse().unwrap(), &"new".parse().unwrap(), input);
+    let rule = Rule::new("old".parse().unwrap(), "new".parse().unwrap(), Vec::new());
+    let mut columns = places::STORE.tables.iter().flat_map(|table| table.columns);
+    let rekeyed = rule.column(columns.find(|column| column.0 == "entry_json").unwrap().1, input);
     let Ok(mut expected @ Value::Object(_)) = serde_json::from_slice(input) else { return };
     let text = str::from_utf8(input).unwrap();
 
     let mut rest = expected.as_object().unwrap().clone();
     rest.retain(|key, _| key.len() % 2 == 0);
-    let purged = without_members(text, |key| key.len() % 2 == 1).unwrap();
+    let members = json::members(text).unwrap();
+    let goes = |at: usize| json::string(members[at].key).is_some_and(|key| key.len() % 2 == 1);
+    let purged = splice(text, json::removals(text, &members, goes));
     assert_eq!(serde_json::from_str::<Value>(&purged).unwrap(), Value::Object(rest));
 
     // Hermes never escapes ASCII, and the quick test for the name relies on that.

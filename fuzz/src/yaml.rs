@@ -1,30 +1,36 @@
 //! Edits of YAML in place.
 
-use statekeep::fuzzing::yaml;
+use statekeep_hermes::yaml::Document;
 
 /// An edit is refused, or it reads back and leaves the other keys alone.
 pub fn check(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let (value, text) = text.split_once('\n').unwrap_or(("v", &text));
-    let others = |yaml: &statekeep::Yaml| [yaml.get(&["a"]).ok(), yaml.get(&["b", "*"]).ok()];
-    let before = yaml(text);
-    let [mut set, mut removed, mut pushed, mut replaced] = [text; 4].map(yaml);
-    if set.set("k", Some(value)).is_ok() {
-        assert_eq!(set.get(&["k"]).unwrap().last().unwrap(), value);
-    }
-    if removed.set("k", None).is_ok() {
-        assert!(before.get(&["k"]).unwrap().starts_with(&removed.get(&["k"]).unwrap()));
-    }
-    if pushed.push("k", value).is_ok() {
-        let expected = [before.get(&["k", "*"]).unwrap(), vec![value.into()]].concat();
-        assert_eq!(pushed.get(&["k", "*"]).unwrap(), expected);
-    }
+    let Ok(before) = Document::parse(text) else { return };
+    let get = |text: &str, path: &[&str]| Document::parse(text).unwrap().texts(path);
     let path = ["k", "*", "p"];
-    if replaced.replace(&path, |_| Some(value.into())).is_ok() {
-        assert_eq!(replaced.get(&path).unwrap(), vec![value; before.get(&path).unwrap().len()]);
+    let (set, removed) = (before.set("k", Some(value)), before.set("k", None));
+    let (pushed, replaced) =
+        (before.push("k", value), before.rewrite(&path, |_| Some(value.into())));
+    if let Ok(set) = &set {
+        assert_eq!(get(set, &["k"]).last().unwrap(), value);
     }
-    for edited in [set, removed, pushed, replaced] {
-        assert_eq!(others(&edited), others(&before));
+    if let Ok(removed) = &removed {
+        assert!(before.texts(&["k"]).starts_with(&get(removed, &["k"])));
+    }
+    if let Ok(pushed) = &pushed {
+        assert_eq!(
+            get(pushed, &["k", "*"]),
+            [before.texts(&["k", "*"]), vec![value.into()]].concat()
+        );
+    }
+    if let Ok(replaced) = &replaced {
+        assert_eq!(get(replaced, &path), vec![value; before.texts(&path).len()]);
+    }
+    for edited in [set, removed, pushed, replaced].iter().flatten() {
+        for other in [&["a"][..], &["b", "*"]] {
+            assert_eq!(get(edited, other), before.texts(other));
+        }
     }
 }
 

@@ -16,6 +16,7 @@ pub mod page;
 mod page_set;
 pub mod record;
 pub mod salvage;
+pub mod schema;
 mod source;
 pub mod tree;
 pub mod varint;

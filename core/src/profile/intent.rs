@@ -129,3 +129,7 @@ impl Intent {
         core::iter::once(self.subject()).chain(self.target())
     }
 }
+
+impl crate::Stored for Intent {
+    const VERSION: u32 = 1;
+}

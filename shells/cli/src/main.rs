@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use statekeep::rusqlite::ffi;
 
-use crate::args::Cli;
+use crate::commands::line::Cli;
 use crate::context::Context;
 use crate::report::Report;
 

@@ -23,64 +23,57 @@
 //! While this process has a store open, it must not open that file by other means, such as
 //! `File::open` or a second copy of SQLite: on Unix, closing that descriptor drops its locks.
 
+mod control;
 mod doctor;
-mod error;
-#[cfg(feature = "fuzzing")]
-#[doc(hidden)]
-pub mod fuzzing;
 mod gateway;
 mod guard;
+mod guarded;
 mod health;
+mod hermes;
 mod history;
+mod home;
 mod identity;
-mod journal;
+mod locked;
 mod merge;
-mod parallel;
 mod profile;
-mod progress;
+mod prune;
 mod recovery;
 mod repair;
-mod replace;
 mod restore;
 mod root;
-mod salvage;
-mod search;
 mod snapshot;
-mod sqlite;
 mod store;
-mod sys;
-mod untold;
-mod versioned;
 mod yaml;
 
+pub use control::ControlServer;
 pub use doctor::{Checkup, DoctorOptions, Finding, Severity, StoreHealth};
-pub use error::{Error, ErrorKind, Result};
-pub use gateway::{ControlServer, GatewayHost};
 pub use guard::{GuardBegun, GuardFinished, GuardOptions, GuardOutcome, Guarded};
-pub use health::{Depth, Health, check};
+pub use guarded::{create_dirs_guarded, edit_yaml_guarded, write_guarded, write_json_guarded};
+pub use health::check;
+pub use hermes::compare::{ConversationSurplus, Surplus};
+pub use hermes::{Hermes, Salvaged, SessionLoss};
 pub use history::{Exported, History, Hit, Message, Query, Session};
+pub use home::Home;
 pub use identity::{Collision, Prefer, Reference};
-pub use merge::{ConversationSurplus, MergeOptions, Merged, Surplus};
-pub use profile::{
-    Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary, create_dirs_guarded,
-    edit_yaml_guarded, write_guarded, write_json_guarded,
-};
-pub use progress::{Progress, ProgressEvent};
-pub use repair::{Repaired, Rung, Tolerance};
+pub use merge::{MergeOptions, Merged};
+pub use profile::{Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary};
+pub use prune::by_hand::Removal;
+pub use prune::{PruneOptions, PrunePlan, Pruned, SpareReason, Spared};
+pub use repair::Repaired;
 pub use restore::{Diff, Restored};
-pub use root::{Home, Root};
+pub use root::Root;
 pub use rusqlite;
-pub use salvage::{Definition, IdRange, Salvaged, SalvagedTable, SessionLoss};
-pub use search::{Builder, RebuiltIndex};
-pub use snapshot::{
-    BackupOptions, Counts, Listing, Origin, PruneOptions, PrunePlan, Pruned, Removal, Snapshot,
-    SpareReason, Spared, Verification,
-};
-pub use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
+pub use snapshot::{BackupOptions, Listing, Snapshot, Verification};
 pub use statekeep_core::profile::{
     InvalidKey, InvalidName, Lifecycle, ProfileName, Route, RouteCollision, RoutingIndex,
     RoutingKey,
 };
-pub use store::{Opened, Pending, Store, StoreOptions, WriteError};
-pub use sys::holders::Holder;
+pub use statekeep_hermes::control::GatewayHost;
+pub use statekeep_hermes::manifest::{Counts, Origin};
+pub use statekeep_sqlite::{
+    Builder, Damage, Definition, Depth, Emptiness, Error, ErrorKind, Health, Holder, IdRange,
+    Obstacle, Opened, Pending, Progress, ProgressEvent, RebuiltIndex, RepairReport, Result, Rung,
+    SalvagedTable, StoreFor, StoreOptions, Tolerance, Verdict, WriteError,
+};
+pub use store::Store;
 pub use yaml::Yaml;

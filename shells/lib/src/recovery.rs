@@ -1,22 +1,37 @@
 //! Taking the root's lock, and first finishing what a killed run left. [`Recovery`] decides; this
-//! performs.
+//! performs what concerns homes.
+//!
+//! [`Recovery`]: statekeep_core::recovery::Recovery
 
 use std::fmt;
 use std::sync::Arc;
 
-use statekeep_core::recovery::{Effect, Ending, Recovery, Reply};
-use statekeep_core::{World, run};
+use statekeep_core::recovery::{Effect, Reply};
+use statekeep_sqlite::journal::Journal;
+use statekeep_sqlite::repair::{recovery, untold};
+use statekeep_sqlite::replace::Workspace;
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
-use crate::error::LastError;
-use crate::journal::Journal;
-use crate::replace::{self, Fingerprint, Replacement, Workspace};
+use crate::home::{Home, Layout};
+use crate::locked::Locked;
 use crate::restore::{self, Intent};
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Result, Root, repair, snapshot, untold};
+use crate::snapshot;
 
 /// Who hears of interrupted work that an operation settles on its way.
-#[derive(Clone)]
-pub(crate) struct Listener(pub(crate) Arc<dyn Fn(&str) + Send + Sync>);
+#[derive(Clone, Default)]
+pub(crate) struct Listener(Option<Arc<Callback>>);
+
+type Callback = dyn Fn(&str) + Send + Sync;
+
+impl Listener {
+    pub(crate) fn new(callback: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(callback)))
+    }
+
+    fn tell(&self, sentence: String) {
+        self.0.iter().for_each(|callback| callback(&sentence));
+    }
+}
 
 impl fmt::Debug for Listener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -24,120 +39,78 @@ impl fmt::Debug for Listener {
     }
 }
 
-impl Root {
-    /// Takes the root's lock, with no store half replaced and no restore half done.
-    pub(crate) fn lock_for_change(&self) -> Result<Journal> {
-        let journal = Journal::lock(self)?;
-        finish_store_work(self, &journal, &mut |sentence| self.tell_recovered(&sentence))?;
-        for (loss, _) in untold::all(self)? {
+/// The way to a root's lock.
+#[derive(Clone, Copy)]
+pub(crate) struct Locker<'a> {
+    pub(crate) layout: &'a Layout,
+    pub(crate) progress: &'a Progress,
+    pub(crate) listener: &'a Listener,
+}
+
+impl Locker<'_> {
+    /// Takes the lock, with no store half replaced and no restore half done.
+    pub(crate) fn lock(self) -> Result<Journal> {
+        let journal = self.lock_telling(&|sentence| self.listener.tell(sentence))?;
+        for (loss, _) in untold::all(self.layout.dir(), self.progress)? {
             let sentence = loss.sentence();
-            self.tell_recovered(&format!(
-                "it never reported a loss (see `statekeep doctor`): {sentence}"
-            ));
+            self.listener
+                .tell(format!("it never reported a loss (see `statekeep doctor`): {sentence}"));
         }
+        Ok(journal)
+    }
+
+    /// Does `work` under the lock.
+    pub(crate) fn run<T>(self, work: impl FnOnce(Locked<'_>) -> Result<T>) -> Result<T> {
+        work(Locked { layout: self.layout, journal: &self.lock()?, progress: self.progress })
+    }
+
+    /// As [`Self::lock`], calling `tell` with a sentence for each thing that it finishes or drops.
+    pub(crate) fn lock_telling(self, tell: &dyn Fn(String)) -> Result<Journal> {
+        let journal = self.layout.lock(self.progress)?;
+        let locked = Locked { layout: self.layout, journal: &journal, progress: self.progress };
+        let mut shell = Shell { locked, tell, restore: None, error: None };
+        let result = recovery::finish(locked.tools(), &mut |effect| shell.attempt(effect), tell);
+        result.map_err(|error| shell.error.unwrap_or(error))?;
         Ok(journal)
     }
 }
 
-/// Calls `tell` with a sentence for each thing that it finishes or drops.
-pub(crate) fn finish_store_work(
-    root: &Root,
-    journal: &Journal,
-    tell: &mut dyn FnMut(String),
-) -> Result<()> {
-    let mut shell =
-        Shell { root, journal, tell, replacement: None, restore: None, error: Default::default() };
-    run(Recovery::default(), &mut shell).map_err(|_| shell.error.take())
-}
-
 struct Shell<'a> {
-    root: &'a Root,
-    journal: &'a Journal,
-    tell: &'a mut dyn FnMut(String),
-    replacement: Option<Replacement>,
+    locked: Locked<'a>,
+    tell: &'a dyn Fn(String),
     restore: Option<Intent>,
-    error: LastError,
-}
-
-impl World<Recovery> for Shell<'_> {
-    fn perform(&mut self, effect: Effect) -> Reply {
-        self.attempt(effect).unwrap_or_else(|error| Reply::Failed(self.error.keep(error)))
-    }
+    /// Why a restore could not be finished.
+    error: Option<Error>,
 }
 
 impl Shell<'_> {
     fn attempt(&mut self, effect: Effect) -> Result<Reply> {
-        let (root, journal, progress) = (self.root, self.journal, self.root.progress());
-        let unread = || Error::new(ErrorKind::Refused, "the recovery lost its place");
-        let replacement = self.replacement.as_ref().ok_or_else(unread);
-        match effect {
-            Effect::ReadReplacement => return self.read_replacement(),
-            Effect::RollBack => repair::recover(&replacement?.store, progress)?,
-            Effect::ResumeReplacement => {
-                let (outcome, result) = replacement?.resume(root, journal);
-                if let Err(error) = result {
-                    self.error.keep(error);
-                }
-                return Ok(Reply::Replaced(outcome));
-            }
-            Effect::CompareStore => {
-                let job = replacement?;
-                let likeness = Fingerprint::of(&job.store, progress)?.compared_with(&job.basis);
-                return Ok(Reply::Compared(likeness));
-            }
-            Effect::ClearReplacement(ending) => {
-                let store = replacement?.store.display();
-                journal.clear(replace::ENTRY)?;
-                (self.tell)(match ending {
-                    Ending::Finished => format!("finished replacing {store}"),
-                    _ => format!("dropped the replacement of {store}, which is left as it is"),
-                });
-            }
-            Effect::ReadRestore => {
+        let Locked { layout, journal, .. } = self.locked;
+        match (effect, self.restore.take()) {
+            (Effect::ReadRestore, _) => {
                 self.restore = journal.pending(restore::ENTRY)?;
                 return Ok(match &self.restore {
                     None => Reply::NoRecord,
-                    Some(intent) if root.has_home(&intent.profile)? => Reply::Pending,
+                    Some(intent) if layout.has_home(&intent.profile)? => Reply::Pending,
                     Some(_) => Reply::NoHome,
                 });
             }
-            Effect::ResumeRestore => {
-                let intent = self.restore.take().ok_or_else(unread)?;
-                let (outcome, said) = restore::resume(root, journal, intent);
-                match said {
-                    Ok(sentence) => (self.tell)(sentence),
-                    Err(error) => _ = self.error.keep(error),
-                }
+            (Effect::ResumeRestore, Some(intent)) => {
+                let (outcome, said) = restore::resume(self.locked, intent);
+                self.error = said.map(self.tell).err();
                 return Ok(Reply::Restored(outcome));
             }
-            Effect::ClearRestore => {
-                let profile = self.restore.take().ok_or_else(unread)?.profile;
+            (Effect::ClearRestore, Some(Intent { profile, .. })) => {
                 journal.clear(restore::ENTRY)?;
                 (self.tell)(format!("dropped the restore of {profile}, which no longer exists"));
             }
-            Effect::Sweep => {
-                let homes = root.homes()?;
-                let swept = homes
-                    .iter()
-                    .map(|home| Workspace::sweep(&home.store()).and(snapshot::sweep(home)));
-                swept.fold(Ok(()), Result::and)?;
+            (Effect::Sweep, _) => {
+                let sweep =
+                    |home: Home| Workspace::sweep(&home.store()).and(snapshot::sweep(&home));
+                layout.homes()?.into_iter().map(sweep).fold(Ok(()), Result::and)?;
             }
+            _ => return Err(Error::new(ErrorKind::Refused, "the recovery lost its place")),
         }
         Ok(Reply::Done)
-    }
-
-    fn read_replacement(&mut self) -> Result<Reply> {
-        self.replacement = self.journal.pending(replace::ENTRY)?;
-        let Some(job) = &self.replacement else { return Ok(Reply::NoRecord) };
-        // In a copy of a root, the record is about the original, which is not ours to touch.
-        let is_inside = |home: &std::path::Path| home.starts_with(self.root.dir());
-        if !fs::exists(&job.home)? || !(is_inside(&job.home) || is_inside(&fs::resolve(&job.home)?))
-        {
-            return Ok(Reply::NoHome);
-        }
-        match &job.staged {
-            Some(staged) if !fs::exists(staged)? => Ok(Reply::NothingStaged),
-            _ => Ok(Reply::Pending),
-        }
     }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use rusqlite::config::DbConfig;
 
+use crate::error::{Error, Result};
 use crate::pages::Target;
-use crate::{Error, Result};
 
 const LEAF: &str = "pagetype = 'leaf'";
 /// The newest few messages, as a condition on `rowid`.

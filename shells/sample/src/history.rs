@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::Result;
+use crate::error::Result;
 
 /// What a person sees of a message. Its row id is left out, since a merge may change that.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

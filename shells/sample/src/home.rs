@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use crate::identity::Route;
-use crate::{Layout, Result, Spec};
+use crate::error::Result;
+use crate::store::identity::Route;
+use crate::store::{Layout, Spec};
 
 /// The named profiles of a sample root. The names are near misses of one another on purpose.
 pub const PROFILES: [&str; 3] = ["mybot", "mybot2", "my_bot"];

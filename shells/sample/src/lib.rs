@@ -15,31 +15,15 @@
 //! ```
 
 mod accident;
+mod error;
 mod history;
 mod home;
-mod identity;
 mod pages;
 mod store;
 mod text;
 
 pub use accident::Accident;
+pub use error::{Error, Result};
 pub use history::{Message, append, history, search};
 pub use home::{PROFILES, write_hermes_snapshot, write_home};
 pub use store::{Layout, Spec};
-
-/// Why a sample could not be made.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// A file could not be read or written.
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    /// SQLite refused.
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    /// The store lacks what the accident would hit.
-    #[error("this store has no {0}")]
-    Unsuitable(&'static str),
-}
-
-/// The result of making a sample.
-pub type Result<T> = std::result::Result<T, Error>;

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(crate) struct Target<'a> {
     pub(crate) path: &'a Path,

@@ -5,6 +5,7 @@
 //! [`digest`] with a [`Digest`] of the rows.
 
 mod check;
+mod declaration;
 mod merge;
 mod reader;
 mod run;
@@ -13,6 +14,7 @@ mod tokenizer;
 mod writer;
 
 pub use check::{Charted, Digest, Separator, digest, verify};
+pub use declaration::{Content, Declaration};
 pub use merge::merge;
 pub use reader::{Blocks, Fault};
 pub use run::RunBuilder;

@@ -4,10 +4,12 @@
 //! no freelist claims, whose rows have the table's shape and fall in a range of keys that the tree
 //! has lost. Everything else that is still legible was deleted, and stays so.
 
+mod naming;
 mod orphans;
 mod payload;
 mod shape;
 
+pub use naming::{Beginning, Claim};
 pub use orphans::{Orphan, Orphans};
 pub use payload::{Payloads, Recovery};
 pub use shape::{Affinity, Column, Fit, Shape};

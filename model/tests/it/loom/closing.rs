@@ -6,7 +6,7 @@ use loom::sync::Mutex;
 
 use super::{results, sync};
 
-#[path = "../../../../shells/lib/src/store/gate.rs"]
+#[path = "../../../../shells/sqlite/src/store/gate.rs"]
 mod gate;
 
 /// A connection, which can tell how many writes it had committed when it was closed.

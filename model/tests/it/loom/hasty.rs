@@ -1,6 +1,6 @@
 //! The shipped gate under a rule that lets the connection go as soon as it is closed.
 
-#[path = "../../../../shells/lib/src/store/gate.rs"]
+#[path = "../../../../shells/sqlite/src/store/gate.rs"]
 mod shipped;
 
 mod sync {

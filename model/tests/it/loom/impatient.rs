@@ -1,6 +1,6 @@
 //! The shipped pool on a condition variable that never waits.
 
-#[path = "../../../../shells/lib/src/store/pool.rs"]
+#[path = "../../../../shells/sqlite/src/store/pool.rs"]
 mod shipped;
 
 mod sync {

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 
-/// What `shells/lib/src/store/sync.rs` is to the library.
+/// What `shells/sqlite/src/store/sync.rs` is to the library.
 mod sync {
     pub use loom::sync::{Condvar, Mutex, MutexGuard};
     pub use statekeep_core::health::writer::Admission;

@@ -1,6 +1,6 @@
 //! Three handles that read one file, whose cap is two connections.
 
-#[path = "../../../../shells/lib/src/store/pool.rs"]
+#[path = "../../../../shells/sqlite/src/store/pool.rs"]
 mod pool;
 
 use super::{results, sync};

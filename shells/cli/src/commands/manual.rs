@@ -7,7 +7,7 @@ use clap_complete::Shell;
 use serde_json::json;
 use statekeep::{Error, Result};
 
-use crate::args::Cli;
+use super::line::Cli;
 use crate::report::Report;
 
 #[derive(Debug, Args)]

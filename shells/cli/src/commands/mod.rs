@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod guard;
 mod guard_report;
+pub mod line;
 mod manual;
 mod profile;
 mod profile_report;

@@ -1,20 +1,34 @@
 //! Guards that are not finished, and what their restores still owe.
 
+use statekeep_sqlite::Result;
+
 use super::{DoctorOptions, FIX, Finding, Severity};
-use crate::guard::{Newer, debt};
-use crate::{Home, Result, Root};
+use crate::guard::{self, Newer, debt};
+use crate::home::{Home, Layout};
+use crate::recovery::Locker;
 
 /// Only a warning, and never fixed: the update may still be running.
-pub(super) fn open(root: &Root, whole: &Home) -> Result<Vec<Finding>> {
+pub(super) fn open(layout: &Layout, whole: &Home) -> Result<Vec<Finding>> {
     let finding = |token| {
         let message = "a guard has begun and is not finished; finish it once its update has ended";
         let next = format!("statekeep guard finish {token}");
-        Finding::new("open-guard", Severity::Warning, whole.name(), &root.own_dir(), message, next)
+        Finding::new(
+            "open-guard",
+            Severity::Warning,
+            whole.name(),
+            &layout.own_dir(),
+            message,
+            next,
+        )
     };
-    Ok(root.open_guards()?.into_iter().map(finding).collect())
+    Ok(guard::open_tokens(layout)?.into_iter().map(finding).collect())
 }
 
-pub(super) fn debts(root: &Root, home: &Home, options: &DoctorOptions) -> Result<Vec<Finding>> {
+pub(super) fn debts(
+    locker: Locker<'_>,
+    home: &Home,
+    options: &DoctorOptions,
+) -> Result<Vec<Finding>> {
     let Some((_, kept)) = debt::outstanding(home.dir())?.pop() else { return Ok(Vec::new()) };
     let message = format!(
         "a guard's restore is unfinished: messages newer than its snapshot may lie only in the set-aside {}",
@@ -26,7 +40,7 @@ pub(super) fn debts(root: &Root, home: &Home, options: &DoctorOptions) -> Result
         return Ok(vec![owed]);
     }
     let mut newer = Newer::default();
-    if let Err(error) = newer.add(root, home, &root.lock_for_change()?) {
+    if let Err(error) = locker.run(|locked| Ok(newer.add(locked, home)))? {
         return Ok(vec![owed, super::failure(home, error)?]);
     }
     owed.fixed = true;

@@ -3,19 +3,25 @@
 use std::path::{Path, PathBuf};
 
 use statekeep_core::restore::retention::Stake;
+use statekeep_hermes::manifest::Counts;
+use statekeep_sqlite::replace::set_aside;
+use statekeep_sqlite::sys::{fs, paths, quoted};
+use statekeep_sqlite::{Depth, Progress, Result, db};
 
 use super::{DoctorOptions, Finding, Severity, command};
-use crate::merge::compare;
-use crate::replace::set_aside;
-use crate::snapshot::{self, Counts};
-use crate::sys::{fs, quoted};
-use crate::{Depth, Home, Result, Root, health, sqlite};
+use crate::hermes::{self, compare, counts};
+use crate::home::Home;
+use crate::snapshot;
 
 /// A snapshot is far behind once it lacks this many messages, or any that are this much newer.
 const MANY_MESSAGES: u64 = 500;
 const LONG_TIME: f64 = 7.0 * 86_400.0;
 
-pub(super) fn findings(root: &Root, home: &Home, options: &DoctorOptions) -> Result<Vec<Finding>> {
+pub(super) fn findings(
+    home: &Home,
+    options: &DoctorOptions,
+    progress: &Progress,
+) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let warning = |kind, path: &Path, message: String, next: String| {
         Finding::new(kind, Severity::Warning, home.name(), path, message, next)
@@ -33,7 +39,7 @@ pub(super) fn findings(root: &Root, home: &Home, options: &DoctorOptions) -> Res
     let live = match fs::size(&store)? {
         0 => Counts::default(),
         // A store that cannot be read has its own finding, and cannot be compared with anything.
-        _ => match sqlite::open_read_only(&store).and_then(|db| Counts::of(&db)) {
+        _ => match db::open_read_only(&store).and_then(|db| counts::of(&db)) {
             Ok(counts) => counts,
             Err(_) => return Ok(findings),
         },
@@ -96,7 +102,7 @@ pub(super) fn findings(root: &Root, home: &Home, options: &DoctorOptions) -> Res
 
     for (file, is_salvaged) in set_aside_files(home)? {
         let is_sound = || {
-            health::examine(&file, health::Sharing::Still, Depth::Pages, root.progress())
+            hermes::check_copy(&file, Depth::Pages, progress)
                 .is_ok_and(|health| health.verdict.rows_are_sound())
         };
         match compare::behind(&store, &file) {
@@ -135,7 +141,7 @@ fn set_aside_files(home: &Home) -> Result<Vec<(PathBuf, bool)>> {
     let ours =
         set_aside::list(home.dir())?.into_iter().filter(|(_, receipt)| receipt.file == "state.db");
     let is_kept = |name: &str| {
-        let is_sidecar = sqlite::SIDECARS.iter().any(|suffix| name.ends_with(suffix));
+        let is_sidecar = paths::SIDECARS.iter().any(|suffix| name.ends_with(suffix));
         name.starts_with("state.db.")
             && !is_sidecar
             && (name.ends_with(".bak") || name.contains(".malformed-backup-"))

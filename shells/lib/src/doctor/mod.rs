@@ -3,19 +3,25 @@
 mod finding;
 mod guards;
 mod history;
+mod names;
 mod placement;
 
+use std::cell::RefCell;
+
 use serde::Serialize;
+use statekeep_core::health::repair::{Repair, Tolerance};
+use statekeep_core::health::{Obstacle, Verdict};
+use statekeep_core::profile::ProfileName;
+use statekeep_sqlite::journal::Journal;
+use statekeep_sqlite::repair::untold::{self, Told};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, check, replace};
 
+use crate::home::Home;
+use crate::locked::Locked;
+use crate::recovery::Locker;
+use crate::repair::{self, Filler};
+use crate::{health, restore};
 pub use finding::{Finding, Severity};
-
-use crate::health::{self, Depth};
-use crate::journal::Journal;
-use crate::untold::{self, Told};
-use crate::{
-    Error, ErrorKind, Health, Home, Obstacle, ProfileName, Result, Root, Tolerance, Verdict,
-    profile, recovery, replace, restore,
-};
 
 /// How to run [`Root::doctor`].
 #[derive(Clone, Debug, Default)]
@@ -55,133 +61,127 @@ pub struct StoreHealth {
     pub health: Health,
 }
 
-impl Root {
-    /// Checks every profile: stores, names, unfinished work and snapshots. A part that cannot be
-    /// checked is a finding, and hides no other.
-    pub fn doctor(&self, options: &DoctorOptions) -> Result<Checkup> {
-        let options = &DoctorOptions {
-            fix: options.fix && !options.dry_run,
-            deep: options.deep || options.fix,
-            ..options.clone()
-        };
-        let mut checkup = Checkup::default();
-        let whole = self.place_of(&ProfileName::default_profile());
-        checkup.note(&whole, self.unfinished_store_work(&whole, options.fix))?;
-        checkup.note(&whole, guards::open(self, &whole))?;
-        checkup.note(&whole, profile::findings(self, options.fix))?;
-        let homes = options
-            .only
-            .as_ref()
-            .map_or_else(|| self.homes(), |name| Ok(vec![self.home(name)?]))?;
-        for home in &homes {
-            let store = self.examine_store(home, options, &mut checkup.stores);
-            checkup.note(home, store)?;
-            checkup.note(home, guards::debts(self, home, options))?;
-            checkup.note(home, history::findings(self, home, options))?;
-            checkup.note(home, placement::findings(home))?;
-        }
-        let untold = self.untold_losses(&homes, options, &mut checkup.told);
-        checkup.note(&whole, untold)?;
-        Ok(checkup)
+pub(crate) fn examine(
+    locker @ Locker { layout, progress, .. }: Locker<'_>,
+    options: &DoctorOptions,
+) -> Result<Checkup> {
+    let options = &DoctorOptions {
+        fix: options.fix && !options.dry_run,
+        deep: options.deep || options.fix,
+        ..options.clone()
+    };
+    let mut checkup = Checkup::default();
+    let whole = layout.place_of(&ProfileName::default_profile());
+    checkup.note(&whole, unfinished_store_work(locker, &whole, options.fix))?;
+    checkup.note(&whole, guards::open(layout, &whole))?;
+    checkup.note(&whole, names::findings(locker, options.fix))?;
+    let homes = options
+        .only
+        .as_ref()
+        .map_or_else(|| layout.homes(), |name| Ok(vec![layout.home(name)?]))?;
+    for home in &homes {
+        let store = examine_store(locker, home, options, &mut checkup.stores);
+        checkup.note(home, store)?;
+        checkup.note(home, guards::debts(locker, home, options))?;
+        checkup.note(home, history::findings(home, options, progress))?;
+        checkup.note(home, placement::findings(home))?;
     }
+    let untold = untold_losses(locker, &homes, options, &mut checkup.told);
+    checkup.note(&whole, untold)?;
+    Ok(checkup)
+}
 
-    /// A fix cannot bring the rows back. It only takes the loss as told, so it comes last.
-    fn untold_losses(
-        &self,
-        homes: &[Home],
-        options: &DoctorOptions,
-        told: &mut Vec<Told>,
-    ) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
-        for (loss, note) in untold::all(self)? {
-            let home = homes.iter().find(|home| home.store() == loss.store);
-            let profile = home.map_or_else(ProfileName::default_profile, |it| it.name().clone());
-            let next = if options.fix {
-                told.push(note.told());
-                "`statekeep db salvage FILE --output NEW` on the set-aside file says what is gone"
-            } else {
-                FIX
-            };
-            let (kind, message) = ("rows-lost", loss.sentence());
-            findings.push(Finding::new(
-                kind,
-                Severity::Problem,
-                &profile,
-                &loss.store,
-                message,
-                next,
+/// A fix cannot bring the rows back. It only takes the loss as told, so it comes last.
+fn untold_losses(
+    locker: Locker<'_>,
+    homes: &[Home],
+    options: &DoctorOptions,
+    told: &mut Vec<Told>,
+) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (loss, note) in untold::all(locker.layout.dir(), locker.progress)? {
+        let home = homes.iter().find(|home| home.store() == loss.store);
+        let profile = home.map_or_else(ProfileName::default_profile, |it| it.name().clone());
+        let next = if options.fix {
+            told.push(note.told());
+            "`statekeep db salvage FILE --output NEW` on the set-aside file says what is gone"
+        } else {
+            FIX
+        };
+        let (kind, message) = ("rows-lost", loss.sentence());
+        findings.push(Finding::new(kind, Severity::Problem, &profile, &loss.store, message, next));
+    }
+    Ok(findings)
+}
+
+fn unfinished_store_work(locker: Locker<'_>, whole: &Home, fix: bool) -> Result<Vec<Finding>> {
+    let finding = |message| {
+        Finding::new(
+            "unfinished",
+            Severity::Problem,
+            whole.name(),
+            &locker.layout.own_dir(),
+            message,
+            FIX,
+        )
+    };
+    let mut pending = Journal::names(locker.layout.dir())?;
+    pending.retain(|name| [replace::ENTRY, restore::ENTRY].contains(&name.as_str()));
+    if !fix {
+        return Ok(pending
+            .iter()
+            .map(|name| finding(format!("a {name} of a store is unfinished")))
+            .collect());
+    }
+    let done = RefCell::new(Vec::new());
+    locker.lock_telling(&|what| done.borrow_mut().push(what))?;
+    Ok(done.take().into_iter().map(|message| Finding { fixed: true, ..finding(message) }).collect())
+}
+
+fn examine_store(
+    locker: Locker<'_>,
+    home: &Home,
+    options: &DoctorOptions,
+    stores: &mut Vec<StoreHealth>,
+) -> Result<Vec<Finding>> {
+    let depth = if options.deep { Depth::Deep } else { Depth::Pages };
+    let mut health = health::check(home.store(), depth, locker.progress)?;
+    let mut findings = Vec::from_iter(store_finding(home, &health));
+    let repair = |locked: Locked<'_>| {
+        repair::repair(locked, Repair::new(Tolerance::Lossless), &home.store(), Filler::NewestGood)
+    };
+    let repaired = (options.fix && health.first_repair().is_some()).then(|| locker.run(repair));
+    match (repaired, findings.first_mut()) {
+        (Some(Ok(repaired)), Some(first)) if repaired.after.verdict != health.verdict => {
+            first.fixed = true;
+            if let Some(kept) = &repaired.set_aside {
+                first.message += &format!("; the old file is kept at {}", kept.display());
+            }
+            health = repaired.after;
+            findings.extend(store_finding(home, &health));
+        }
+        (Some(Err(error)), _) => findings.push(failure(home, error)?),
+        _ => {}
+    }
+    for text in &health.warnings {
+        let warning = |kind, next: &str| {
+            Finding::new(kind, Severity::Warning, home.name(), &health.path, text, next)
+        };
+        if text == check::UNFINISHED_REBUILD {
+            let fixed =
+                options.fix && locker.run(|locked| repair::reindex(locked, &health.path)).is_ok();
+            findings.push(Finding { fixed, ..warning("unfinished", &command(home, "db reindex")) });
+        } else if !text.starts_with(check::WAL_WARNING) {
+            findings.push(warning("search-drift", "nothing needs doing"));
+        } else if health.lost_commits == 0 {
+            findings.push(warning(
+                "damaged-wal",
+                "see whether the last messages are there; a kept WAL may then be removed",
             ));
         }
-        Ok(findings)
     }
-
-    fn unfinished_store_work(&self, whole: &Home, fix: bool) -> Result<Vec<Finding>> {
-        let finding = |message| {
-            Finding::new(
-                "unfinished",
-                Severity::Problem,
-                whole.name(),
-                &self.own_dir(),
-                message,
-                FIX,
-            )
-        };
-        let mut pending = Journal::names(self)?;
-        pending.retain(|name| [replace::ENTRY, restore::ENTRY].contains(&name.as_str()));
-        if !fix {
-            return Ok(pending
-                .iter()
-                .map(|name| finding(format!("a {name} of a store is unfinished")))
-                .collect());
-        }
-        let mut done = Vec::new();
-        recovery::finish_store_work(self, &Journal::lock(self)?, &mut |what| done.push(what))?;
-        Ok(done.into_iter().map(|message| Finding { fixed: true, ..finding(message) }).collect())
-    }
-
-    fn examine_store(
-        &self,
-        home: &Home,
-        options: &DoctorOptions,
-        stores: &mut Vec<StoreHealth>,
-    ) -> Result<Vec<Finding>> {
-        let depth = if options.deep { Depth::Deep } else { Depth::Pages };
-        let mut health = health::check(home.store(), depth, self.progress())?;
-        let mut findings = Vec::from_iter(store_finding(home, &health));
-        let repaired = (options.fix && health.first_repair().is_some())
-            .then(|| self.repair(home.store(), Tolerance::Lossless));
-        match (repaired, findings.first_mut()) {
-            (Some(Ok(repaired)), Some(first)) if repaired.after.verdict != health.verdict => {
-                first.fixed = true;
-                if let Some(kept) = &repaired.set_aside {
-                    first.message += &format!("; the old file is kept at {}", kept.display());
-                }
-                health = repaired.after;
-                findings.extend(store_finding(home, &health));
-            }
-            (Some(Err(error)), _) => findings.push(failure(home, error)?),
-            _ => {}
-        }
-        for text in &health.warnings {
-            let warning = |kind, next: &str| {
-                Finding::new(kind, Severity::Warning, home.name(), &health.path, text, next)
-            };
-            if text == health::UNFINISHED_REBUILD {
-                let fixed = options.fix && self.reindex(&health.path).is_ok();
-                findings
-                    .push(Finding { fixed, ..warning("unfinished", &command(home, "db reindex")) });
-            } else if !text.starts_with(health::WAL_WARNING) {
-                findings.push(warning("search-drift", "nothing needs doing"));
-            } else if health.lost_commits == 0 {
-                findings.push(warning(
-                    "damaged-wal",
-                    "see whether the last messages are there; a kept WAL may then be removed",
-                ));
-            }
-        }
-        stores.push(StoreHealth { profile: home.name().clone(), health });
-        Ok(findings)
-    }
+    stores.push(StoreHealth { profile: home.name().clone(), health });
+    Ok(findings)
 }
 
 pub(crate) const FIX: &str = "statekeep doctor --fix";

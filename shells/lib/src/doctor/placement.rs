@@ -1,13 +1,14 @@
 //! Where a store lies and whose it is: two things that break Hermes with every byte sound.
 
+use statekeep_sqlite::db::RawFile;
+use statekeep_sqlite::sys::{fs, mount, owner, paths, quoted};
+use statekeep_sqlite::{Error, Result};
+
 use super::{Finding, Severity};
-use crate::sqlite::{self, RawFile};
-use crate::sys::quoted;
-use crate::sys::{fs, mount, owner};
-use crate::{Home, Result};
+use crate::home::Home;
 
 pub(super) fn findings(home: &Home) -> Result<Vec<Finding>> {
-    let store = sqlite::real_path(&home.store());
+    let store = paths::real_path(&home.store());
     let mut findings = Vec::new();
     if let Some(kind) = mount::shared_kind(fs::parent(&store)).filter(|_| is_in_wal_mode(&store)) {
         let message = format!(
@@ -24,11 +25,10 @@ pub(super) fn findings(home: &Home) -> Result<Vec<Finding>> {
         ));
     }
     let user = |path: &std::path::Path| {
-        Ok::<_, crate::Error>(fs::metadata(path)?.as_ref().and_then(owner::user_id))
+        Ok::<_, Error>(fs::metadata(path)?.as_ref().and_then(owner::user_id))
     };
     let Some(rightful) = user(home.dir())? else { return Ok(findings) };
-    for file in [""].into_iter().chain(sqlite::SIDECARS).map(|suffix| fs::suffixed(&store, suffix))
-    {
+    for file in [""].into_iter().chain(paths::SIDECARS).map(|suffix| fs::suffixed(&store, suffix)) {
         if let Some(other) = user(&file)?.filter(|found| *found != rightful) {
             let message = format!(
                 "{} belongs to user {other} and its home to user {rightful}, so Hermes may be unable to write",

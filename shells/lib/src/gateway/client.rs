@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use statekeep_core::profile::ProfileName;
+use statekeep_sqlite::{Error, ErrorKind, Result};
 
 use super::transport;
-use crate::{Error, ErrorKind, ProfileName, Result};
 
 const ANSWER_LIMIT: u64 = 512 << 10;
 const IDENTIFY_PATIENCE: Duration = Duration::from_secs(2);
@@ -23,7 +24,7 @@ pub(crate) struct Client {
 
 impl Client {
     /// `None` if nobody listens; an error if someone does, and does not say who it is.
-    pub(super) fn connect(home: &Path) -> Result<Option<Self>> {
+    pub(crate) fn connect(home: &Path) -> Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, InvalidInput, NotADirectory, NotFound};
         match exchange(home, "identify", json!({}), IDENTIFY_PATIENCE) {
             Ok(answer) => {

@@ -1,21 +1,18 @@
-//! Live gateways: finding them, stopping them, and both ends of their control socket.
+//! Live gateways: finding them, stopping them, and calling their control socket.
 
 mod client;
 mod process;
-pub(crate) mod server;
-mod transport;
+pub(crate) mod transport;
 
 use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, ErrorKind, Result};
 
 pub(crate) use client::Client;
-pub use server::{ControlServer, GatewayHost};
-
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Result};
 
 const RECORD_LIMIT: u64 = 1 << 20;
 const STOP_PATIENCE: Duration = Duration::from_secs(10);

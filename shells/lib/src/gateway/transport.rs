@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
+pub(crate) use platform::{Listener, connect};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-
-pub(super) use platform::{Listener, connect};
+use statekeep_sqlite::sys::fs;
 
 /// Reads one line of at most `limit` bytes, as JSON.
-pub(super) fn read_line(stream: impl Read, limit: u64) -> io::Result<Value> {
+pub(crate) fn read_line(stream: impl Read, limit: u64) -> io::Result<Value> {
     let mut line = Vec::new();
     BufReader::new(stream.take(limit + 1)).read_until(b'\n', &mut line)?;
     match line.len() as u64 {
@@ -22,7 +22,7 @@ pub(super) fn read_line(stream: impl Read, limit: u64) -> io::Result<Value> {
 }
 
 /// Gives up on `work` after `patience`. Neither connecting nor a Windows pipe has a timeout.
-pub(super) fn within<T: Send + 'static>(
+pub(crate) fn within<T: Send + 'static>(
     patience: Duration,
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
@@ -36,7 +36,7 @@ pub(super) fn within<T: Send + 'static>(
 
 /// The 16 hex digits by which Hermes tells one home's socket from another's.
 fn fingerprint(home: &Path) -> String {
-    let resolved = crate::sys::fs::resolve(home).unwrap_or_else(|_| home.into());
+    let resolved = fs::resolve(home).unwrap_or_else(|_| home.into());
     let text = resolved.to_string_lossy();
     let text = if cfg!(windows) { text.to_lowercase().into() } else { text };
     Sha256::digest(text.as_bytes())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -50,7 +50,7 @@ mod platform {
     use std::path::{Path, PathBuf};
     use std::time::Duration;
 
-    use crate::sys::fs;
+    use statekeep_sqlite::sys::fs;
 
     const SOCKET: &str = "gateway.sock";
     /// Holds the socket's path when that is too long to be in the home.
@@ -81,7 +81,7 @@ mod platform {
 
     impl Listener {
         /// Replaces any socket file there is; the caller has made sure that nobody listens on it.
-        pub(crate) fn bind(home: &Path) -> crate::Result<Self> {
+        pub(crate) fn bind(home: &Path) -> statekeep_sqlite::Result<Self> {
             let (mut path, pointer) = (home.join(SOCKET), home.join(POINTER));
             if path.as_os_str().len() > LONGEST_PATH {
                 path = std::env::temp_dir().join(short_name(home));
@@ -127,7 +127,7 @@ mod platform {
     pub(crate) struct Listener(local_socket::Listener);
 
     impl Listener {
-        pub(crate) fn bind(home: &Path) -> crate::Result<Self> {
+        pub(crate) fn bind(home: &Path) -> statekeep_sqlite::Result<Self> {
             Ok(Self(local_socket::ListenerOptions::new().name(pipe(home)?).create_sync()?))
         }
 

@@ -5,19 +5,20 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use statekeep_core::Stored;
 use statekeep_core::restore::RunId;
-
-use crate::journal::Journal;
-use crate::replace::{Fingerprint, set_aside};
-use crate::sys::fs;
-use crate::{ErrorKind, Result, versioned};
+use statekeep_sqlite::journal::Journal;
+use statekeep_sqlite::replace::{Fingerprint, set_aside};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::paths::backups_dir;
+use statekeep_sqlite::{ErrorKind, Result, versioned};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Record {
     debts: Vec<Debt>,
 }
 
-impl versioned::Stored for Record {
+impl Stored for Record {
     const VERSION: u32 = 1;
 }
 
@@ -35,7 +36,7 @@ impl Debt {
         let mut debts = all(home)?;
         debts.retain(|debt| *debt != self);
         debts.push(self);
-        fs::create_dirs(home, &set_aside::backups_dir(home))?;
+        fs::create_dirs(home, &backups_dir(home))?;
         versioned::write(&file(home), &Record { debts })
     }
 
@@ -76,5 +77,5 @@ pub(crate) fn outstanding(home: &Path) -> Result<Vec<(Debt, PathBuf)>> {
 }
 
 fn file(home: &Path) -> PathBuf {
-    set_aside::backups_dir(home).join("owed.json")
+    backups_dir(home).join("owed.json")
 }

@@ -4,24 +4,26 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
+use statekeep_core::health::Verdict;
+use statekeep_core::health::repair::Repair;
+use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::Ticket;
 use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
 use statekeep_core::{Failure, World, run};
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::repair::untold::Note;
+use statekeep_sqlite::replace::Fingerprint;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, db};
 
 use super::record::Entry;
 use super::{Newer, debt, go_back};
-use crate::error::At;
-use crate::health::{self, Depth};
-use crate::journal::Journal;
-use crate::merge::{self, compare};
-use crate::replace::Fingerprint;
-use crate::snapshot::{counts, rollback};
-use crate::sys::fs;
-use crate::untold::Note;
-use crate::{
-    Error, ErrorKind, Health, Home, ProfileName, Result, Root, Snapshot, Verdict, repair, snapshot,
-    sqlite,
-};
+use crate::hermes::{compare, counts};
+use crate::home::{Home, Layout};
+use crate::locked::Locked;
+use crate::repair::{self, Filler};
+use crate::snapshot::{self, Snapshot, rollback};
+use crate::{health, merge};
 
 /// What the guard found and did in one profile.
 #[derive(Debug, Serialize)]
@@ -57,15 +59,14 @@ pub struct Guarded {
 
 /// `None` if the update deleted the profile and left a tombstone, so that it must stay deleted.
 pub(super) fn finish(
-    root: &Root,
-    journal: &Journal,
+    locked @ Locked { layout, .. }: Locked<'_>,
     entry: &Entry,
     keep_waiting: &mut dyn FnMut() -> bool,
 ) -> Result<Option<(Home, Guarded)>> {
-    let (home, snapshot) = match follow(root, entry)? {
+    let (home, snapshot) = match follow(layout, entry)? {
         Some((home, snapshot)) => (home, Some(snapshot)),
-        None if fs::exists(&root.tombstone(&entry.profile))? => return Ok(None),
-        None => (root.place_of(&entry.profile), None),
+        None if fs::exists(&layout.tombstone(&entry.profile))? => return Ok(None),
+        None => (layout.place_of(&entry.profile), None),
     };
     let report = Guarded {
         profile: home.name().clone(),
@@ -81,14 +82,14 @@ pub(super) fn finish(
         problem: None,
         note: None,
     };
-    if snapshot.is_none() && !root.has_home(home.name())? {
+    if snapshot.is_none() && !layout.has_home(home.name())? {
         return Ok(Some((home, report)));
     }
     let ticket = entry.ticket;
     let owes = debt::outstanding(home.dir())?.iter().any(|(debt, _)| debt.run == ticket.run);
     let machine = if owes { Guard::owing(ticket) } else { Guard::new(ticket) };
     let mut shell =
-        Shell { root, journal, home: &home, snapshot, ticket, keep_waiting, basis: None, report };
+        Shell { locked, home: &home, snapshot, ticket, keep_waiting, basis: None, report };
     shell.report.outcome = run(machine, &mut shell);
     let report = shell.report;
     if !report.outcome.is_settled() {
@@ -100,11 +101,11 @@ pub(super) fn finish(
 }
 
 /// The snapshot lies in the home, so it shows where a rename has taken that.
-fn follow(root: &Root, entry: &Entry) -> Result<Option<(Home, Snapshot)>> {
-    let is_deleted = fs::exists(&root.tombstone(&entry.profile))?;
-    let own = (!is_deleted).then(|| root.place_of(&entry.profile));
+fn follow(layout: &Layout, entry: &Entry) -> Result<Option<(Home, Snapshot)>> {
+    let is_deleted = fs::exists(&layout.tombstone(&entry.profile))?;
+    let own = (!is_deleted).then(|| layout.place_of(&entry.profile));
     let mut unread = None;
-    for home in own.into_iter().chain(root.homes()?) {
+    for home in own.into_iter().chain(layout.homes()?) {
         match snapshot::of_run(&home, entry.ticket.run) {
             Ok(Some(snapshot)) => return Ok(Some((home, snapshot))),
             Ok(None) => {}
@@ -115,8 +116,7 @@ fn follow(root: &Root, entry: &Entry) -> Result<Option<(Home, Snapshot)>> {
 }
 
 struct Shell<'a> {
-    root: &'a Root,
-    journal: &'a Journal,
+    locked: Locked<'a>,
     home: &'a Home,
     snapshot: Option<Snapshot>,
     ticket: Ticket,
@@ -137,7 +137,7 @@ impl World<Guard> for Shell<'_> {
 
 impl Shell<'_> {
     fn attempt(&mut self, effect: Effect) -> Result<Reply> {
-        let (root, store, progress) = (self.root, self.home.store(), self.root.progress());
+        let (store, Locked { layout, journal, progress }) = (self.home.store(), self.locked);
         match (effect, self.snapshot.clone()) {
             (Effect::Examine, _) => {
                 // Waiting should not cost a reading of the whole file each time round.
@@ -183,13 +183,12 @@ impl Shell<'_> {
                 let mut job = merge::Job::of_snapshot(&source, &snapshot);
                 job.epoch = epoch;
                 self.report.messages_added =
-                    job.run(root, self.home, Some(self.journal))?.added.messages;
+                    job.run(layout, self.home, Some(journal), progress)?.added.messages;
             }
             (Effect::Restore(warrant), Some(snapshot)) => {
                 let unread = || Error::new(ErrorKind::Busy, "it could not be read").at(&store);
                 let job = go_back::Job {
-                    root,
-                    journal: self.journal,
+                    locked: self.locked,
                     home: self.home,
                     snapshot: &snapshot,
                     run: self.ticket.run,
@@ -209,18 +208,16 @@ impl Shell<'_> {
         {
             Some(Err(error)) if !error.is_about_content() => Err(error),
             Some(Ok(lineage)) => Ok(Reply::Compared(lineage)),
-            _ => {
-                counts::sequence(&sqlite::open_read_only(&store)?).at(&store).map(Reply::Uncompared)
-            }
+            _ => counts::sequence(&db::open_read_only(&store)?).at(&store).map(Reply::Uncompared),
         }
     }
 
     /// A repair that the damage defeats has run to its end all the same.
     fn repair(&mut self) -> Result<()> {
-        let (root, store) = (self.root, self.home.store());
-        let own = self.snapshot.as_ref().map(|own| own.store_if_good(root.progress()));
+        let own = self.snapshot.as_ref().map(|own| own.store_if_good(self.locked.progress));
         let own = own.transpose()?.flatten();
-        match repair::repair_before_restoring(root, self.journal, &store, own.as_deref()) {
+        let filler = Filler::Only(own.as_deref());
+        match repair::repair(self.locked, Repair::before_restoring(), &self.home.store(), filler) {
             Ok(repaired) if repaired.set_aside.is_some() => {
                 self.report.rows_from_snapshot =
                     repaired.salvage.map_or(0, |salvaged| salvaged.rows_from_snapshot());
@@ -234,7 +231,7 @@ impl Shell<'_> {
 
     fn add_newer(&mut self) -> Result<()> {
         let mut newer = Newer::default();
-        let result = newer.add(self.root, self.home, self.journal);
+        let result = newer.add(self.locked, self.home);
         let report = &mut self.report;
         report.set_aside = newer.set_aside.or(report.set_aside.take());
         report.newer_is_counted = newer.is_counted;

@@ -5,18 +5,18 @@ use std::path::PathBuf;
 use statekeep_core::restore::go_back::{Effect, GoBack, Reply};
 use statekeep_core::restore::{RunId, Warrant};
 use statekeep_core::{World, run};
+use statekeep_hermes::files::STORE;
+use statekeep_sqlite::Result;
+use statekeep_sqlite::error::LastError;
+use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 
 use super::debt::Debt;
-use crate::error::LastError;
-use crate::journal::Journal;
-use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
-use crate::restore::stage;
-use crate::snapshot::contents::STORE;
-use crate::{Home, Result, Root, Snapshot};
+use crate::home::Home;
+use crate::locked::Locked;
+use crate::snapshot::{Snapshot, stage};
 
 pub(super) struct Job<'a> {
-    pub(super) root: &'a Root,
-    pub(super) journal: &'a Journal,
+    pub(super) locked: Locked<'a>,
     pub(super) home: &'a Home,
     pub(super) snapshot: &'a Snapshot,
     pub(super) run: RunId,
@@ -27,7 +27,7 @@ pub(super) struct Job<'a> {
 impl Job<'_> {
     /// Returns where the replaced store is kept, if there was one.
     pub(super) fn run(self, warrant: Warrant) -> Result<Option<PathBuf>> {
-        let workspace = Workspace::beside(&self.home.store(), "guard", self.journal)?;
+        let workspace = Workspace::beside(&self.home.store(), "guard", self.locked.journal)?;
         let staged = workspace.file(STORE);
         let mut shell = Shell { job: self, staged, kept: None, error: LastError::default() };
         match run(GoBack::new(warrant), &mut shell) {
@@ -46,13 +46,13 @@ struct Shell<'a> {
 
 impl World<GoBack> for Shell<'_> {
     fn perform(&mut self, effect: Effect) -> Reply {
-        let Job { root, journal, home, snapshot, run, .. } = self.job;
+        let Job { locked, home, snapshot, run, .. } = self.job;
         let basis = self.job.basis.clone();
         let result = match effect {
             Effect::Stage => {
-                stage::store(root, home, &snapshot.store(), snapshot.taken_of(), &self.staged)
+                stage::store(locked, home, &snapshot.store(), snapshot.taken_of(), &self.staged)
             }
-            Effect::RecordDebt => Debt { run, basis }.record(home.dir(), journal),
+            Effect::RecordDebt => Debt { run, basis }.record(home.dir(), locked.journal),
             Effect::Install => {
                 let replacement = Replacement {
                     store: home.store(),
@@ -61,7 +61,7 @@ impl World<GoBack> for Shell<'_> {
                     basis,
                     reason: "guard".into(),
                 };
-                replacement.perform(root, journal, Assured::default()).map(|kept| self.kept = kept)
+                replacement.perform(locked.tools(), Assured::default()).map(|kept| self.kept = kept)
             }
         };
         result.map_err(|error| self.error.keep(error))

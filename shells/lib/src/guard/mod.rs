@@ -8,18 +8,26 @@ mod record;
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde::Serialize;
+use statekeep_core::health::Verdict;
 use statekeep_core::restore::Ticket;
 pub use statekeep_core::restore::guard::Outcome as GuardOutcome;
+use statekeep_hermes::manifest::Origin;
+use statekeep_sqlite::repair::untold::Told;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result};
 
 pub use self::finish::Guarded;
 pub(crate) use self::newer::Newer;
-pub(crate) use self::record::open_runs;
+pub(crate) use self::record::open_tokens;
 use self::record::{Entry, Run};
-use crate::health::{self, Depth};
+use crate::health;
+use crate::home::{Home, Layout};
+use crate::locked::Locked;
+use crate::prune::{Judge, Needed, Spared};
+use crate::snapshot::Snapshot;
 use crate::snapshot::take::Request;
-use crate::untold::Told;
-use crate::{Error, ErrorKind, Home, Origin, Result, Root, Snapshot, Spared, Verdict, snapshot};
 
 /// How to begin a guarded run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,126 +63,112 @@ pub struct GuardFinished {
     _told: Vec<Told>,
 }
 
-impl Root {
-    /// Snapshots `homes` before an update, whether or not the update will change anything.
-    ///
-    /// It fails if any of them gets no good snapshot, unless it is forced. A broken search index
-    /// or a bad text value is only a warning.
-    pub fn guard_begin(&self, homes: &[Home], options: GuardOptions) -> Result<GuardBegun> {
-        let journal = self.lock_for_change()?;
-        let mut run = Run::new();
-        let mut begun =
-            GuardBegun { token: run.token.clone(), snapshots: Vec::new(), warnings: Vec::new() };
-        for home in homes {
-            let id = run.id_of(home.name());
-            let taken =
-                Request { run: Some(id), ..Request::new(Origin::Guard) }.take(self, home, &journal);
-            let had_rows = taken
-                .as_ref()
-                .map_or(true, |snapshot| snapshot.is_damaged() || snapshot.has_rows());
-            let sequence = taken
-                .as_ref()
-                .ok()
-                .and_then(|snapshot| snapshot.counts)
-                .map_or(0, |counts| counts.sequence);
-            if !had_rows && health::check(home.store(), Depth::Probe, self.progress())?.history_lost
-            {
-                begun.warnings.push(format!(
-                    "{}: it is empty already, and once had history; see `statekeep snapshot list`",
-                    home.store().display()
-                ));
-            }
-            if !debt::outstanding(home.dir())?.is_empty() {
-                begun.warnings.push(format!(
-                    "{}: an earlier guard still owes it newer messages; run `statekeep doctor --fix`",
-                    home.store().display()
-                ));
-            }
-            run.entries.push(Entry {
-                profile: home.name().clone(),
-                ticket: Ticket { run: id, had_rows, sequence },
-            });
-            let problem = match taken {
-                Ok(snapshot) => {
-                    let verdict = snapshot.verdict.unwrap_or(Verdict::Ok);
-                    let message = format!("it is {verdict} already");
-                    let problem = verdict.is_trouble(false).then(|| {
-                        (
-                            Error::new(ErrorKind::Corrupt, message).at(&home.store()),
-                            snapshot.is_damaged(),
-                        )
-                    });
-                    begun.warnings.extend(snapshot.warnings());
-                    begun.snapshots.push(snapshot);
-                    problem
-                }
-                Err(error) => Some((error, true)),
-            };
-            match problem {
-                Some((error, true)) if !options.force || error.kind() == ErrorKind::Cancelled => {
-                    // A refused run must not leave a set of snapshots each time that it is tried.
-                    begun
-                        .snapshots
-                        .iter()
-                        .try_for_each(|snapshot| crate::sys::fs::remove_tree(&snapshot.path))?;
-                    let hint =
-                        format!("{}; or pass --force to go on without that snapshot", error.hint());
-                    return Err(error.with_hint(hint));
-                }
-                Some((error, _)) => begun.warnings.push(error.to_string()),
-                None => {}
-            }
+pub(crate) fn begin(
+    locked: Locked<'_>,
+    homes: &[Home],
+    options: GuardOptions,
+) -> Result<GuardBegun> {
+    let mut run = Run::new();
+    let mut begun =
+        GuardBegun { token: run.token.clone(), snapshots: Vec::new(), warnings: Vec::new() };
+    for home in homes {
+        let id = run.id_of(home.name());
+        let taken = Request { run: Some(id), ..Request::new(Origin::Guard) }.take(locked, home);
+        let had_rows =
+            taken.as_ref().map_or(true, |snapshot| snapshot.is_damaged() || snapshot.has_rows());
+        let sequence = taken
+            .as_ref()
+            .ok()
+            .and_then(|snapshot| snapshot.counts)
+            .map_or(0, |counts| counts.sequence);
+        if !had_rows && health::check(home.store(), Depth::Probe, locked.progress)?.history_lost {
+            begun.warnings.push(format!(
+                "{}: it is empty already, and once had history; see `statekeep snapshot list`",
+                home.store().display()
+            ));
         }
-        run.save(self, &journal)?;
-        Ok(begun)
-    }
-
-    /// Looks at every store after the update, waiting up to `wait` for those that are busy.
-    ///
-    /// A sound store is left alone. A damaged one is repaired if that loses no row, and otherwise
-    /// restored from this run's snapshot and no other. It can be called again for the profiles whose
-    /// outcome is [worth retrying](GuardOutcome::is_worth_retrying).
-    pub fn guard_finish(&self, token: &str, wait: Duration) -> Result<GuardFinished> {
-        self.look_after(token, wait, GuardOutcome::is_worth_retrying)
-    }
-
-    /// As [`Self::guard_finish`], for an update of which parts may still be running: the run stays
-    /// open for every profile that is there, to be finished once they have ended.
-    pub fn guard_check(&self, token: &str, wait: Duration) -> Result<GuardFinished> {
-        self.look_after(token, wait, |outcome| outcome.is_settled() || outcome.is_worth_retrying())
-    }
-
-    fn look_after(
-        &self,
-        token: &str,
-        wait: Duration,
-        stays_open: fn(GuardOutcome) -> bool,
-    ) -> Result<GuardFinished> {
-        let journal = self.lock_for_change()?;
-        let mut run = Run::load(self, token)?;
-        let (mut profiles, mut settled) = (Vec::new(), Vec::new());
-        let mut waited = None;
-        for entry in std::mem::take(&mut run.entries) {
-            let mut keep_waiting = || waited.get_or_insert_with(Instant::now).elapsed() < wait;
-            let Some((home, guarded)) = finish::finish(self, &journal, &entry, &mut keep_waiting)?
-            else {
-                continue;
-            };
-            settled.extend(guarded.outcome.is_settled().then_some(home));
-            run.entries.extend(stays_open(guarded.outcome).then_some(entry));
-            profiles.push(guarded);
+        if !debt::outstanding(home.dir())?.is_empty() {
+            begun.warnings.push(format!(
+                "{}: an earlier guard still owes it newer messages; run `statekeep doctor --fix`",
+                home.store().display()
+            ));
         }
-        run.save(self, &journal)?;
-        let notes = profiles.iter_mut().filter(|one| one.outcome != GuardOutcome::NewerPending);
-        let _told = notes.filter_map(|one| Some(one.note.take()?.told())).collect();
-        let mut finished =
-            GuardFinished { profiles, retired: Vec::new(), spared: Vec::new(), _told };
-        for home in &settled {
-            // The stores are in order by now, and a snapshot too many harms nobody.
-            let rotated = snapshot::rotate_guard_snapshots(self, home).unwrap_or_default();
-            finished.retired.extend(rotated.removed.into_iter().map(|one| one.id));
-            finished.spared.extend(rotated.spared);
+        run.entries.push(Entry {
+            profile: home.name().clone(),
+            ticket: Ticket { run: id, had_rows, sequence },
+        });
+        let problem = match taken {
+            Ok(snapshot) => {
+                let verdict = snapshot.verdict.unwrap_or(Verdict::Ok);
+                let message = format!("it is {verdict} already");
+                let problem = verdict.is_trouble(false).then(|| {
+                    (
+                        Error::new(ErrorKind::Corrupt, message).at(&home.store()),
+                        snapshot.is_damaged(),
+                    )
+                });
+                begun.warnings.extend(snapshot.warnings());
+                begun.snapshots.push(snapshot);
+                problem
+            }
+            Err(error) => Some((error, true)),
+        };
+        match problem {
+            Some((error, true)) if !options.force || error.kind() == ErrorKind::Cancelled => {
+                // A refused run must not leave a set of snapshots each time that it is tried.
+                begun.snapshots.iter().try_for_each(|snapshot| fs::remove_tree(&snapshot.path))?;
+                let hint =
+                    format!("{}; or pass --force to go on without that snapshot", error.hint());
+                return Err(error.with_hint(hint));
+            }
+            Some((error, _)) => begun.warnings.push(error.to_string()),
+            None => {}
         }
-        Ok(finished)
     }
+    run.save(locked)?;
+    Ok(begun)
+}
+
+pub(crate) fn look_after(
+    locked: Locked<'_>,
+    token: &str,
+    wait: Duration,
+    stays_open: fn(GuardOutcome) -> bool,
+) -> Result<GuardFinished> {
+    let mut run = Run::load(locked.layout, token)?;
+    let (mut profiles, mut settled) = (Vec::new(), Vec::new());
+    let mut waited = None;
+    for entry in std::mem::take(&mut run.entries) {
+        let mut keep_waiting = || waited.get_or_insert_with(Instant::now).elapsed() < wait;
+        let Some((home, guarded)) = finish::finish(locked, &entry, &mut keep_waiting)? else {
+            continue;
+        };
+        settled.extend(guarded.outcome.is_settled().then_some(home));
+        run.entries.extend(stays_open(guarded.outcome).then_some(entry));
+        profiles.push(guarded);
+    }
+    run.save(locked)?;
+    let notes = profiles.iter_mut().filter(|one| one.outcome != GuardOutcome::NewerPending);
+    let _told = notes.filter_map(|one| Some(one.note.take()?.told())).collect();
+    let mut finished = GuardFinished { profiles, retired: Vec::new(), spared: Vec::new(), _told };
+    for home in &settled {
+        // The stores are in order by now, and a snapshot too many harms nobody.
+        let rotated =
+            judge(locked.layout, locked.progress).rotate_guards(locked, home).unwrap_or_default();
+        finished.retired.extend(rotated.removed.into_iter().map(|one| one.id));
+        finished.spared.extend(rotated.spared);
+    }
+    Ok(finished)
+}
+
+/// A judge of copies that spares what unfinished guards need.
+pub(crate) fn judge<'a>(layout: &'a Layout, progress: &'a Progress) -> Judge<'a> {
+    Judge { layout, progress, needed, now: Timestamp::now() }
+}
+
+fn needed(layout: &Layout, home: &Home) -> Result<Needed> {
+    let owed = debt::outstanding(home.dir())?.into_iter().map(|(debt, store)| (debt.run, store));
+    let (mut runs, stores): (Vec<_>, _) = owed.unzip();
+    runs.extend(record::open_runs(layout)?);
+    Ok(Needed { runs, stores })
 }

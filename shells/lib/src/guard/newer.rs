@@ -5,17 +5,19 @@ use std::path::PathBuf;
 use statekeep_core::restore::Lineage;
 use statekeep_core::restore::newer::{AddNewer, Effect, Reply};
 use statekeep_core::{World, run};
+use statekeep_sqlite::error::LastError;
+use statekeep_sqlite::error::failed_reads::checked_reads;
+use statekeep_sqlite::repair::untold::{Loss, Note};
+use statekeep_sqlite::replace::Workspace;
+use statekeep_sqlite::salvage::{self, Donors};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Error, ErrorKind, IdRange, Result};
 
 use super::debt::{self, Debt};
-use crate::error::LastError;
-use crate::health::{self, Depth};
-use crate::journal::Journal;
-use crate::merge::{self, compare};
-use crate::replace::Workspace;
-use crate::salvage::{self, Donors};
-use crate::sys::fs;
-use crate::untold::{Loss, Note};
-use crate::{Error, ErrorKind, Home, IdRange, Result, Root, Salvaged, snapshot, sqlite};
+use crate::hermes::{Hermes, Salvaged, compare};
+use crate::home::Home;
+use crate::locked::Locked;
+use crate::{health, merge, repair, snapshot};
 
 /// What came of the rows that were newer than a snapshot.
 #[derive(Debug, Default)]
@@ -36,9 +38,9 @@ pub(crate) struct Newer {
 
 impl Newer {
     /// Pays every debt of `home`. What was done before an error stays counted.
-    pub(crate) fn add(&mut self, root: &Root, home: &Home, journal: &Journal) -> Result<()> {
+    pub(crate) fn add(&mut self, locked: Locked<'_>, home: &Home) -> Result<()> {
         let (owed, salvaged, error) = Default::default();
-        let mut shell = Shell { root, home, journal, owed, salvaged, report: self, error };
+        let mut shell = Shell { locked, home, owed, salvaged, report: self, error };
         run(AddNewer::default(), &mut shell).map_err(|_| shell.error.take())
     }
 
@@ -56,9 +58,8 @@ impl Newer {
 }
 
 struct Shell<'a> {
-    root: &'a Root,
+    locked: Locked<'a>,
     home: &'a Home,
-    journal: &'a Journal,
     owed: Option<Debt>,
     salvaged: Option<Salvage<'a>>,
     report: &'a mut Newer,
@@ -85,7 +86,7 @@ impl World<AddNewer> for Shell<'_> {
 
 impl Shell<'_> {
     fn attempt(&mut self, effect: Effect) -> Result<Reply> {
-        let (root, home, journal) = (self.root, self.home, self.journal);
+        let (home, Locked { layout, journal, progress }) = (self.home, self.locked);
         let salvaged = self.salvaged.as_ref().ok_or_else(out_of_turn);
         match effect {
             Effect::ReadDebt => {
@@ -95,8 +96,8 @@ impl Shell<'_> {
                 self.report.set_aside = Some(store);
             }
             Effect::Examine => {
-                crate::repair::recover(&home.store(), root.progress())?;
-                let health = health::check(home.store(), Depth::Probe, root.progress())?;
+                repair::recover(&home.store(), progress)?;
+                let health = health::check(home.store(), Depth::Probe, progress)?;
                 self.error.keep(health.refusal());
                 return Ok(Reply::Examined(health.verdict));
             }
@@ -105,14 +106,15 @@ impl Shell<'_> {
                 let mut job = merge::Job::new(&salvaged?.file);
                 job.already_kept = true;
                 job.after = above.unwrap_or(job.after);
-                self.report.messages_added += job.run(root, home, Some(journal))?.added.messages;
+                self.report.messages_added +=
+                    job.run(layout, home, Some(journal), progress)?.added.messages;
             }
             Effect::CountLoss => {
                 let salvaged = salvaged?;
                 let lost = salvaged.newer_messages_lost();
                 self.report.messages_lost = self.report.messages_lost.saturating_add(lost);
                 self.report.is_counted = salvaged.is_counted();
-                match sqlite::checked_reads(|| salvaged.changes_undone(home)) {
+                match checked_reads(|| salvaged.changes_undone(home)) {
                     Ok(count) => self.report.changes_undone += count,
                     Err(error) if error.is_about_content() => {
                         self.report.problem = Some(error.to_string());
@@ -125,7 +127,7 @@ impl Shell<'_> {
                 self.salvaged = None;
                 if let Some(what) = self.report.missing() {
                     let loss = Loss { store: home.store(), what, before: None };
-                    self.report.note = Some(loss.note(root, journal)?);
+                    self.report.note = Some(loss.note(journal)?);
                 }
                 self.owed.take().ok_or_else(out_of_turn)?.clear(home.dir(), journal)?;
             }
@@ -140,13 +142,14 @@ impl Shell<'_> {
         if !fs::exists(damaged)? {
             return Ok(Reply::NothingLeft);
         }
-        let progress = self.root.progress();
+        let progress = self.locked.progress;
         let own = snapshot::of_run(self.home, debt.run)?;
         let own = own.map(|own| own.store_if_good(progress)).transpose()?.flatten();
-        let folder = Workspace::beside(&self.home.store(), "newer", self.journal)?;
+        let folder = Workspace::beside(&self.home.store(), "newer", self.locked.journal)?;
         let file = folder.file("salvaged.db");
         let donors = Donors { schemas: Vec::from_iter(own.clone()), rows: own.clone() };
-        let report = salvage::salvage(damaged, &file, &donors, progress)?;
+        let report =
+            Salvaged::from(salvage::with_donors(damaged, &file, &Hermes, &donors, progress)?);
         if report.table("messages").is_none() || report.table("sessions").is_none() {
             return Ok(Reply::NothingLeft);
         }

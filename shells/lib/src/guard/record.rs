@@ -4,11 +4,14 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use statekeep_core::Stored;
+use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::{RunId, Ticket};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, ErrorKind, Result, versioned};
 
-use crate::journal::Journal;
-use crate::sys::fs;
-use crate::{Error, ErrorKind, ProfileName, Result, Root, versioned};
+use crate::home::Layout;
+use crate::locked::Locked;
 
 /// After this many seconds a run's snapshots are stale, and only a person may restore them.
 const LIFETIME: i64 = 7 * 86_400;
@@ -22,7 +25,7 @@ pub(super) struct Run {
     pub(super) entries: Vec<Entry>,
 }
 
-impl versioned::Stored for Run {
+impl Stored for Run {
     const VERSION: u32 = 1;
 }
 
@@ -49,11 +52,12 @@ impl Run {
         RunId(u64::from_le_bytes(id))
     }
 
-    pub(super) fn load(root: &Root, token: &str) -> Result<Self> {
+    pub(super) fn load(layout: &Layout, token: &str) -> Result<Self> {
         let token = token.trim();
         let is_plain = token.len() < 64
             && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        let run: Option<Self> = if is_plain { versioned::read(&path(root, token))? } else { None };
+        let run: Option<Self> =
+            if is_plain { versioned::read(&path(layout, token))? } else { None };
         run.filter(|run| run.token == token && !run.is_stale()).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("no guard is waiting with the token {token:?}"))
                 .with_hint("it has finished or is over a week old; `statekeep doctor` shows how things stand")
@@ -61,15 +65,15 @@ impl Run {
     }
 
     /// Writes it, or removes it if nothing is left to settle.
-    pub(super) fn save(&self, root: &Root, _locked: &Journal) -> Result<()> {
-        for stale in all(root)?.iter().filter(|run| run.is_stale()) {
-            fs::remove_file(&path(root, &stale.token))?;
+    pub(super) fn save(&self, Locked { layout, .. }: Locked<'_>) -> Result<()> {
+        for stale in all(layout)?.iter().filter(|run| run.is_stale()) {
+            fs::remove_file(&path(layout, &stale.token))?;
         }
         if self.entries.is_empty() {
-            return fs::remove_file(&path(root, &self.token));
+            return fs::remove_file(&path(layout, &self.token));
         }
-        fs::create_dirs(root.dir(), &folder(root))?;
-        versioned::write(&path(root, &self.token), self)
+        fs::create_dirs(layout.dir(), &folder(layout))?;
+        versioned::write(&path(layout, &self.token), self)
     }
 
     fn is_stale(&self) -> bool {
@@ -78,37 +82,35 @@ impl Run {
 }
 
 /// The stamps of the snapshots that unfinished runs need.
-pub(crate) fn open_runs(root: &Root) -> Result<Vec<RunId>> {
-    let open = all(root)?.into_iter().filter(|run| !run.is_stale());
+pub(super) fn open_runs(layout: &Layout) -> Result<Vec<RunId>> {
+    let open = all(layout)?.into_iter().filter(|run| !run.is_stale());
     Ok(open.flat_map(|run| run.entries).map(|entry| entry.ticket.run).collect())
 }
 
-impl Root {
-    /// The tokens of the guarded runs that have begun and are not settled.
-    pub fn open_guards(&self) -> Result<Vec<String>> {
-        Ok(all(self)?.into_iter().filter(|run| !run.is_stale()).map(|run| run.token).collect())
-    }
+/// The tokens of the runs that have begun and are not settled.
+pub(crate) fn open_tokens(layout: &Layout) -> Result<Vec<String>> {
+    Ok(all(layout)?.into_iter().filter(|run| !run.is_stale()).map(|run| run.token).collect())
 }
 
-fn all(root: &Root) -> Result<Vec<Run>> {
+fn all(layout: &Layout) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
-    for file in fs::list(&folder(root))?
+    for file in fs::list(&folder(layout))?
         .into_iter()
         .filter(|file| file.extension().is_some_and(|end| end == "json"))
     {
         match versioned::read::<Run>(&file) {
             // A record that does not parse can never be finished, and must not stop other runs.
             Err(error) if error.kind() == ErrorKind::Invalid => {}
-            read => runs.extend(read?.filter(|run| path(root, &run.token) == file)),
+            read => runs.extend(read?.filter(|run| path(layout, &run.token) == file)),
         }
     }
     Ok(runs)
 }
 
-fn folder(root: &Root) -> PathBuf {
-    root.own_dir().join("guards")
+fn folder(layout: &Layout) -> PathBuf {
+    layout.own_dir().join("guards")
 }
 
-fn path(root: &Root, token: &str) -> PathBuf {
-    folder(root).join(format!("{token}.json"))
+fn path(layout: &Layout, token: &str) -> PathBuf {
+    folder(layout).join(format!("{token}.json"))
 }

@@ -7,15 +7,15 @@ use std::path::Path;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde::Serialize;
-use serde::de::IgnoredAny;
 use statekeep_format::header::{self, Opening};
+use statekeep_format::schema::quote;
+use statekeep_hermes::export::embedded_json;
+use statekeep_sqlite::db::{self, RawFile};
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::sys::{fs, paths};
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
 use super::{History, LAST_ACTIVE};
-use crate::error::At;
-use crate::merge::conversation::STRUCTURED;
-use crate::sqlite::{self, RawFile, quote};
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Progress, Result};
 
 /// Columns that Hermes computes again, and leaves out of its own exports.
 const DERIVED: [&str; 2] = ["display_identity", "display_order"];
@@ -44,7 +44,7 @@ impl History {
     /// export, and never a database or one of its sidecars.
     pub fn export_to(&self, file: impl AsRef<Path>) -> Result<Exported> {
         let file = file.as_ref();
-        if self.is_precious(&sqlite::real_path(file))? {
+        if self.is_precious(&paths::real_path(file))? {
             return Err(Error::new(
                 ErrorKind::Refused,
                 "it is a store, part of one, or not a regular file",
@@ -57,7 +57,7 @@ impl History {
 
     fn is_precious(&self, file: &Path) -> Result<bool> {
         let name = file.to_string_lossy();
-        let owner = sqlite::SIDECARS.iter().find_map(|suffix| name.strip_suffix(suffix));
+        let owner = paths::SIDECARS.iter().find_map(|suffix| name.strip_suffix(suffix));
         for path in [Some(file), owner.map(Path::new)].into_iter().flatten() {
             let mut start = [0; header::LENGTH];
             match fs::metadata(path)? {
@@ -66,7 +66,7 @@ impl History {
                 _ => {}
             }
             // By name too: a store whose header is gone can still be salvaged.
-            if path == sqlite::real_path(&self.path)
+            if path == paths::real_path(&self.path)
                 || path.ends_with("state.db")
                 || matches!(Opening::of(&start), Opening::Sound(_) | Opening::Garbled)
             {
@@ -77,16 +77,16 @@ impl History {
     }
 }
 
-pub(crate) fn export(db: &Connection, out: impl Write, progress: &Progress) -> Result<Exported> {
+fn export(db: &Connection, out: impl Write, progress: &Progress) -> Result<Exported> {
     let count = |table| {
         let sql = format!("SELECT count(*) FROM {table}");
         db.query_row(&sql, [], |row| row.get(0)).map(i64::unsigned_abs)
     };
     let total = count("messages")?;
-    let session_columns = sqlite::columns(db, "sessions")?;
-    let mut message_columns = sqlite::columns(db, "messages")?;
+    let session_columns = db::columns(db, "sessions")?;
+    let mut message_columns = db::columns(db, "messages")?;
     message_columns.retain(|name| !DERIVED.contains(&name.as_str()));
-    let shares_prompts = sqlite::has_table(db, "system_prompts")?
+    let shares_prompts = db::has_table(db, "system_prompts")?
         && session_columns.iter().any(|name| name == "system_prompt_hash");
     let values = |columns: &[String]| {
         let value = |name: &String| {
@@ -169,19 +169,9 @@ impl<W: Write> Lines<W> {
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes),
         };
         self.done.altered += u64::from(matches!(text, Cow::Owned(_)));
-        let json = match name {
-            "content" => text.strip_prefix(STRUCTURED),
-            "tool_calls" => Some(&*text).filter(|calls| calls.starts_with(['[', '{'])),
-            _ => None,
-        };
-        match json.filter(|json| json.starts_with(['[', '{', '"']) && is_json(json)) {
-            // In valid JSON a line end can only be spacing.
-            Some(json) => self.put(&json.replace(['\n', '\r'], " ")),
+        match embedded_json(name, &text) {
+            Some(json) => self.put(&json),
             None => self.put_value(&text),
         }
     }
-}
-
-fn is_json(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }

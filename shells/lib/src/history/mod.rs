@@ -1,18 +1,22 @@
 //! Reading a Hermes store's sessions: listing, showing, searching and exporting them.
 
-pub(crate) mod export;
+mod export;
 mod search;
 
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, Row};
 use serde::Serialize;
+use statekeep_core::health::Verdict;
+use statekeep_hermes::message::STRUCTURED;
+use statekeep_sqlite::db::{self, lossy_text};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result};
 
 pub use self::export::Exported;
 pub use self::search::{Hit, Query};
-use crate::merge::conversation::{STRUCTURED, has_history};
-use crate::sqlite::{self, lossy_text};
-use crate::{Depth, Error, ErrorKind, Progress, Result, Store, Verdict, check};
+use crate::health::check;
+use crate::hermes::conversation::has_history;
+use crate::store::Store;
 
 /// When the session `s` was last active, as SQL.
 const LAST_ACTIVE: &str =
@@ -197,5 +201,5 @@ fn column_or<'a>(
     column: &'a str,
     absent: &'a str,
 ) -> Result<&'a str> {
-    Ok(if sqlite::columns(db, table)?.iter().any(|name| name == column) { column } else { absent })
+    Ok(if db::columns(db, table)?.iter().any(|name| name == column) { column } else { absent })
 }

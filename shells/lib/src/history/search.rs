@@ -2,9 +2,10 @@
 
 use rusqlite::Connection;
 use serde::Serialize;
+use statekeep_format::schema::quote;
+use statekeep_sqlite::{Error, ErrorKind, Result, db};
 
 use super::{History, Message, message, select_messages};
-use crate::{Error, ErrorKind, Result, sqlite};
 
 const INDEX: &str = "messages_fts";
 /// The longest query, in bytes.
@@ -52,8 +53,9 @@ impl History {
         }
         let broken = self.store.iter().any(|store| !store.opened().broken_indexes.is_empty());
         self.read(|db| {
-            let has_index =
-                !broken && sqlite::has_table(db, INDEX)? && !crate::search::is_detached(db)?;
+            let has_index = !broken
+                && db::has_table(db, INDEX)?
+                && crate::hermes::search::markers(db)?.is_empty();
             match query {
                 Query::Fts(_) if !has_index => {
                     Err(Error::new(ErrorKind::Refused, "its search index cannot be used")
@@ -61,7 +63,7 @@ impl History {
                 }
                 Query::Fts(_) => by_index(db, text, &words, limit).map_err(as_bad_syntax),
                 Query::Text(_) if has_index && words.iter().all(|word| is_indexed(word)) => {
-                    let quoted: Vec<_> = text.split_whitespace().map(sqlite::quote).collect();
+                    let quoted: Vec<_> = text.split_whitespace().map(quote).collect();
                     match by_index(db, &quoted.join(" "), &words, limit) {
                         Err(error) if error.kind() == ErrorKind::Corrupt => {
                             self.by_reading(db, &words, limit)

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 use serde_json::{Map, Value, json};
+use statekeep_format::schema::quote;
+use statekeep_hermes::places::Field;
+use statekeep_hermes::rekey::Rule;
+use statekeep_sqlite::Result;
 
-use super::places::Field;
-use super::rule::Rule;
 use super::scan::{AMONG, Found};
-use crate::{Result, sqlite};
 
 /// Two rows that would end with one key.
 #[derive(Debug)]
@@ -33,7 +34,7 @@ pub(super) fn clashes(db: &Connection, rule: &Rule, found: &Found) -> Result<Vec
     if changing_parts == 0 {
         return Ok(Vec::new());
     }
-    let (name, key) = (sqlite::quote(table), key.iter().map(|name| sqlite::quote(name)));
+    let (name, key) = (quote(table), key.iter().map(|name| quote(name)));
     let key: Vec<_> = key.collect();
     let mut movers =
         db.prepare(&format!("SELECT {}, rowid FROM {name} WHERE {AMONG}", key.join(", ")))?;
@@ -71,7 +72,7 @@ fn describe(parts: &[ValueRef<'_>]) -> String {
 
 /// Deletes a row, and returns all of it for a receipt; `None` if it has gone already.
 pub(super) fn displace(db: &Connection, table: &str, row: i64) -> Result<Option<Value>> {
-    let sql = format!("DELETE FROM {} WHERE rowid = ? RETURNING *", sqlite::quote(table));
+    let sql = format!("DELETE FROM {} WHERE rowid = ? RETURNING *", quote(table));
     let mut delete = db.prepare(&sql)?;
     let names: Vec<String> = delete.column_names().map(String::from).collect();
     let whole = |row: &rusqlite::Row<'_>| {

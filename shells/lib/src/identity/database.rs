@@ -6,15 +6,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, TransactionBehavior};
+use statekeep_format::schema::quote;
+use statekeep_hermes::places::{Database, Purge};
+use statekeep_sqlite::check::{self, Sharing};
+use statekeep_sqlite::error::failed_reads::checked_reads;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Result, db};
 
 use super::collide::{self, Clash};
-use super::places::{Database, Purge};
 use super::scan::{AMONG, FUNCTION_FLAGS, Found, scan};
 use super::{Collision, Reference, Rewrite, Tally};
-use crate::Result;
-use crate::health::{self, Depth, Sharing};
-use crate::sqlite::{self, quote};
-use crate::sys::fs;
+use crate::hermes::Hermes;
 
 /// Enough for the pages of an index whose entries change in no particular order.
 const CACHE_KIB: i64 = 64 << 10;
@@ -30,16 +32,15 @@ pub(super) fn apply(
     // Most stores have nothing to change, and are never opened for writing. A hot journal is the
     // exception: only a writer can roll it back.
     let needs_recovery = !job.dry_run && fs::exists(&fs::suffixed(path, "-journal"))?;
-    let mut writer = needs_recovery.then(|| sqlite::open_read_write(path)).transpose()?;
+    let mut writer = needs_recovery.then(|| db::open_read_write(path)).transpose()?;
     if let Some(writer) = &writer {
         data_version(writer)?;
     }
-    let was_shared = !job.staged && sqlite::has_log(path)?;
-    let mut reader =
-        if job.staged { sqlite::open_private(path) } else { sqlite::open_read_only(path) }?;
+    let was_shared = !job.staged && db::has_log(path)?;
+    let mut reader = if job.staged { db::open_private(path) } else { db::open_read_only(path) }?;
     job.progress.watch(&mut reader)?;
     let version = data_version(&reader)?;
-    let scan = || sqlite::checked_reads(|| scan(&reader, path, job, database));
+    let scan = || checked_reads(|| scan(&reader, path, job, database));
     let mut found = scan()?;
     if !found.is_empty() && !job.staged {
         refuse_damaged(job, path)?;
@@ -53,7 +54,7 @@ pub(super) fn apply(
         return Ok(());
     }
 
-    let mut writer = writer.take().map_or_else(|| sqlite::open_read_write(path), Ok)?;
+    let mut writer = writer.take().map_or_else(|| db::open_read_write(path), Ok)?;
     job.progress.watch(&mut writer)?;
     writer.pragma_update(None, "cache_size", -CACHE_KIB)?;
     if !was_shared {
@@ -87,8 +88,8 @@ pub(super) fn apply(
 
 /// A write to a store with bad pages can spread the damage, and spoils what a salvage would find.
 fn refuse_damaged(job: &Rewrite, path: &Path) -> Result<()> {
-    let health = health::examine(path, Sharing::Opening, Depth::Pages, &job.progress)?;
-    if health.diagnosis().allows_reindex() { Ok(()) } else { Err(health.refusal()) }
+    let health = check::examine(path, &Hermes, Sharing::Opening, Depth::Pages, &job.progress)?;
+    if health.allows_reindex() { Ok(()) } else { Err(health.refusal()) }
 }
 
 fn data_version(db: &Connection) -> Result<i64> {

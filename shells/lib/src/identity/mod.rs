@@ -5,25 +5,25 @@
 
 mod collide;
 mod database;
-mod json;
 mod names;
-mod places;
-mod rule;
+pub(crate) mod renames;
 mod scan;
 mod text_file;
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use statekeep_core::Stored;
 pub use statekeep_core::profile::Prefer;
+use statekeep_core::profile::ProfileName;
+use statekeep_hermes::places;
+use statekeep_hermes::rekey::Rule;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::paths::backups_dir;
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result, versioned};
 
+use crate::home::Layout;
 pub(crate) use names::{owners_in, routed_names};
-use rule::Rule;
-
-use crate::replace::set_aside::backups_dir;
-use crate::sys::fs;
-use crate::{Error, ErrorKind, ProfileName, Progress, Result, Root, versioned};
 
 /// How many values in one place carry the name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -86,36 +86,31 @@ pub(crate) struct Rewrite {
 }
 
 impl Rewrite {
-    pub(crate) fn rename(root: &Root, old: &ProfileName, new: &ProfileName) -> Self {
+    pub(crate) fn rename(
+        layout: &Layout,
+        old: &ProfileName,
+        new: &ProfileName,
+        progress: &Progress,
+    ) -> Self {
         Self {
-            rule: Rule::new(root, old, new),
+            rule: Rule::new(old.clone(), new.clone(), layout.spellings_of_profiles()),
             purging: false,
-            progress: root.progress().clone(),
+            progress: progress.clone(),
             part: Part::All,
             dry_run: false,
             staged: false,
             prefer: None,
-            root: root.dir().into(),
+            root: layout.dir().into(),
         }
     }
 
-    pub(crate) fn purge(root: &Root, name: &ProfileName) -> Self {
-        Self { purging: true, ..Self::rename(root, name, name) }
+    pub(crate) fn purge(layout: &Layout, name: &ProfileName, progress: &Progress) -> Self {
+        Self { purging: true, ..Self::rename(layout, name, name, progress) }
     }
 
-    pub(crate) fn for_staged(root: &Root, old: &ProfileName, new: &ProfileName) -> Self {
-        Self { staged: true, prefer: Some(Prefer::Existing), ..Self::rename(root, old, new) }
-    }
-
-    /// Applies it to one value of a store's column.
-    #[cfg(feature = "fuzzing")]
-    pub(crate) fn column(&self, name: &str, value: &[u8]) -> Option<String> {
-        let mut columns = places::STORE.tables.iter().flat_map(|table| table.columns);
-        self.rule.column(columns.find(|column| column.0 == name)?.1, value)
-    }
-
-    pub(crate) fn purge_staged(root: &Root, name: &ProfileName) -> Self {
-        Self { staged: true, ..Self::purge(root, name) }
+    /// The same, for a copy that only we have open.
+    pub(crate) fn for_staged(self) -> Self {
+        Self { staged: true, prefer: Some(Prefer::Existing), ..self }
     }
 
     /// Applies it to one `state.db`, whatever the file is called.
@@ -208,7 +203,7 @@ struct Receipt<'a> {
     displaced: Vec<serde_json::Value>,
 }
 
-impl versioned::Stored for Receipt<'_> {
+impl Stored for Receipt<'_> {
     const VERSION: u32 = 1;
 }
 
@@ -245,27 +240,4 @@ fn each_file(
         tally.errors.extend(applied.err().map(|error| error.at(&path)));
     }
     tally.errors.len() == errors
-}
-
-/// `text` with each range replaced. A range that overlaps an earlier one is passed over.
-pub(crate) fn splice(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
-    edits.sort_by_key(|(range, _)| range.start);
-    let (mut spliced, mut done) = (String::with_capacity(text.len() + 32), 0);
-    for (range, new) in edits {
-        if let Some(kept) =
-            text.get(done..range.start).filter(|_| text.get(range.clone()).is_some())
-        {
-            spliced.extend([kept, &new]);
-            done = range.end;
-        }
-    }
-    spliced + &text[done..]
-}
-
-/// A JSON object less some members, as a purge removes them.
-#[cfg(feature = "fuzzing")]
-pub(crate) fn without_members(object: &str, goes: impl Fn(&str) -> bool) -> Result<String> {
-    let members = json::members_at(object, &[])?;
-    let goes = |at: usize| json::string(members[at].key).is_some_and(|key| goes(&key));
-    Ok(splice(object, json::removals(object, &members, goes)))
 }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use statekeep_core::profile::RoutingKey;
+use statekeep_core::profile::ProfileName;
+use statekeep_format::schema::quote;
+use statekeep_hermes::json;
+use statekeep_hermes::places::{Kind, Purge, ROUTES, STORE, Table, owner, says_owner};
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Result, db};
 
-use super::places::{Kind, Purge, ROUTES, STORE, Table};
-use super::{json, scan};
-use crate::error::At;
-use crate::sys::fs;
-use crate::{Home, ProfileName, Result, sqlite};
+use crate::home::Home;
 
 /// The names that have routes, topics, heartbeats or deliveries in a home.
 pub(crate) fn routed_names(home: &Home) -> Result<BTreeSet<ProfileName>> {
@@ -35,29 +37,22 @@ fn in_store(home: &Home, wanted: impl Fn(&Table) -> bool) -> Result<BTreeSet<Pro
     if fs::size(&home.store())? == 0 {
         return Ok(names);
     }
-    let db = sqlite::open_read_only(&home.store())?;
+    let db = db::open_read_only(&home.store())?;
     for table in STORE.tables.iter().filter(|table| wanted(table)) {
-        let present = sqlite::columns(&db, table.name)?;
+        let present = db::columns(&db, table.name)?;
         // The bot that carried a chat may be any profile's.
         let owning = (table.columns.iter())
-            .filter(|(column, fields)| scan::says_owner(fields) && *column != "transport_profile")
+            .filter(|(column, fields)| says_owner(fields) && *column != "transport_profile")
             .filter(|(column, _)| present.iter().any(|name| name == column));
         for (column, fields) in owning {
-            let (column, table) = (sqlite::quote(column), sqlite::quote(table.name));
+            let (column, table) = (quote(column), quote(table.name));
             let mut query = db.prepare(&format!("SELECT {column} FROM {table}"))?;
             let mut rows = query.raw_query();
             while let Some(row) = rows.next()? {
-                let text = sqlite::lossy_text(row, 0)?.unwrap_or_default();
+                let text = db::lossy_text(row, 0)?.unwrap_or_default();
                 names.extend(fields.iter().filter_map(|(_, kind)| owner(*kind, &text)));
             }
         }
     }
     Ok(names)
-}
-
-fn owner(kind: Kind, text: &str) -> Option<ProfileName> {
-    match kind {
-        Kind::Key => Some(text.parse::<RoutingKey>().ok()?.profile().clone()),
-        _ => ProfileName::exact(text).ok(),
-    }
 }

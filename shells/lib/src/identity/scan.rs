@@ -9,10 +9,11 @@ use std::thread;
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
+use statekeep_format::schema::quote;
+use statekeep_hermes::places::{Database, Field, Purge, Table, says_owner};
+use statekeep_sqlite::{Error, ErrorKind, Result, db};
 
 use super::Rewrite;
-use super::places::{Database, Field, Kind, Purge, Table};
-use crate::{Error, ErrorKind, Result, sqlite};
 
 /// Below this many rows, a second connection costs more than it saves.
 const ROWS_WORTH_SHARING: i64 = 20_000;
@@ -70,10 +71,10 @@ impl Found {
             }
             Ok(carries_name)
         })?;
-        let names: Vec<_> = self.columns.iter().map(|(name, ..)| sqlite::quote(name)).collect();
+        let names: Vec<_> = self.columns.iter().map(|(name, ..)| quote(name)).collect();
         let mut query = db.prepare(&format!(
             "SELECT rowid FROM {} WHERE rowid BETWEEN {} AND {} AND CASE WHEN {} THEN {function}({}) END",
-            sqlite::quote(self.table.name),
+            quote(self.table.name),
             bound(share),
             bound(share + 1) - 1,
             self.filter,
@@ -95,11 +96,6 @@ impl Found {
 /// Selects the rows of a [`Found::row_list`].
 pub(super) const AMONG: &str = "rowid IN (SELECT value FROM json_each(?1))";
 
-/// Whether a column holds nothing but a name or a key, and so says whose row it is.
-pub(super) fn says_owner(fields: &[Field]) -> bool {
-    matches!(fields, [([], Kind::Name | Kind::Key)])
-}
-
 /// The tables in which some row carries the name. Large ones are shared among threads.
 pub(super) fn scan(
     db: &Connection,
@@ -117,7 +113,7 @@ pub(super) fn scan(
         Ok::<_, Error>(part)
     };
     let read_apart = |share| {
-        let mut db = sqlite::open_read_only(path)?;
+        let mut db = db::open_read_only(path)?;
         job.progress.watch(&mut db)?;
         read(&db, share)
     };
@@ -142,7 +138,7 @@ fn tables(db: &Connection, job: &Rewrite, database: &Database) -> Result<Vec<Fou
             Purge::Abandon if job.purging => "state NOT IN ('delivered', 'abandoned')",
             _ => table.rows,
         };
-        let present = sqlite::columns(db, table.name)?;
+        let present = db::columns(db, table.name)?;
         let columns: Vec<_> = (table.columns.iter())
             .filter(|(name, _)| present.iter().any(|column| column == name))
             .filter(|(_, fields)| !job.purging || says_owner(fields))
@@ -151,7 +147,7 @@ fn tables(db: &Connection, job: &Rewrite, database: &Database) -> Result<Vec<Fou
         if columns.is_empty() {
             continue;
         }
-        let name = sqlite::quote(table.name);
+        let name = quote(table.name);
         let ends =
             format!("SELECT (SELECT min(rowid) FROM {name}), (SELECT max(rowid) FROM {name})");
         if let (Some(first), Some(last)) = db.query_row(&ends, [], |row| row.try_into())? {

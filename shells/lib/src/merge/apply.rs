@@ -5,11 +5,12 @@
 use std::path::Path;
 
 use rusqlite::Connection;
+use statekeep_format::schema::quote;
+use statekeep_hermes::message;
+use statekeep_sqlite::{Progress, Result, db};
 
-use super::conversation::{columns, has_column};
 use super::plan::Plan;
-use crate::sqlite::{self, quote};
-use crate::{Progress, Result, salvage};
+use crate::hermes::conversation::{columns, has_column};
 
 /// One statement's worth of messages. FTS5 writes a segment for each statement, and SQLite spools
 /// a statement's rows when the table has triggers, so neither one row nor all of them would do.
@@ -56,7 +57,7 @@ fn add_sessions(db: &Connection) -> Result<()> {
         "INSERT OR IGNORE INTO main.sessions(id, source, started_at)
          SELECT id, ?, coalesce((SELECT min(timestamp) FROM other.messages WHERE session_id = planned.id), 0)
          FROM planned_sessions planned",
-        [salvage::PLACEHOLDER_SOURCE],
+        [message::PLACEHOLDER_SOURCE],
     )?;
     if has_column(db, "main", "sessions", "parent_session_id")? {
         db.execute_batch(&format!(
@@ -140,7 +141,7 @@ fn add_messages(db: &Connection, plan: &Plan, progress: &Progress) -> Result<()>
         last = to;
     }
     remap_references(db)?;
-    if sqlite::has_table(db, "sqlite_sequence")? {
+    if db::has_table(db, "sqlite_sequence")? {
         db.execute(
             "UPDATE main.sqlite_sequence SET seq = max(seq, ?) WHERE name = 'messages'",
             [plan.last_id],

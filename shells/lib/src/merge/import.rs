@@ -1,27 +1,21 @@
 //! Reading an export, ours or Hermes's, into a scratch store that can then be merged.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use rusqlite::types::Value;
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params_from_iter};
-use serde_json::value::RawValue;
+use statekeep_format::schema::quote;
+use statekeep_hermes::export::{Cell, Cells, Line};
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result, db};
 
-use super::conversation::{self, STRUCTURED};
-use crate::error::At;
-use crate::sqlite::{self, quote};
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Progress, Result};
+use crate::hermes::conversation;
 
 /// The longest line, and so the largest session, that is read.
 const LINE_LIMIT: u64 = 512 << 20;
-
-/// Hermes knows these only in lower case. Any other role is carried as it is.
-const ROLES: [&str; 4] = ["user", "assistant", "system", "tool"];
-
-type Record<'a> = BTreeMap<String, &'a RawValue>;
 
 /// Writes the sessions of `export` to a new database with the columns that `store` has.
 pub(super) fn to_store(
@@ -30,9 +24,9 @@ pub(super) fn to_store(
     output: &Path,
     progress: &Progress,
 ) -> Result<()> {
-    let db = sqlite::create(output)?;
+    let db = db::create(output)?;
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN").at(output)?;
-    let scratch = Scratch::new(&db, &sqlite::open_read_only(store)?).at(store)?;
+    let scratch = Scratch::new(&db, &db::open_read_only(store)?).at(store)?;
     let file = File::open(export).at(export)?;
     let size = file.metadata().at(export)?.len();
     let (mut reader, mut line, mut done) = (BufReader::new(file), Vec::new(), 0);
@@ -58,29 +52,7 @@ pub(super) fn to_store(
     db.execute_batch("CREATE INDEX by_session ON messages(session_id); COMMIT").at(output)
 }
 
-fn invalid(why: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Invalid, why)
-}
-
-/// Says why, and shows the place: a line may be far too long to count columns in.
-fn not_an_object(line: &str, error: &serde_json::Error) -> Error {
-    let at = line.floor_char_boundary(error.column().saturating_sub(1));
-    if line.starts_with('[') {
-        return invalid("it is a JSON array; `jq -c '.[]'` gives each session its own line");
-    }
-    if line[..at].trim_end_matches(' ').ends_with("}\r") {
-        return invalid("its lines end with CR alone, not with LF or CRLF");
-    }
-    if error.is_eof() {
-        return invalid("it ends in mid-session: it was cut short, or spread over several lines");
-    }
-    let why = error.to_string();
-    let why: String = why.split(" at line ").next().unwrap_or_default().chars().take(80).collect();
-    let near: String = line[at..].chars().take(20).collect();
-    invalid(format!("it is not a JSON object: {why} at column {}, at {near:?}", at + 1))
-}
-
-pub(crate) struct Scratch<'a> {
+struct Scratch<'a> {
     db: &'a Connection,
     session_columns: Vec<String>,
     message_columns: Vec<String>,
@@ -88,7 +60,7 @@ pub(crate) struct Scratch<'a> {
 
 impl<'a> Scratch<'a> {
     /// Makes in `db` the two tables of history, with the columns and defaults that `shape` has.
-    pub(crate) fn new(db: &'a Connection, shape: &Connection) -> Result<Self> {
+    fn new(db: &'a Connection, shape: &Connection) -> Result<Self> {
         let create = |table, key| -> Result<Vec<String>> {
             let mut columns = conversation::columns(shape, "main", table)?;
             // An export spells the prompt out, and its hash would point into a table that we lack.
@@ -117,7 +89,7 @@ impl<'a> Scratch<'a> {
         })
     }
 
-    pub(crate) fn add_line(&self, line: &[u8]) -> Result<()> {
+    fn add_line(&self, line: &[u8]) -> Result<()> {
         if line.len() as u64 > LINE_LIMIT {
             return Err(invalid(format!(
                 "it is longer than the limit of {} MiB",
@@ -128,44 +100,33 @@ impl<'a> Scratch<'a> {
         if text.is_empty() {
             return Ok(());
         }
-        let session: Record<'_> =
-            serde_json::from_str(text).map_err(|error| not_an_object(text, &error))?;
-        let mut values = cells(&session, &self.session_columns)?;
-        let id = required(&values, "id", "the session", false)?;
-        required(&values, "source", "the session", false)?;
-        required(&values, "started_at", "the session", true)?;
-        if self.db.prepare_cached("SELECT 1 FROM sessions WHERE id = ?")?.exists([&id])? {
+        let line = Line::parse(text).map_err(invalid)?;
+        let session = line.session(&self.session_columns).map_err(invalid)?;
+        if self.has("sessions", &session["id"])? {
             return Err(invalid("its session is on an earlier line too"));
         }
-        self.insert("sessions", &values)?;
+        self.insert("sessions", &session)?;
 
-        let messages = field(&session, "messages")
-            .and_then(|list| serde_json::from_str::<Vec<Record<'_>>>(list).ok());
         let mut previous = 0;
-        for (at, message) in
-            messages.ok_or_else(|| invalid("it has no list of \"messages\""))?.iter().enumerate()
-        {
-            values = cells(message, &self.message_columns)?;
-            let which = format!("message {}", at + 1);
-            if let Value::Text(typed) = required(&values, "role", &which, false)?
-                && let Some(role) =
-                    ROLES.iter().find(|role| role.eq_ignore_ascii_case(typed.trim()))
-            {
-                values.insert("role", role.to_string().into());
-            }
-            required(&values, "timestamp", &which, true)?;
-            values.insert("session_id", id.clone());
+        for message in line.messages(&self.message_columns).map_err(invalid)? {
+            let mut message = message.map_err(invalid)?;
+            message.insert("session_id", session["id"].clone());
             // Its own id is kept where it can be, so that it can go back to the place that it had.
-            if let Some(Value::Integer(own)) = values.remove("id")
+            if let Some(id @ Cell::Integer(own)) = message.remove("id")
                 && (previous + 1..1 << 53).contains(&own)
-                && !self.db.prepare_cached("SELECT 1 FROM messages WHERE id = ?")?.exists([own])?
+                && !self.has("messages", &id)?
             {
-                values.insert("id", own.into());
+                message.insert("id", id);
             }
-            self.insert("messages", &values)?;
+            self.insert("messages", &message)?;
             previous = self.db.last_insert_rowid();
         }
         Ok(())
+    }
+
+    fn has(&self, table: &str, id: &Cell) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM {table} WHERE id = ?");
+        Ok(self.db.prepare_cached(&sql)?.exists([to_sql(id)])?)
     }
 
     fn insert(&self, table: &str, values: &Cells<'_>) -> Result<()> {
@@ -175,55 +136,22 @@ impl<'a> Scratch<'a> {
             columns.join(", "),
             vec!["?"; columns.len()].join(", ")
         );
-        Ok(self.db.prepare_cached(&sql)?.execute(params_from_iter(values.values())).map(drop)?)
+        Ok(self
+            .db
+            .prepare_cached(&sql)?
+            .execute(params_from_iter(values.values().map(to_sql)))
+            .map(drop)?)
     }
 }
 
-type Cells<'a> = BTreeMap<&'a str, Value>;
-
-fn required(values: &Cells<'_>, name: &str, owner: &str, is_number: bool) -> Result<Value> {
-    match (values.get(name), is_number) {
-        (Some(value @ (Value::Integer(_) | Value::Real(_))), true)
-        | (Some(value @ Value::Text(_)), false) => Ok(value.clone()),
-        (_, true) => {
-            Err(invalid(format!("{owner} needs a \"{name}\" that is a number of Unix seconds")))
-        }
-        (_, false) => Err(invalid(format!("{owner} needs a \"{name}\" that is text"))),
+fn to_sql(cell: &Cell) -> ValueRef<'_> {
+    match cell {
+        Cell::Integer(number) => ValueRef::Integer(*number),
+        Cell::Real(number) => ValueRef::Real(*number),
+        Cell::Text(text) => ValueRef::Text(text.as_bytes()),
     }
 }
 
-/// The JSON of the field with this name, or else with this name in another case.
-fn field<'a>(record: &Record<'a>, name: &str) -> Option<&'a str> {
-    let in_any_case = || record.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-    record.get(name).or_else(|| Some(in_any_case()?.1)).map(|json| json.get())
-}
-
-/// A record's fields that are columns and are not null, as Hermes stores them.
-fn cells<'a>(record: &Record<'_>, columns: &'a [String]) -> Result<Cells<'a>> {
-    let mut cells = Cells::new();
-    for (column, json) in
-        columns.iter().filter_map(|column| Some((column.as_str(), field(record, column)?)))
-    {
-        let bad = |_| invalid(format!("its \"{column}\" is not valid text or is out of range"));
-        let value = match (json.as_bytes().first(), column) {
-            (Some(b'n'), _) => continue,
-            (Some(b'{' | b'['), "content") => Value::Text(format!("{STRUCTURED}{json}")),
-            (Some(b'{' | b'['), _) => Value::Text(json.into()),
-            (Some(b'"'), _) => match serde_json::from_str::<String>(json).map_err(bad)? {
-                // Prose that happens to begin with the marker is stored as a JSON string.
-                text if column == "content" && text.starts_with(STRUCTURED) => {
-                    Value::Text(format!("{STRUCTURED}{json}"))
-                }
-                text => Value::Text(text),
-            },
-            (Some(b't' | b'f'), _) => Value::Integer((json == "true").into()),
-            _ => json
-                .parse()
-                .map(Value::Integer)
-                .or_else(|_| serde_json::from_str(json).map(Value::Real))
-                .map_err(bad)?,
-        };
-        cells.insert(column, value);
-    }
-    Ok(cells)
+fn invalid(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Invalid, why)
 }

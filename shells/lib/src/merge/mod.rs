@@ -1,30 +1,36 @@
 //! Adding another store's history to a profile's. [`Merge`] decides; this performs.
 
 mod apply;
-pub(crate) mod compare;
-pub(crate) mod conversation;
-pub(crate) mod import;
+mod import;
 mod plan;
 pub(crate) mod undone;
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use statekeep_core::health::Verdict;
+use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::merge::{Effect, Merge, Outcome, Reply, Work};
 use statekeep_core::{Holders, Machine, Step, World, advance};
+use statekeep_hermes::manifest::Origin;
+use statekeep_sqlite::db::{self, copy};
+use statekeep_sqlite::error::failed_reads::checked_reads;
+use statekeep_sqlite::error::{At, LastError};
+use statekeep_sqlite::journal::Journal;
+use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::holders::{self, Sighting};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result, salvage};
 
-pub use self::compare::{ConversationSurplus, Surplus};
 use self::plan::Plan;
-use crate::error::{At, LastError};
-use crate::health::{self, Depth, Sharing};
-use crate::journal::Journal;
-use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
-use crate::restore::stage;
+use crate::hermes::compare::{self, Surplus};
+use crate::hermes::{self, Hermes, conversation, counts};
+use crate::home::{Home, Layout};
+use crate::identity::renames;
+use crate::locked::Locked;
 use crate::snapshot::take::Request;
-use crate::sqlite::{self, copy};
-use crate::sys::fs;
-use crate::sys::holders::{self, Sighting};
-use crate::{Error, ErrorKind, Home, Origin, ProfileName, Result, Root, Snapshot, salvage, search};
+use crate::snapshot::{Snapshot, stage};
+use crate::{health, repair};
 
 /// How to merge or import.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,69 +54,33 @@ pub struct Merged {
     pub stale_indexes: Vec<String>,
 }
 
-impl Root {
-    /// Adds the history in the SQLite file `source`, which is only read, to the store of `home`.
-    ///
-    /// It snapshots first, writes all or nothing, and adds nothing the second time. If messages
-    /// must be renumbered and a process has the store open, it fails as busy.
-    pub fn merge(
-        &self,
-        home: &Home,
-        source: impl AsRef<Path>,
-        options: MergeOptions,
-    ) -> Result<Merged> {
-        let source = source.as_ref();
-        source.metadata().at(source)?;
-        self.run_merge(home, Job::new(source), options)
+/// Fails unless there is such an export, and a store to import it into.
+pub(crate) fn check_import(export: &Path, home: &Home, progress: &Progress) -> Result<()> {
+    export.metadata().at(export)?;
+    let health = health::check(home.store(), Depth::Probe, progress)?;
+    if !health.verdict.rows_are_sound() {
+        let error = health.refusal();
+        // We never make up Hermes's schema.
+        return Err(if error.kind() == ErrorKind::NotFound {
+            error.with_hint("start Hermes once, so that it makes the store")
+        } else {
+            error
+        });
     }
+    Ok(())
+}
 
-    /// As [`Self::merge`], from a snapshot, which is verified first.
-    pub fn merge_snapshot(
-        &self,
-        home: &Home,
-        snapshot: &Snapshot,
-        options: MergeOptions,
-    ) -> Result<Merged> {
-        let verification = snapshot.verify(self.progress())?;
-        if !verification.ok {
-            return Err(snapshot.refusal(&verification));
-        }
-        if !fs::exists(&snapshot.store())? {
-            return Ok(Merged::default());
-        }
-        self.run_merge(home, Job::of_snapshot(&snapshot.store(), snapshot), options)
-    }
-
-    /// As [`Self::merge`], from JSON Lines that we or Hermes exported. A bad record stops it before
-    /// anything is written, with an error that names the line.
-    pub fn import(
-        &self,
-        home: &Home,
-        export: impl AsRef<Path>,
-        options: MergeOptions,
-    ) -> Result<Merged> {
-        let (export, store) = (export.as_ref(), home.store());
-        export.metadata().at(export)?;
-        let health = health::check(&store, Depth::Probe, self.progress())?;
-        if !health.verdict.rows_are_sound() {
-            let error = health.refusal();
-            // We never make up Hermes's schema.
-            return Err(if error.kind() == ErrorKind::NotFound {
-                error.with_hint("start Hermes once, so that it makes the store")
-            } else {
-                error
-            });
-        }
-        let journal = (!options.dry_run).then(|| self.lock_for_change()).transpose()?;
-        let scratch = Scratch::new(&store, "import", journal.as_ref())?;
-        import::to_store(export, &store, &scratch.file(), self.progress())?;
-        Job::new(&scratch.file()).run(self, home, journal.as_ref())
-    }
-
-    fn run_merge(&self, home: &Home, job: Job<'_>, options: MergeOptions) -> Result<Merged> {
-        let journal = if options.dry_run { None } else { Some(self.lock_for_change()?) };
-        job.run(self, &self.home(home.name())?, journal.as_ref())
-    }
+/// Without the root's lock it is a dry run.
+pub(crate) fn import(
+    layout: &Layout,
+    home: &Home,
+    export: &Path,
+    journal: Option<&Journal>,
+    progress: &Progress,
+) -> Result<Merged> {
+    let scratch = Scratch::new(&home.store(), "import", journal)?;
+    import::to_store(export, &home.store(), &scratch.file(), progress)?;
+    Job::new(&scratch.file()).run(layout, home, journal, progress)
 }
 
 /// Room for one database: beside the store, or in a dry run outside the home.
@@ -159,15 +129,17 @@ impl<'a> Job<'a> {
     /// Without the root's lock it is a dry run, which stops before the first effect that writes.
     pub(crate) fn run(
         &self,
-        root: &Root,
+        layout: &Layout,
         home: &Home,
         journal: Option<&Journal>,
+        progress: &Progress,
     ) -> Result<Merged> {
         let mut shell = Shell {
             job: self,
-            root,
+            layout,
             home,
             journal,
+            progress,
             source: self.source.into(),
             scratch: None,
             sighting: Sighting::default(),
@@ -210,9 +182,10 @@ impl<'a> Job<'a> {
 
 struct Shell<'a> {
     job: &'a Job<'a>,
-    root: &'a Root,
+    layout: &'a Layout,
     home: &'a Home,
     journal: Option<&'a Journal>,
+    progress: &'a Progress,
     /// What is read: the job's source, or a mended copy of it in `scratch`.
     source: PathBuf,
     scratch: Option<Scratch<'a>>,
@@ -232,13 +205,14 @@ impl World<Merge> for Shell<'_> {
 
 impl Shell<'_> {
     fn attempt(&mut self, effect: Effect) -> Result<Reply> {
-        let (store, progress) = (self.home.store(), self.root.progress());
-        let journal =
-            self.journal.ok_or_else(|| Error::new(ErrorKind::Refused, "a dry run changes nothing"));
+        let (store, progress) = (self.home.store(), self.progress);
+        let locked = self.journal.map(|journal| Locked { layout: self.layout, journal, progress });
+        let locked =
+            locked.ok_or_else(|| Error::new(ErrorKind::Refused, "a dry run changes nothing"));
         match effect {
             // Both deeply: an index that lacks rows would hide them from the comparison.
             Effect::ExamineSource => {
-                let health = health::examine(&self.source, Sharing::Still, Depth::Deep, progress)?;
+                let health = hermes::check_copy(&self.source, Depth::Deep, progress)?;
                 let refusal = health.refusal();
                 self.error.keep(match health.is_trouble() {
                     true => refusal.with_hint("make a sound copy with `statekeep db salvage FILE --output NEW`, and merge that"),
@@ -247,7 +221,7 @@ impl Shell<'_> {
                 let has_history = || {
                     conversation::has_history(&compare::pair(Path::new(""), &self.source)?, "other")
                 };
-                if health.verdict == crate::Verdict::Ok && !sqlite::checked_reads(has_history)? {
+                if health.verdict == Verdict::Ok && !checked_reads(has_history)? {
                     return Err(Error::new(
                         ErrorKind::Invalid,
                         "it has no sessions and messages, so it is not a Hermes store",
@@ -259,12 +233,12 @@ impl Shell<'_> {
             Effect::MendSource => {
                 let mended =
                     self.scratch.insert(Scratch::new(&store, "mend", self.journal)?).file();
-                salvage::salvage(&self.source, &mended, &salvage::Donors::default(), progress)?;
+                salvage::salvage(&self.source, &mended, &Hermes, progress)?;
                 self.source = mended;
             }
             Effect::ExamineTarget => {
-                if journal.is_ok() {
-                    crate::repair::recover(&store, progress)?;
+                if locked.is_ok() {
+                    repair::recover(&store, progress)?;
                 }
                 // An empty store is small, so this costs nothing where it matters.
                 self.basis = (fs::size(&store)? < 1 << 20)
@@ -277,37 +251,34 @@ impl Shell<'_> {
             Effect::Plan => {
                 let work = self.plan()?;
                 self.sighting = holders::of_store(&store);
-                return Ok(Reply::Planned(
-                    work,
-                    self.sighting.holders(self.root.assumes_stopped()),
-                ));
+                return Ok(Reply::Planned(work, self.sighting.holders(self.layout.assume_stopped)));
             }
             Effect::Snapshot if self.job.already_kept => {}
             Effect::Snapshot => {
                 self.report.set_aside =
-                    Some(Request::new(Origin::Merge).take(self.root, self.home, journal?)?.id)
+                    Some(Request::new(Origin::Merge).take(locked?, self.home)?.id)
             }
-            Effect::Apply { may_renumber } => self.apply(may_renumber, journal?)?,
-            Effect::Adopt => self.adopt(journal?)?,
+            Effect::Apply { may_renumber } => self.apply(may_renumber, locked?)?,
+            Effect::Adopt => self.adopt(locked?)?,
         }
         Ok(Reply::Done)
     }
 
     fn plan(&mut self) -> Result<Work> {
-        let plan = sqlite::checked_reads(|| {
+        let plan = checked_reads(|| {
             let db = compare::pair(&self.home.store(), &self.source)?;
-            Plan::make(&db, self.job.after, self.root.progress())
+            Plan::make(&db, self.job.after, self.progress)
         })?;
         let work = plan.work();
         (self.report.added, self.report.renumbered) = (plan.added, plan.renumbered);
         Ok(work)
     }
 
-    fn apply(&mut self, may_renumber: bool, journal: &Journal) -> Result<()> {
-        let (job, store, progress) = (self.job, self.home.store(), self.root.progress());
-        let workspace = Workspace::beside(&store, "merge", journal)?;
+    fn apply(&mut self, may_renumber: bool, locked: Locked<'_>) -> Result<()> {
+        let (job, store, progress) = (self.job, self.home.store(), self.progress);
+        let workspace = Workspace::beside(&store, "merge", locked.journal)?;
         let renamed = workspace.file("source.db");
-        let renames = crate::restore::renames::since(self.root, self.home, job.taken_of)?;
+        let renames = renames::since(self.layout, self.home, job.taken_of, progress)?;
         let source = if renames.is_empty() {
             &self.source
         } else {
@@ -316,16 +287,15 @@ impl Shell<'_> {
             &renamed
         };
 
-        let in_use =
-            holders::of_store(&store).holders(self.root.assumes_stopped()) != Holders::None;
-        let mut db = sqlite::open_read_write(&store)?;
+        let in_use = holders::of_store(&store).holders(self.layout.assume_stopped) != Holders::None;
+        let mut db = db::open_read_write(&store)?;
         if may_renumber {
             // Whoever has opened it since we looked now keeps us out, and we keep out later comers.
             db.execute_batch("PRAGMA main.locking_mode = EXCLUSIVE")?;
         }
         conversation::attach(&db, source)?;
         let report = &mut self.report;
-        sqlite::within_patience(&mut db, in_use, progress, |db| {
+        db::within_patience(&mut db, in_use, progress, |db| {
             let plan = Plan::make(db, job.after, progress)?;
             if plan.work() == Work::Renumbers && !may_renumber {
                 return Err(Error::new(
@@ -333,10 +303,10 @@ impl Shell<'_> {
                     "it changed while the merge was being planned; nothing was merged",
                 ));
             }
-            report.stale_indexes = search::detach_foreign(db)?;
+            report.stale_indexes = hermes::search::detach_foreign(db)?;
             // A live gateway owns its routes, and would write ours out again.
             apply::apply(db, &plan, (!in_use).then_some(self.home.dir()), progress)?;
-            if job.epoch > crate::snapshot::counts::epoch(db)? {
+            if job.epoch > counts::epoch(db)? {
                 stage::set_epoch(db, job.epoch)?;
             }
             (report.added, report.renumbered) = (plan.added, plan.renumbered);
@@ -344,19 +314,19 @@ impl Shell<'_> {
         })
     }
 
-    fn adopt(&mut self, journal: &Journal) -> Result<()> {
+    fn adopt(&mut self, locked: Locked<'_>) -> Result<()> {
         self.plan()?;
         let store = self.home.store();
         let basis = self
             .basis
             .take()
             .ok_or_else(|| Error::new(ErrorKind::Busy, "it changed while it was being checked"))?;
-        let workspace = Workspace::beside(&store, "merge", journal)?;
+        let workspace = Workspace::beside(&store, "merge", locked.journal)?;
         let staged = workspace.file("state.db");
-        stage::store(self.root, self.home, &self.source, self.job.taken_of, &staged)?;
+        stage::store(locked, self.home, &self.source, self.job.taken_of, &staged)?;
         let home = self.home.dir().into();
         let replacement =
             Replacement { store, home, staged: Some(staged), basis, reason: "merge".into() };
-        replacement.perform(self.root, journal, Assured::default()).map(drop)
+        replacement.perform(locked.tools(), Assured::default()).map(drop)
     }
 }

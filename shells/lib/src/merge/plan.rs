@@ -3,11 +3,12 @@
 use rusqlite::Connection;
 use statekeep_core::restore::align::{Placement, Slot, align, place};
 use statekeep_core::restore::merge::Work;
+use statekeep_hermes::message;
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
-use super::compare::Surplus;
-use super::conversation::{self, Reader};
-use crate::snapshot::counts;
-use crate::{Error, ErrorKind, Progress, Result, salvage};
+use crate::hermes::compare::Surplus;
+use crate::hermes::conversation::{self, Reader};
+use crate::hermes::counts;
 
 /// The totals of a plan. Its rows are in temporary tables, so memory does not grow with them:
 /// `planned_messages(new_id, old_id, is_ours)`, `planned_sessions(id, is_new)`, and `planned_stumps(id)`
@@ -97,7 +98,7 @@ impl Plan {
 fn plan_stump(db: &Connection, id: i64) -> Result<bool> {
     let sql = "INSERT INTO planned_stumps SELECT id FROM main.messages ours JOIN other.messages theirs USING (id, session_id)
                WHERE id = ?1 AND instr(CAST(theirs.content AS BLOB), substr(CAST(ours.content AS BLOB), 1, octet_length(ours.content) - ?2)) = 1";
-    Ok(db.execute(sql, [id, salvage::PARTIAL_MARK.len() as i64])? > 0)
+    Ok(db.execute(sql, [id, message::PARTIAL_MARK.len() as i64])? > 0)
 }
 
 fn their_sequence(db: &Connection) -> Result<i64> {

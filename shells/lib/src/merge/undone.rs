@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use rusqlite::Connection;
+use statekeep_format::schema::quote;
+use statekeep_hermes::message;
+use statekeep_sqlite::Result;
+use statekeep_sqlite::error::At;
 
-use super::compare;
-use super::conversation::{attach_as, columns};
-use crate::error::At;
-use crate::sqlite::quote;
-use crate::{Result, Salvaged, salvage};
+use crate::hermes::conversation::{attach_as, columns};
+use crate::hermes::{Salvaged, compare};
 
 /// The restore sets this itself.
 const EPOCH: &str = "runtime_epoch";
@@ -28,7 +29,7 @@ pub(crate) fn count(
     for table in salvaged.tables.iter().filter(|table| table.name != EPOCH) {
         let wanted = match table.name.as_str() {
             "messages" => format!("id <= {sequence}"),
-            "sessions" => format!("source IS NOT '{}'", salvage::PLACEHOLDER_SOURCE),
+            "sessions" => format!("source IS NOT '{}'", message::PLACEHOLDER_SOURCE),
             // Rebuilding a search index writes these.
             "state_meta" => "key NOT LIKE 'fts%'".into(),
             _ => "1".into(),

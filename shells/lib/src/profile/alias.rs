@@ -4,31 +4,32 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use statekeep_core::profile::is_plain_alias;
+use statekeep_core::profile::{ProfileName, is_plain_alias};
+use statekeep_hermes::edit::splice;
+use statekeep_sqlite::Result;
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::sys::{fs, quoted};
 
-use crate::error::At;
-use crate::identity::splice;
-use crate::sys::{fs, quoted};
-use crate::{ProfileName, Result, Root};
+use crate::home::Layout;
 
 /// Anything larger is a program, not an alias.
 const LIMIT: u64 = 8192;
 const EXTENSION: &str = if cfg!(windows) { ".bat" } else { "" };
 
 #[derive(Debug)]
-pub(super) struct Alias {
-    pub(super) path: PathBuf,
-    pub(super) profile: ProfileName,
+pub(crate) struct Alias {
+    pub(crate) path: PathBuf,
+    pub(crate) profile: ProfileName,
     text: String,
 }
 
 /// Every alias of the user's that may mean one of this root's profiles.
-pub(super) fn all(root: &Root) -> Result<Vec<Alias>> {
-    let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
+pub(crate) fn all(layout: &Layout) -> Result<Vec<Alias>> {
+    let Some(user_home) = layout.user_home() else { return Ok(Vec::new()) };
     let parse = |path: PathBuf, bytes| {
         let text = String::from_utf8(bytes).ok()?;
         let profile = text[mentions(&text).next()?].parse().ok()?;
-        root.user_home_for(&profile).map(|_| Alias { path, profile, text })
+        layout.user_home_for(&profile).map(|_| Alias { path, profile, text })
     };
     let mut aliases = Vec::new();
     for path in fs::list(&bin(user_home))? {
@@ -37,16 +38,19 @@ pub(super) fn all(root: &Root) -> Result<Vec<Alias>> {
     Ok(aliases)
 }
 
-pub(super) fn of(root: &Root, name: &ProfileName) -> Result<Vec<Alias>> {
-    Ok(all(root)?.into_iter().filter(|alias| alias.profile == *name).collect())
+pub(crate) fn of(layout: &Layout, name: &ProfileName) -> Result<Vec<Alias>> {
+    Ok(all(layout)?.into_iter().filter(|alias| alias.profile == *name).collect())
 }
 
 /// Makes the alias named after a profile. `None` if that would hide or replace another command.
-pub(super) fn create(root: &Root, name: &ProfileName) -> Result<Option<PathBuf>> {
-    let Some(user_home) = root.user_home_for(name) else { return Ok(None) };
+pub(crate) fn create(layout: &Layout, name: &ProfileName) -> Result<Option<PathBuf>> {
+    let Some(user_home) = layout.user_home_for(name) else { return Ok(None) };
     let path = bin(user_home).join(format!("{name}{EXTENSION}"));
     if !is_free(&path, name)? {
-        return Ok(of(root, name)?.into_iter().map(|alias| alias.path).find(|ours| *ours == path));
+        return Ok(of(layout, name)?
+            .into_iter()
+            .map(|alias| alias.path)
+            .find(|ours| *ours == path));
     }
     let script = match on_path("hermes").as_deref().and_then(Path::to_str) {
         _ if cfg!(windows) => format!("@echo off\r\nhermes -p {name} %*\r\n"),
@@ -69,7 +73,7 @@ pub(super) fn create(root: &Root, name: &ProfileName) -> Result<Option<PathBuf>>
 impl Alias {
     /// Points it at `new`. One that was named after its profile takes the new name, if that is
     /// free. Returns where it is now.
-    pub(super) fn repoint(&self, new: &ProfileName) -> Result<PathBuf> {
+    pub(crate) fn repoint(&self, new: &ProfileName) -> Result<PathBuf> {
         let mut path = self.path.clone();
         let renamed = path.with_file_name(format!("{new}{EXTENSION}"));
         // Moved first: once its text has changed, a run after a crash no longer finds it.
@@ -87,11 +91,11 @@ impl Alias {
     }
 
     /// Such a script may mean another root's profile.
-    pub(super) fn chooses_its_root(&self) -> bool {
+    pub(crate) fn chooses_its_root(&self) -> bool {
         self.text.contains("HERMES_HOME")
     }
 
-    pub(super) fn is_plain(&self) -> bool {
+    pub(crate) fn is_plain(&self) -> bool {
         is_plain_alias(&self.text, &self.profile)
     }
 }

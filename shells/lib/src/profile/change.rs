@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
-use statekeep_core::profile::Intent;
+use statekeep_core::profile::{Intent, Prefer, ProfileName};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, Result, db};
 
-use crate::sys::fs;
-use crate::{Collision, Error, Home, Prefer, ProfileName, Reference, Result, sqlite};
+use crate::home::Home;
+use crate::identity::{Collision, Reference};
 
 /// How to run a profile operation.
 #[derive(Clone, Copy, Debug, Default)]
@@ -121,8 +123,8 @@ fn history_size(store: &Path) -> Result<(u64, u64)> {
     if !fs::exists(store)? {
         return Ok((0, 0));
     }
-    let db = sqlite::open_read_only(store)?;
-    let count = |table: &str| match sqlite::has_table(&db, table)? {
+    let db = db::open_read_only(store)?;
+    let count = |table: &str| match db::has_table(&db, table)? {
         true => Ok(db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?),
         false => Ok::<i64, Error>(0),
     };
@@ -134,16 +136,4 @@ fn as_objects<S: Serializer>(errors: &[Error], serializer: S) -> Result<S::Ok, S
         let (code, message) = (error.kind().code(), error.to_string());
         serde_json::json!({ "code": code, "message": message, "hint": error.hint() })
     }))
-}
-
-/// The command that carries out `intent`.
-pub(super) fn command(intent: &Intent) -> String {
-    let words = match intent {
-        Intent::Create { name } => format!("create {name}"),
-        Intent::Rename { old, new, .. } => format!("rename {old} {new}"),
-        Intent::Delete { name, .. } => format!("delete {name}"),
-        Intent::Migrate { old, new } => format!("migrate-identity {old} {new}"),
-        Intent::Purge { name } => format!("purge-identity {name}"),
-    };
-    format!("statekeep profile {words}")
 }

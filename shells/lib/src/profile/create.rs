@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use statekeep_core::World;
 use statekeep_core::health::{Obstacle, Signal};
 use statekeep_core::profile::{Create, CreateEffect, Reply};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, ErrorKind, Result};
 
+use super::alias;
 use super::operation::Operation;
-use super::{alias, folder};
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Result, identity};
+use crate::home::folder;
+use crate::identity;
 
 const FOLDERS: [&str; 9] =
     ["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];
@@ -37,10 +39,10 @@ impl World<Create> for Operation<'_> {
             CreateEffect::LiftTombstone => self.act("Lifting the tombstone", |this| {
                 // A run that was killed may not have synced its move.
                 fs::sync_dir(fs::parent(&dir))?;
-                fs::remove_file(&this.root.tombstone(&name))
+                fs::remove_file(&this.layout.tombstone(&name))
             }),
             CreateEffect::MakeAlias => self.act("Making the alias", |this| {
-                match alias::create(this.root, &name) {
+                match alias::create(this.layout, &name) {
                     Ok(Some(path)) => this.change.aliases.push(path),
                     Ok(None) => this.change.notes.push(format!(
                         "no alias was made, since {name} is another command; use `hermes -p {name}`"
@@ -68,7 +70,7 @@ impl Operation<'_> {
         let staging = self.staging_dir();
         fs::remove_tree(&staging)?;
         for folder in FOLDERS {
-            fs::create_dirs(self.root.dir(), &staging.join(folder))?;
+            fs::create_dirs(self.layout.dir(), &staging.join(folder))?;
         }
         fs::write_atomic(&staging.join(".env"), SECRETS.as_bytes())
     }
@@ -77,7 +79,7 @@ impl Operation<'_> {
         let (name, mut tally) = (self.intent.subject(), identity::Tally::default());
         let mut job = self.job(identity::Part::All);
         job.dry_run = true;
-        job.home(self.root.dir(), &mut tally);
+        job.home(self.layout.dir(), &mut tally);
         if !tally.references.is_empty() {
             self.change.notes.push(format!(
                 "the root still has routes of an earlier {name}, and the new profile inherits them"

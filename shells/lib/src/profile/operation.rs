@@ -6,23 +6,21 @@ use statekeep_core::profile::{
     Identity, IdentityEffect, Intent, Outcome, Refusal, Reply, Sighting, Standing, Survey,
 };
 use statekeep_core::{Holders, Machine, World};
+use statekeep_sqlite::error::LastError;
+use statekeep_sqlite::journal::Journal;
+use statekeep_sqlite::{Error, ErrorKind, Result};
 
-use super::change::command;
 use super::{ProfileChange, ProfileOptions};
-use crate::error::LastError;
+use crate::gateway;
+use crate::home::names::{ENTRY_PREFIX, command};
+use crate::home::{Home, Layout};
 use crate::identity::Tally;
-use crate::journal::Journal;
-use crate::{Error, ErrorKind, Home, Result, Root, gateway, versioned};
-
-const ENTRY_PREFIX: &str = "profile-";
-
-impl versioned::Stored for Intent {
-    const VERSION: u32 = 1;
-}
+use crate::recovery::Locker;
 
 /// One run of one operation.
 pub(super) struct Operation<'a> {
-    pub(super) root: &'a Root,
+    pub(super) layout: &'a Layout,
+    pub(super) locker: Locker<'a>,
     pub(super) intent: Intent,
     pub(super) options: ProfileOptions,
     pub(super) change: ProfileChange,
@@ -40,18 +38,14 @@ pub(super) struct Operation<'a> {
     last_error: LastError,
 }
 
-/// The profile operations in the journal.
-pub(super) fn unfinished(root: &Root) -> Result<Vec<Intent>> {
-    let names = Journal::names(root)?.into_iter().filter(|name| name.starts_with(ENTRY_PREFIX));
-    names.filter_map(|name| Journal::peek(root, &name).transpose()).collect()
-}
-
 impl<'a> Operation<'a> {
-    pub(super) fn new(root: &'a Root, intent: Intent, options: ProfileOptions) -> Self {
-        let path = root.place_of(intent.target().unwrap_or(intent.subject())).dir().into();
+    pub(super) fn new(locker: Locker<'a>, intent: Intent, options: ProfileOptions) -> Self {
+        let layout = locker.layout;
+        let path = layout.place_of(intent.target().unwrap_or(intent.subject())).dir().into();
         Self {
             change: ProfileChange::new(&intent, path, options.dry_run),
-            root,
+            layout,
+            locker,
             intent,
             options,
             homes: Vec::new(),
@@ -97,7 +91,7 @@ impl<'a> Operation<'a> {
         can_stop: bool,
         work: impl FnOnce(&mut Self) -> Result<Reply>,
     ) -> Reply {
-        let go_on = self.root.progress().report(task, 0, 0);
+        let go_on = self.locker.progress.report(task, 0, 0);
         let result = if can_stop { go_on } else { Ok(()) }.and_then(|()| work(self));
         result.unwrap_or_else(|error| Reply::Failed(self.last_error.keep(error)))
     }
@@ -109,7 +103,7 @@ impl<'a> Operation<'a> {
 
     pub(super) fn lock(&mut self) -> Reply {
         self.step("Waiting for the root's lock", true, |this| {
-            this.journal = Some(this.root.lock_for_change()?);
+            this.journal = Some(this.locker.lock()?);
             Ok(Reply::Done)
         })
     }
@@ -125,7 +119,8 @@ impl<'a> Operation<'a> {
     /// Tells a live multiplexer to look at the profiles again.
     pub(super) fn announce(&mut self) -> Reply {
         self.act("Telling the gateway", |this| {
-            if let Some(client) = gateway::find(this.root.dir()).and_then(|running| running.client)
+            if let Some(client) =
+                gateway::find(this.layout.dir()).and_then(|running| running.client)
             {
                 // It rescans by itself in time, and this must not hide an earlier error.
                 let _ = client.rescan(this.intent.subject());
@@ -136,20 +131,20 @@ impl<'a> Operation<'a> {
 
     /// The folder of the name that the operation is about.
     pub(super) fn subject_dir(&self) -> PathBuf {
-        self.root.place_of(self.intent.subject()).dir().into()
+        self.layout.place_of(self.intent.subject()).dir().into()
     }
 
     /// A survey of the names and the journal alone.
     pub(super) fn survey(&mut self) -> Result<Survey> {
-        let standing = self.intent.standing(&unfinished(self.root)?);
+        let standing = self.intent.standing(&self.layout.unfinished()?);
         self.change.resumed = matches!(standing, Standing::Begun | Standing::Moved);
         let (subject, target) = (self.intent.subject(), self.intent.target());
-        self.homes = self.root.homes()?;
+        self.homes = self.layout.homes()?;
         self.homes.retain(|home| home.name() != subject && Some(home.name()) != target);
-        self.homes.extend(target.map(|name| self.root.place_of(name)));
+        self.homes.extend(target.map(|name| self.layout.place_of(name)));
         Ok(Survey {
-            subject: self.root.sight(subject)?,
-            target: target.map_or(Ok(Sighting::default()), |name| self.root.sight(name))?,
+            subject: self.layout.sight(subject)?,
+            target: target.map_or(Ok(Sighting::default()), |name| self.layout.sight(name))?,
             standing,
             strangers: Holders::None,
             collisions: false,
@@ -195,8 +190,8 @@ impl<'a> Operation<'a> {
             Refusal::SameName => {
                 refuse(format!("both names are {subject}"), "give two different names")
             }
-            Refusal::NoSubject => self.root.no_such_profile(subject),
-            Refusal::NoTarget => self.root.no_such_profile(wanted),
+            Refusal::NoSubject => self.layout.no_such_profile(subject),
+            Refusal::NoTarget => self.layout.no_such_profile(wanted),
             Refusal::Taken => refuse(
                 format!("{} already exists", self.change.path.display()),
                 "choose another name, or rename or delete that profile first",
@@ -206,7 +201,7 @@ impl<'a> Operation<'a> {
                 "use `statekeep profile rename` or `statekeep profile delete`",
             ),
             Refusal::Blocked => {
-                let journal = unfinished(self.root).unwrap_or_default();
+                let journal = self.layout.unfinished().unwrap_or_default();
                 let other = journal.iter().find(|entry| self.intent.waits_for(entry));
                 refuse(
                     format!("`{}` is unfinished", other.map(command).unwrap_or_default()),

@@ -2,21 +2,23 @@
 
 use std::path::PathBuf;
 
-use statekeep_core::profile::{Folder, Reply, Retire, RetireEffect, Sighting, Survey};
+use statekeep_core::profile::{Folder, ProfileName, Reply, Retire, RetireEffect, Sighting, Survey};
 use statekeep_core::{Holders, World};
+use statekeep_sqlite::Result;
+use statekeep_sqlite::sys::{fs, holders};
 
 use super::operation::Operation;
-use super::{Contents, alias, folder, meta, service};
+use super::{Contents, alias, service};
+use crate::gateway;
+use crate::home::{folder, meta};
 use crate::identity::Part;
-use crate::sys::{fs, holders};
-use crate::{ProfileName, Result, gateway};
 
 impl World<Retire> for Operation<'_> {
     fn perform(&mut self, effect: RetireEffect) -> Reply {
         use RetireEffect as E;
         let (name, from, to) =
             (self.intent.subject().clone(), self.subject_dir(), self.destination());
-        let tombstone = self.root.tombstone(&name);
+        let tombstone = self.layout.tombstone(&name);
         match effect {
             E::Lock => self.lock(),
             E::Survey => self.step("Looking at the profiles", true, Self::first_survey),
@@ -28,17 +30,17 @@ impl World<Retire> for Operation<'_> {
                 this.record(&this.intent)
             }),
             E::StopGateway => self.step("Stopping the gateway", true, |this| {
-                service::of(this.root, &name, &from)?.iter().for_each(service::Service::stop);
+                service::of(this.layout, &name, &from)?.iter().for_each(service::Service::stop);
                 this.change.stopped_gateway =
                     gateway::find(&from).map(|own| own.stop()).transpose()?;
                 Ok(Reply::Done)
             }),
             E::Tombstone => self.act("Writing the tombstone", |this| {
-                fs::create_dirs(this.root.dir(), fs::parent(&tombstone))?;
+                fs::create_dirs(this.layout.dir(), fs::parent(&tombstone))?;
                 fs::write_atomic(&tombstone, b"deleted\n")
             }),
             E::Release => self.act("Asking the gateway to let go", |this| {
-                if let Some(client) = gateway::find(this.root.dir()).and_then(|it| it.client) {
+                if let Some(client) = gateway::find(this.layout.dir()).and_then(|it| it.client) {
                     let agreed = client.rescan(&name).unwrap_or(false);
                     this.released_by = client.pid.filter(|_| agreed);
                 }
@@ -64,7 +66,7 @@ impl World<Retire> for Operation<'_> {
             E::LiftTargetTombstone => self.act("Lifting the new name's tombstone", |this| {
                 this.intent
                     .target()
-                    .map_or(Ok(()), |new| fs::remove_file(&this.root.tombstone(new)))
+                    .map_or(Ok(()), |new| fs::remove_file(&this.layout.tombstone(new)))
             }),
             E::NotePreviousName => {
                 self.act("Noting the old name", |_| meta::note_previous_name(&to, &name))
@@ -76,7 +78,7 @@ impl World<Retire> for Operation<'_> {
             E::Settle(effect) => self.settle(effect),
             E::Erase => self.act("Erasing the folder", |_| fs::remove_tree(&to)),
             E::LookBack => self.step("Looking for late writes", false, |this| {
-                let seen = this.root.sight(&name)?;
+                let seen = this.layout.sight(&name)?;
                 if matches!(seen.folder, Folder::Stray | Folder::Profile) && seen.tombstone {
                     let note = "a process wrote to it again; see `statekeep doctor`";
                     this.change.notes.push(format!("{}: {note}", from.display()));
@@ -98,7 +100,7 @@ impl Operation<'_> {
     /// Where the folder goes: to its new name, or out of sight until it is erased.
     fn destination(&self) -> PathBuf {
         match self.intent.target() {
-            Some(new) => self.root.place_of(new).dir().into(),
+            Some(new) => self.layout.place_of(new).dir().into(),
             None => {
                 self.subject_dir().with_file_name(format!(".{}.deleting", self.intent.subject()))
             }
@@ -117,9 +119,9 @@ impl Operation<'_> {
 
     fn first_survey(&mut self) -> Result<Reply> {
         let mut survey = self.places()?;
-        let home = self.root.place_of(self.intent.subject());
+        let home = self.layout.place_of(self.intent.subject());
         let own = gateway::find(home.dir()).and_then(|own| own.pid());
-        let multiplexer = gateway::find(self.root.dir()).and_then(|it| it.client?.pid);
+        let multiplexer = gateway::find(self.layout.dir()).and_then(|it| it.client?.pid);
         survey.strangers = self.holders_besides(&[own, multiplexer]);
         self.describe(home.name())?;
 
@@ -151,12 +153,12 @@ impl Operation<'_> {
         let dir = self.subject_dir();
         if self.options.dry_run {
             let (aliases, services) =
-                (alias::of(self.root, name)?, service::of(self.root, name, &dir)?);
+                (alias::of(self.layout, name)?, service::of(self.layout, name, &dir)?);
             self.change.aliases = aliases.into_iter().map(|alias| alias.path).collect();
             self.change.services = services.into_iter().map(|service| service.path).collect();
             self.change.stopped_gateway = gateway::find(&dir).and_then(|own| own.pid());
         }
-        if let Some(unit) = service::system_wide(self.root, name)? {
+        if let Some(unit) = service::system_wide(self.layout, name)? {
             self.change.notes.push(format!(
                 "{}: as root, run `systemctl disable --now hermes-gateway-{name}` and remove it",
                 unit.display()
@@ -164,7 +166,7 @@ impl Operation<'_> {
         }
         if self.intent.target().is_some() {
             let job = self.job(Part::All);
-            self.change.notes.extend(job.left_alone(self.root.dir()).chain(job.left_alone(&dir)));
+            self.change.notes.extend(job.left_alone(self.layout.dir()).chain(job.left_alone(&dir)));
         } else if let Ok(target) = dir.read_link() {
             let note = format!("the profile is a link; {} is not touched", target.display());
             self.change.notes.push(note);
@@ -173,20 +175,20 @@ impl Operation<'_> {
     }
 
     fn holders_besides(&mut self, excused: &[Option<u32>]) -> Holders {
-        let store = self.root.place_of(self.intent.subject()).store();
+        let store = self.layout.place_of(self.intent.subject()).store();
         if fs::exists(&store).is_ok_and(|exists| !exists) {
             return Holders::None;
         }
         let mut sighting = holders::of_store(&store);
         sighting.seen.retain(|holder| !excused.contains(&Some(holder.pid)));
-        let holders = sighting.holders(self.root.assumes_stopped());
+        let holders = sighting.holders(self.layout.assume_stopped);
         self.obstacle = (holders != Holders::None).then(|| sighting.in_use(&store));
         holders
     }
 
     fn remove_services(&mut self, name: &ProfileName) -> Result<()> {
-        let Some(user_home) = self.root.user_home() else { return Ok(()) };
-        for service in service::of(self.root, name, &self.destination())? {
+        let Some(user_home) = self.layout.user_home() else { return Ok(()) };
+        for service in service::of(self.layout, name, &self.destination())? {
             service.remove(user_home)?;
             self.change.services.push(service.path);
         }
@@ -208,10 +210,10 @@ impl Operation<'_> {
 
     fn repoint(&mut self, name: &ProfileName) -> Result<()> {
         let heir = self.intent.target().cloned();
-        if self.root.chosen_name()?.as_ref() == Some(name) {
-            self.root.set_active(&heir.clone().unwrap_or_else(ProfileName::default_profile))?;
+        if self.layout.chosen_name()?.as_ref() == Some(name) {
+            self.layout.set_active(&heir.clone().unwrap_or_else(ProfileName::default_profile))?;
         }
-        for alias in alias::of(self.root, name)? {
+        for alias in alias::of(self.layout, name)? {
             match &heir {
                 _ if alias.chooses_its_root() => self.change.notes.push(format!(
                     "{}: this script runs {name} in a root of its own choosing; edit it if that is this one",

@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::sys::fs;
-use crate::{ProfileName, Result, Root};
+use statekeep_core::profile::ProfileName;
+use statekeep_sqlite::Result;
+use statekeep_sqlite::sys::fs;
+
+use crate::home::Layout;
 
 const LIMIT: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -25,8 +28,8 @@ pub(super) struct Service {
 }
 
 /// The user's services for `name`, whose folder is now at `folder`.
-pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Result<Vec<Service>> {
-    let Some(user_home) = root.user_home() else { return Ok(Vec::new()) };
+pub(super) fn of(layout: &Layout, name: &ProfileName, folder: &Path) -> Result<Vec<Service>> {
+    let Some(user_home) = layout.user_home() else { return Ok(Vec::new()) };
     let moved_config = std::env::var_os("XDG_CONFIG_HOME")
         .filter(|_| std::env::home_dir().as_deref() == Some(user_home))
         .map(PathBuf::from);
@@ -61,7 +64,7 @@ pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Result<Vec<S
     candidates.dedup_by(|a, b| a.path == b.path);
     let mut services = Vec::new();
     for service in candidates {
-        if is_for(root, name, &service.path)? {
+        if is_for(layout, name, &service.path)? {
             services.push(service);
         }
     }
@@ -69,22 +72,22 @@ pub(super) fn of(root: &Root, name: &ProfileName, folder: &Path) -> Result<Vec<S
 }
 
 /// A unit for all users, which only an administrator should remove.
-pub(super) fn system_wide(root: &Root, name: &ProfileName) -> Result<Option<PathBuf>> {
+pub(super) fn system_wide(layout: &Layout, name: &ProfileName) -> Result<Option<PathBuf>> {
     let unit = PathBuf::from(format!("/etc/systemd/system/hermes-gateway-{name}.service"));
-    Ok(is_for(root, name, &unit)?.then_some(unit))
+    Ok(is_for(layout, name, &unit)?.then_some(unit))
 }
 
 /// Two roots with a profile of one name share a service name, so the file must say which it runs.
-fn is_for(root: &Root, name: &ProfileName, file: &Path) -> Result<bool> {
+fn is_for(layout: &Layout, name: &ProfileName, file: &Path) -> Result<bool> {
     let Some(bytes) = fs::read_if_ours(file, LIMIT)? else { return Ok(false) };
     let text = String::from_utf8_lossy(&bytes);
-    let linked = root.usual_dir().filter(|_| root.is_usual());
-    let mut homes = (linked.iter().map(PathBuf::as_path).chain([root.dir()]))
+    let linked = layout.usual_dir().filter(|_| layout.is_usual());
+    let mut homes = (linked.iter().map(PathBuf::as_path).chain([layout.dir()]))
         .map(|dir| dir.join("profiles").join(name.as_str()));
     if text.contains("HERMES_HOME") {
         return Ok(homes.any(|home| text.contains(&*home.to_string_lossy())));
     }
-    Ok(root.user_home_for(name).is_some())
+    Ok(layout.user_home_for(name).is_some())
 }
 
 impl Service {

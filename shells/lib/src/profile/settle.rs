@@ -3,11 +3,13 @@
 use std::time::SystemTime;
 
 use statekeep_core::profile::{Gateway, Reply, SettleEffect};
+use statekeep_sqlite::{Error, ErrorKind, Result};
 
-use super::change::command;
 use super::operation::Operation;
+use crate::gateway;
+use crate::home::Home;
+use crate::home::names::command;
 use crate::identity::{Part, Rewrite, Tally};
-use crate::{Error, ErrorKind, Home, Result, gateway};
 
 /// The size and time of each file that holds routes.
 pub(super) type Stamp = [Option<(u64, SystemTime)>; 3];
@@ -56,8 +58,8 @@ impl Operation<'_> {
     pub(super) fn job(&self, part: Part) -> Rewrite {
         let old = self.intent.subject();
         let mut job = match self.intent.target() {
-            Some(new) => Rewrite::rename(self.root, old, new),
-            None => Rewrite::purge(self.root, old),
+            Some(new) => Rewrite::rename(self.layout, old, new, self.locker.progress),
+            None => Rewrite::purge(self.layout, old, self.locker.progress),
         };
         (job.part, job.prefer) = (part, self.options.prefer);
         job
@@ -65,7 +67,7 @@ impl Operation<'_> {
 
     fn apply(&self, job: &Rewrite, home: &Home, tally: &mut Tally) {
         job.home(home.dir(), tally);
-        let user_home = self.root.user_home_for(self.intent.subject());
+        let user_home = self.layout.user_home_for(self.intent.subject());
         if let Some(user_home) = user_home.filter(|_| home.name().is_default()) {
             job.user_files(user_home, tally);
         }

@@ -2,12 +2,14 @@
 
 use serde::Serialize;
 use statekeep_core::restore::InsidePath;
+use statekeep_hermes::files::{self, STORE};
+use statekeep_sqlite::db::copy;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
-use crate::merge::compare;
-use crate::snapshot::contents::{self, STORE};
-use crate::sqlite::copy;
-use crate::sys::fs;
-use crate::{ErrorKind, Home, Result, Root, Snapshot, Surplus};
+use crate::hermes::compare::{self, Surplus};
+use crate::home::Home;
+use crate::snapshot::Snapshot;
 
 /// The difference between a profile as it is and as a snapshot has it.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,48 +37,44 @@ impl Diff {
 /// The files that restoring `snapshot` writes or removes, the store among them.
 pub(super) fn touched(snapshot: &Snapshot) -> Vec<InsidePath> {
     let files = snapshot.manifest.files.keys().chain(snapshot.manifest.absent());
-    files.filter(|file| contents::is_restored(file)).cloned().collect()
+    files.filter(|file| files::is_restored(file)).cloned().collect()
 }
 
-impl Root {
-    /// Says what restoring `snapshot` over `home` would change. It only reads.
-    pub fn diff(&self, home: &Home, snapshot: &Snapshot) -> Result<Diff> {
-        let mut diff = Diff { complete: true, ..Diff::default() };
-        for file in touched(snapshot) {
-            let (live, old) = (home.dir().join(file.as_str()), snapshot.path.join(file.as_str()));
-            if file.as_str() == STORE {
-                self.diff_history(home, snapshot, &mut diff)?;
-                continue;
-            }
-            let hash = |path| {
-                Ok::<_, crate::Error>(if fs::exists(path)? {
-                    Some(copy::hash(path, self.progress())?)
-                } else {
-                    None
-                })
-            };
-            match (hash(&live)?, hash(&old)?) {
-                (None, Some(_)) => diff.files_regained.push(file.to_string()),
-                (now, then) if now != then || copy::footprint(&live)? > fs::size(&live)? => {
-                    diff.files_replaced.push(file.to_string())
-                }
-                _ => {}
-            }
+pub(crate) fn of(home: &Home, snapshot: &Snapshot, progress: &Progress) -> Result<Diff> {
+    let mut diff = Diff { complete: true, ..Diff::default() };
+    for file in touched(snapshot) {
+        let (live, old) = (home.dir().join(file.as_str()), snapshot.path.join(file.as_str()));
+        if file.as_str() == STORE {
+            add_history(home, snapshot, &mut diff, progress)?;
+            continue;
         }
-        Ok(diff)
+        let hash = |path| {
+            Ok::<_, Error>(if fs::exists(path)? { Some(copy::hash(path, progress)?) } else { None })
+        };
+        match (hash(&live)?, hash(&old)?) {
+            (None, Some(_)) => diff.files_regained.push(file.to_string()),
+            (now, then) if now != then || copy::footprint(&live)? > fs::size(&live)? => {
+                diff.files_replaced.push(file.to_string())
+            }
+            _ => {}
+        }
     }
+    Ok(diff)
+}
 
-    fn diff_history(&self, home: &Home, snapshot: &Snapshot, diff: &mut Diff) -> Result<()> {
-        let mut surplus = Default::default();
-        match compare::surplus(&home.store(), &snapshot.store(), &mut surplus, self.progress()) {
-            Err(error)
-                if error.kind() == ErrorKind::Corrupt && error.path() == Some(&home.store()) =>
-            {
-                diff.complete = false
-            }
-            other => other?,
+fn add_history(
+    home: &Home,
+    snapshot: &Snapshot,
+    diff: &mut Diff,
+    progress: &Progress,
+) -> Result<()> {
+    let mut surplus = Default::default();
+    match compare::surplus(&home.store(), &snapshot.store(), &mut surplus, progress) {
+        Err(error) if error.kind() == ErrorKind::Corrupt && error.path() == Some(&home.store()) => {
+            diff.complete = false
         }
-        [diff.lost, diff.regained] = surplus;
-        Ok(())
+        other => other?,
     }
+    [diff.lost, diff.regained] = surplus;
+    Ok(())
 }

@@ -7,29 +7,30 @@ use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::{Effect, InstallFiles, Live, Reply};
 use statekeep_core::{World, run};
 use statekeep_format::{Header, Pages, header};
+use statekeep_hermes::files::{self, STORE};
+use statekeep_sqlite::Result;
+use statekeep_sqlite::db::Image;
+use statekeep_sqlite::error::{At, LastError};
+use statekeep_sqlite::replace::{Assured, Fingerprint, set_aside};
+use statekeep_sqlite::sys::{fs, owner, paths};
 
 use super::install::{self, Intent};
-use crate::error::{At, LastError};
-use crate::journal::Journal;
-use crate::replace::{Assured, Fingerprint, set_aside};
-use crate::snapshot::contents::{self, STORE};
-use crate::sqlite::{self, Image};
-use crate::sys::{fs, owner};
-use crate::{Home, Result, Root, repair};
+use crate::home::Home;
+use crate::locked::Locked;
+use crate::repair;
 
 /// Runs the machine that `start` makes. Returns a warning for each file that had been written to.
 pub(super) fn install(
     start: fn(usize) -> InstallFiles,
     intent: &Intent,
-    root: &Root,
+    locked: Locked<'_>,
     home: &Home,
-    journal: &Journal,
 ) -> Result<Vec<String>> {
     let all = intent.written.iter().chain(&intent.removed);
     let files: Vec<_> = all.filter(|file| file.as_str() != STORE).collect();
     let machine = start(files.len());
     let (copies, warnings, error) = Default::default();
-    let mut shell = Shell { intent, root, home, journal, files, copies, warnings, error };
+    let mut shell = Shell { intent, locked, home, files, copies, warnings, error };
     match run(machine, &mut shell) {
         Ok(()) => Ok(shell.warnings),
         Err(_) => Err(shell.error.take()),
@@ -38,9 +39,8 @@ pub(super) fn install(
 
 struct Shell<'a> {
     intent: &'a Intent,
-    root: &'a Root,
+    locked: Locked<'a>,
     home: &'a Home,
-    journal: &'a Journal,
     files: Vec<&'a InsidePath>,
     /// The bytes of each file's last copy, once it has been compared with one.
     copies: BTreeMap<usize, Fingerprint>,
@@ -78,9 +78,9 @@ impl Shell<'_> {
     }
 
     fn compare(&mut self, at: usize) -> Result<Live> {
-        let (file, live, progress) = (self.files[at], self.live(at), self.root.progress());
+        let (file, live, progress) = (self.files[at], self.live(at), self.locked.progress);
         progress.report("Installing files", 0, 0)?;
-        if contents::is_database(file) {
+        if files::is_database(file) {
             repair::recover(&live, progress)?;
         }
         let now = Fingerprint::of(&live, progress)?;
@@ -106,7 +106,7 @@ impl Shell<'_> {
             }
             (_, Some(true)) => Live::Kept,
             // A database is installed page by page, and only then leaves the staging folder.
-            (Some(staged), _) if contents::is_database(file) && has_pages_of(&live, &staged)? => {
+            (Some(staged), _) if files::is_database(file) && has_pages_of(&live, &staged)? => {
                 Live::Installed
             }
             (_, Some(false)) => Live::Changed,
@@ -115,7 +115,7 @@ impl Shell<'_> {
     }
 
     fn keep(&mut self, at: usize) -> Result<()> {
-        let (live, progress) = (sqlite::real_path(&self.live(at)), self.root.progress());
+        let (live, progress) = (paths::real_path(&self.live(at)), self.locked.progress);
         let bytes = Fingerprint::of(&live, progress)?;
         if !bytes.is_of_nothing() {
             let kept = set_aside::keep(self.home.dir(), &live, &bytes, "restore", false, progress)?;
@@ -133,9 +133,9 @@ impl Shell<'_> {
         let (live, staged) = (self.live(at), self.staged(at));
         fs::create_dirs(self.home.dir(), fs::parent(&live))?;
         match (staged, self.copies.remove(&at)) {
-            (staged, Some(basis)) if contents::is_database(self.files[at]) => {
+            (staged, Some(basis)) if files::is_database(self.files[at]) => {
                 let job = install::replacement(self.home, live, staged.clone(), basis);
-                job.perform(self.root, self.journal, Assured::default())?;
+                job.perform(self.locked.tools(), Assured::default())?;
                 staged.map_or(Ok(()), |staged| fs::remove_file(&staged))
             }
             (Some(staged), _) => move_over(&staged, &live),

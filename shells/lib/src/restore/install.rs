@@ -4,19 +4,24 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use statekeep_core::Stored;
+use statekeep_core::health::Verdict;
 use statekeep_core::health::replace::Likeness;
+use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::manual::Advance;
+use statekeep_hermes::files::{self, STORE};
+use statekeep_sqlite::db::copy;
+use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Progress, Result};
 
-use super::{renames, stage};
-use crate::health::{self, Depth, Sharing};
-use crate::journal::Journal;
-use crate::merge::compare;
-use crate::replace::{Assured, Fingerprint, Replacement, Workspace};
-use crate::snapshot::contents::{self, STORE};
-use crate::sqlite::copy;
-use crate::sys::fs;
-use crate::{Home, ProfileName, Result, Root, Snapshot, Verdict, versioned};
+use crate::hermes::{self, compare};
+use crate::home::Home;
+use crate::identity::renames;
+use crate::locked::Locked;
+use crate::repair;
+use crate::snapshot::{Snapshot, stage};
 
 /// What the journal records of a restore.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +40,7 @@ pub(crate) struct Intent {
     pub(super) present: BTreeMap<InsidePath, Fingerprint>,
 }
 
-impl versioned::Stored for Intent {
+impl Stored for Intent {
     const VERSION: u32 = 1;
 }
 
@@ -46,7 +51,7 @@ pub(super) fn staging(home: &Home) -> PathBuf {
 
 /// Stages every file that is to be written. Returns them, and a warning for each that is left out.
 pub(super) fn stage_files(
-    root: &Root,
+    locked @ Locked { layout, progress, .. }: Locked<'_>,
     home: &Home,
     snapshot: &Snapshot,
 ) -> Result<(Vec<InsidePath>, Vec<String>)> {
@@ -54,15 +59,15 @@ pub(super) fn stage_files(
     fs::remove_tree(&dir)?;
     let taken_of = snapshot.taken_of();
     let (mut written, mut warnings) = (Vec::new(), Vec::new());
-    for file in snapshot.manifest.files.keys().filter(|file| contents::is_restored(file)) {
+    for file in snapshot.manifest.files.keys().filter(|file| files::is_restored(file)) {
         let (from, to) = (snapshot.path.join(file.as_str()), dir.join(file.as_str()));
         fs::create_dirs(fs::parent(fs::parent(&dir)), fs::parent(&to))?;
         if file.as_str() == STORE {
-            stage::store(root, home, &from, taken_of, &to)?;
-        } else if !contents::is_database(file) {
-            copy::bytes(&from, &to, root.progress())?;
+            stage::store(locked, home, &from, taken_of, &to)?;
+        } else if !files::is_database(file) {
+            copy::bytes(&from, &to, progress)?;
         } else {
-            let health = health::examine(&from, Sharing::Still, Depth::Pages, root.progress())?;
+            let health = hermes::check_copy(&from, Depth::Pages, progress)?;
             let verdict = health.verdict;
             if let Verdict::Busy(_) = verdict {
                 return Err(health.refusal());
@@ -71,41 +76,35 @@ pub(super) fn stage_files(
                 warnings.push(format!("{file} was not restored: the snapshot's copy is {verdict}"));
                 continue;
             }
-            stage::database(&from, &to, root)?;
+            stage::database(&from, &to, progress)?;
         }
         fs::sync_dir(fs::parent(&to))?;
         written.push(file.clone());
     }
     warnings.extend(
-        renames::since(root, home, taken_of)?
-            .and_deletes_since(root, &snapshot.store())?
+        renames::since(layout, home, taken_of, progress)?
+            .and_deletes_since(layout, &snapshot.store(), progress)?
             .apply_to_files(home, &dir),
     );
     Ok((written, warnings))
 }
 
 impl Intent {
-    pub(super) fn install_store(
-        &self,
-        root: &Root,
-        home: &Home,
-        journal: &Journal,
-        kept: bool,
-    ) -> Result<()> {
+    pub(super) fn install_store(&self, locked: Locked<'_>, home: &Home, kept: bool) -> Result<()> {
         let lists = |files: &[InsidePath]| files.iter().any(|file| file.as_str() == STORE);
         if !lists(&self.written) && !lists(&self.removed) {
             return Ok(());
         }
         let staged = lists(&self.written).then(|| staging(home).join(STORE));
         replacement(home, home.store(), staged, self.basis.clone())
-            .perform(root, journal, Assured { kept, staged: None })
+            .perform(locked.tools(), Assured { kept, staged: None })
             .map(drop)
     }
 
-    pub(super) fn review(&self, root: &Root, home: &Home) -> Result<Advance> {
+    pub(super) fn review(&self, home: &Home, progress: &Progress) -> Result<Advance> {
         let live = home.store();
-        crate::repair::recover(&live, root.progress())?;
-        if Fingerprint::of(&live, root.progress())?.compared_with(&self.basis) == Likeness::Same {
+        repair::recover(&live, progress)?;
+        if Fingerprint::of(&live, progress)?.compared_with(&self.basis) == Likeness::Same {
             return Ok(Advance::NotStarted);
         }
         let (snapshot, undo) = (self.snapshot.join(STORE), self.undo.join(STORE));

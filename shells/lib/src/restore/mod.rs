@@ -1,10 +1,8 @@
 //! Restoring a snapshot because a person asked. [`Restore`] decides; this performs.
 
-mod diff;
+pub(crate) mod diff;
 mod files;
 mod install;
-pub(crate) mod renames;
-pub(crate) mod stage;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,17 +12,20 @@ use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::InstallFiles;
 use statekeep_core::restore::manual::{Effect, Outcome, Reply, Restore};
 use statekeep_core::{World, run};
+use statekeep_hermes::files::{STORE, is_database};
+use statekeep_hermes::manifest::Origin;
+use statekeep_sqlite::error::LastError;
+use statekeep_sqlite::replace::{self, Fingerprint};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result};
 
 pub use self::diff::Diff;
 pub(crate) use self::install::Intent;
-use crate::error::LastError;
-use crate::health::{self, Depth};
-use crate::journal::Journal;
-use crate::replace::{self, Fingerprint};
-use crate::snapshot::contents;
+use crate::home::Home;
+use crate::locked::Locked;
+use crate::snapshot::Snapshot;
 use crate::snapshot::take::Request;
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Health, Home, Origin, Result, Root, Snapshot};
+use crate::{health, repair};
 
 /// The name of our record in the journal.
 pub(crate) const ENTRY: &str = "restore";
@@ -48,30 +49,23 @@ pub struct Restored {
     pub warnings: Vec<String>,
 }
 
-impl Root {
-    /// Puts `home` back as `snapshot` has it, after keeping the present state as a snapshot.
-    ///
-    /// If anything would be lost, `confirm` is called first, and its error calls the restore off.
-    /// [`Self::merge_snapshot`] brings history back without losing any.
-    pub fn restore(
-        &self,
-        home: &Home,
-        snapshot: &Snapshot,
-        mut confirm: impl FnMut(&Diff) -> Result<()>,
-    ) -> Result<Restored> {
-        let journal = self.lock_for_change()?;
-        let mut shell = Shell::new(self, self.home(home.name())?, &journal);
-        shell.asked = Some((snapshot, &mut confirm));
-        let outcome = run(Restore::default(), &mut shell);
-        shell.conclude(outcome)
-    }
+pub(crate) fn restore<'a>(
+    locked: Locked<'a>,
+    home: &Home,
+    snapshot: &'a Snapshot,
+    confirm: Confirm<'a>,
+) -> Result<Restored> {
+    let mut shell = Shell::new(locked, locked.layout.home(home.name())?);
+    shell.asked = Some((snapshot, confirm));
+    let outcome = run(Restore::default(), &mut shell);
+    shell.conclude(outcome)
 }
 
 /// Goes on with a restore that was cut short, and says in a sentence what became of it.
-pub(crate) fn resume(root: &Root, journal: &Journal, intent: Intent) -> (Outcome, Result<String>) {
+pub(crate) fn resume(locked: Locked<'_>, intent: Intent) -> (Outcome, Result<String>) {
     let what = format!("the restore of {} from {}", intent.profile, intent.snapshot.display());
-    let home = root.place_of(&intent.profile);
-    let mut shell = Shell { intent: Some(intent), ..Shell::new(root, home, journal) };
+    let home = locked.layout.place_of(&intent.profile);
+    let mut shell = Shell { intent: Some(intent), ..Shell::new(locked, home) };
     let outcome = run(Restore::resume_from_journal(), &mut shell);
     if outcome == Outcome::Abandoned {
         let why = "the store has changed or is in use, and is left as it is";
@@ -86,9 +80,8 @@ pub(crate) fn resume(root: &Root, journal: &Journal, intent: Intent) -> (Outcome
 type Confirm<'a> = &'a mut dyn FnMut(&Diff) -> Result<()>;
 
 struct Shell<'a> {
-    root: &'a Root,
+    locked: Locked<'a>,
     home: Home,
-    journal: &'a Journal,
     /// What only a first run has.
     asked: Option<(&'a Snapshot, Confirm<'a>)>,
     basis: Option<Fingerprint>,
@@ -104,19 +97,18 @@ impl World<Restore> for Shell<'_> {
     fn perform(&mut self, effect: Effect) -> Reply {
         self.attempt(effect).unwrap_or_else(|error| {
             let failure = self.error.keep(error);
-            let is_moving = self.journal.may_hold(replace::ENTRY);
+            let is_moving = self.locked.journal.may_hold(replace::ENTRY);
             if is_moving { Reply::Unfinished(failure) } else { Reply::Failed(failure) }
         })
     }
 }
 
 impl<'a> Shell<'a> {
-    fn new(root: &'a Root, home: Home, journal: &'a Journal) -> Self {
+    fn new(locked: Locked<'a>, home: Home) -> Self {
         let (report, error) = Default::default();
         Self {
-            root,
+            locked,
             home,
-            journal,
             asked: None,
             basis: None,
             present: BTreeMap::new(),
@@ -138,8 +130,7 @@ impl<'a> Shell<'a> {
     }
 
     fn attempt(&mut self, effect: Effect) -> Result<Reply> {
-        let (root, home, journal, progress) =
-            (self.root, &self.home, self.journal, self.root.progress());
+        let (home, locked @ Locked { journal, progress, .. }) = (&self.home, self.locked);
         let out_of_turn = || Error::new(ErrorKind::Refused, "the restore lost its place");
         let (asked, intent) = (
             self.asked.as_mut().ok_or_else(out_of_turn),
@@ -153,14 +144,14 @@ impl<'a> Shell<'a> {
                 return Ok(Reply::Verified(verification.facts));
             }
             Effect::Examine => {
-                crate::repair::recover(&home.store(), progress)?;
+                repair::recover(&home.store(), progress)?;
                 self.basis = Some(Fingerprint::of(&home.store(), progress)?);
                 let health = health::check(home.store(), Depth::Probe, progress)?;
                 self.error.keep(health.refusal());
                 return Ok(Reply::Examined(health.verdict));
             }
             Effect::Preview => {
-                self.report.diff = root.diff(home, asked?.0)?;
+                self.report.diff = diff::of(home, asked?.0, progress)?;
                 return Ok(if self.report.diff.loses_anything() {
                     Reply::WouldLose
                 } else {
@@ -171,23 +162,23 @@ impl<'a> Shell<'a> {
             Effect::KeepPresent => {
                 let snapshot = asked?.0;
                 let (covering, store) = (&diff::touched(snapshot), snapshot.store());
-                for file in covering.iter().filter(|file| contents::is_database(file)) {
-                    if file.as_str() != contents::STORE {
+                for file in covering.iter().filter(|file| is_database(file)) {
+                    if file.as_str() != STORE {
                         let live = home.dir().join(file.as_str());
-                        crate::repair::recover(&live, progress)?;
+                        repair::recover(&live, progress)?;
                         self.present.insert(file.clone(), Fingerprint::of(&live, progress)?);
                     }
                 }
                 let undo =
                     Request { covering, successor: Some(&store), ..Request::new(Origin::Restore) }
-                        .take(root, home, journal)?;
+                        .take(locked, home)?;
                 self.report.damaged_store = undo.is_damaged().then(|| undo.store());
                 (self.report.set_aside, self.undo) = (undo.id, undo.path);
                 return undo.verdict.map(Reply::Examined).ok_or_else(out_of_turn);
             }
             Effect::Stage => {
                 let snapshot = asked?.0;
-                let (written, warnings) = install::stage_files(root, home, snapshot)?;
+                let (written, warnings) = install::stage_files(locked, home, snapshot)?;
                 self.report.warnings = warnings;
                 self.intent = Some(Intent {
                     profile: home.name().clone(),
@@ -200,16 +191,16 @@ impl<'a> Shell<'a> {
                 });
             }
             Effect::Record => journal.record(ENTRY, intent?)?,
-            Effect::Review => return intent?.review(root, home).map(Reply::Reviewed),
+            Effect::Review => return intent?.review(home, progress).map(Reply::Reviewed),
             Effect::InstallStore { already_kept } => {
-                intent?.install_store(root, home, journal, already_kept)?
+                intent?.install_store(locked, home, already_kept)?
             }
             Effect::InstallFiles => {
                 let start = match asked {
                     Ok(_) => InstallFiles::new,
                     Err(_) => InstallFiles::resume_from_journal,
                 };
-                self.report.warnings.extend(files::install(start, intent?, root, home, journal)?);
+                self.report.warnings.extend(files::install(start, intent?, locked, home)?);
             }
             Effect::Clear => {
                 // The record first: staged files without it are only litter.

@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
+use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::RunId;
+use statekeep_hermes::files::STORE;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::paths::backups_dir;
+use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
 use super::{Snapshot, manifest};
-use crate::merge::compare;
-use crate::replace::set_aside::backups_dir;
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Home, ProfileName, Result, Root, sqlite};
+use crate::hermes::compare;
+use crate::home::{Home, Layout};
+use crate::identity::renames;
 
 /// Snapshots, newest first.
 #[derive(Debug, Default, Serialize)]
@@ -23,7 +27,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub(super) fn of(folders: &[PathBuf], owner: Option<&ProfileName>) -> Result<Self> {
+    pub(crate) fn of(folders: &[PathBuf], owner: Option<&ProfileName>) -> Result<Self> {
         let mut listing = Self::default();
         for folder in folders {
             for dir in fs::list(folder)?.iter().filter(|dir| is_published(dir)) {
@@ -39,6 +43,17 @@ impl Listing {
         listing.snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.age_key()));
         Ok(listing)
     }
+
+    /// Adds how far each is behind its live store.
+    pub(crate) fn with_lag(mut self, layout: &Layout, progress: &Progress) -> Result<Self> {
+        for snapshot in self.snapshots.iter_mut().filter(|snapshot| snapshot.looks_good()) {
+            progress.check()?;
+            snapshot.behind =
+                compare::behind(&snapshot.store(), &layout.place_of(&snapshot.profile).store())
+                    .ok();
+        }
+        Ok(self)
+    }
 }
 
 fn as_messages<S: Serializer>(errors: &[Error], out: S) -> Result<S::Ok, S::Error> {
@@ -50,7 +65,7 @@ fn is_published(dir: &Path) -> bool {
 }
 
 /// Where our snapshots of a home go, unless another place is named.
-pub(super) fn own_folder(home: &Path) -> PathBuf {
+pub(crate) fn own_folder(home: &Path) -> PathBuf {
     backups_dir(home).join("snapshots")
 }
 
@@ -72,11 +87,7 @@ pub(crate) fn of_run(home: &Home, run: RunId) -> Result<Option<Snapshot>> {
 
 /// Whether a store that is empty now is known to have had rows.
 pub(crate) fn had_history(store: &Path) -> Result<bool> {
-    let has_wal = fs::size(&sqlite::sidecar(store, "-wal"))? > 0;
-    if has_wal && fs::size(store)? == 0 {
-        return Ok(true);
-    }
-    if !store.ends_with(super::contents::STORE) {
+    if !store.ends_with(STORE) {
         return Ok(false);
     }
     let Listing { snapshots, unreadable } = of_home(fs::parent(store), None)?;
@@ -86,93 +97,69 @@ pub(crate) fn had_history(store: &Path) -> Result<bool> {
     unreadable.into_iter().find(Error::is_obstacle).map_or(Ok(false), Err)
 }
 
-impl Root {
-    /// The snapshots of `home`, ours and Hermes's, each with how far it is behind the live store.
-    pub fn snapshots(&self, home: &Home) -> Result<Listing> {
-        self.with_lag(listing(home, None)?)
+/// The snapshots that were sent to `dir`, under the names that their profiles have now.
+pub(crate) fn in_folder(layout: &Layout, dir: &Path) -> Result<Listing> {
+    let mut folders = fs::list(&fs::resolve(dir)?)?;
+    folders.retain(|folder| fs::name(folder).is_some_and(|name| ProfileName::exact(name).is_ok()));
+    let mut listing = Listing::of(&folders, None)?;
+    for snapshot in &mut listing.snapshots {
+        snapshot.profile = renames::present_name(layout, &snapshot.profile)?;
     }
+    Ok(listing)
+}
 
-    /// The snapshots that [`BackupOptions::to`](super::BackupOptions::to) put in `dir`, whatever has
-    /// become of their profiles since.
-    pub fn snapshots_in(&self, dir: impl AsRef<Path>) -> Result<Listing> {
-        let mut folders = fs::list(&fs::resolve(dir.as_ref())?)?;
-        folders
-            .retain(|folder| fs::name(folder).is_some_and(|name| ProfileName::exact(name).is_ok()));
-        let mut listing = Listing::of(&folders, None)?;
-        for snapshot in &mut listing.snapshots {
-            snapshot.profile = crate::restore::renames::present_name(self, &snapshot.profile)?;
-        }
-        self.with_lag(listing)
-    }
-
-    fn with_lag(&self, mut listing: Listing) -> Result<Listing> {
-        for snapshot in listing.snapshots.iter_mut().filter(|snapshot| snapshot.looks_good()) {
-            self.progress().check()?;
-            snapshot.behind =
-                compare::behind(&snapshot.store(), &self.place_of(&snapshot.profile).store()).ok();
-        }
-        Ok(listing)
-    }
-
-    /// The snapshot with this id, or at this path. An id is looked for in `home` first, and then,
-    /// if `any_profile`, in the other homes.
-    pub fn snapshot(
-        &self,
-        id_or_path: impl AsRef<Path>,
-        home: &Home,
-        any_profile: bool,
-    ) -> Result<Snapshot> {
-        let wanted = id_or_path.as_ref();
-        let others = if any_profile { self.homes()? } else { Vec::new() };
-        let resolved = fs::resolve(wanted).ok();
-        let mut matches = Vec::new();
-        for candidate in [home].into_iter().chain(others.iter().filter(|other| *other != home)) {
-            for folder in [own_folder(candidate.dir()), candidate.dir().join("state-snapshots")] {
-                let is_it = |dir: &&PathBuf| {
-                    dir.file_name() == Some(wanted.as_os_str())
-                        || *dir == wanted
-                        || Some(*dir) == resolved.as_ref()
-                };
-                if let Some(dir) = fs::list(&folder)?.iter().find(is_it) {
-                    matches.push(Snapshot::read(dir, Some(candidate.name()))?);
-                }
-            }
-            if candidate == home && !matches.is_empty() {
-                break;
+/// The snapshot with this id, in `home` or else in one of `others`, or at this path.
+pub(crate) fn named(
+    layout: &Layout,
+    wanted: &Path,
+    home: &Home,
+    others: &[Home],
+) -> Result<Snapshot> {
+    let resolved = fs::resolve(wanted).ok();
+    let mut matches = Vec::new();
+    for candidate in [home].into_iter().chain(others.iter().filter(|other| *other != home)) {
+        for folder in [own_folder(candidate.dir()), candidate.dir().join("state-snapshots")] {
+            let is_it = |dir: &&PathBuf| {
+                dir.file_name() == Some(wanted.as_os_str())
+                    || *dir == wanted
+                    || Some(*dir) == resolved.as_ref()
+            };
+            if let Some(dir) = fs::list(&folder)?.iter().find(is_it) {
+                matches.push(Snapshot::read(dir, Some(candidate.name()))?);
             }
         }
-        // One of ours that was copied into Hermes's folder is the same snapshot.
-        matches.dedup_by_key(|one| (one.profile.clone(), one.origin, one.age_key()));
-        let name = wanted.display();
-        match (matches.pop(), matches.is_empty(), resolved) {
-            (Some(snapshot), true, _) => Ok(snapshot),
-            (Some(_), false, _) => Err(Error::new(
-                ErrorKind::Refused,
-                format!("several snapshots have the id {name}"),
-            )
-            .with_hint(
-                "name its profile with -p, or give its folder; `snapshot list --json` has that",
-            )),
-            (None, _, Some(path)) => {
-                let dir = if path.ends_with(manifest::FILE) { fs::parent(&path) } else { &path };
-                let snapshot = Snapshot::read(dir, None)?;
-                let profile = match snapshot.manifest.statekeep {
-                    Some(_) if any_profile => {
-                        crate::restore::renames::present_name(self, &snapshot.profile)?
-                    }
-                    _ => home.name().clone(),
-                };
-                Ok(Snapshot { profile, ..snapshot })
-            }
-            (None, _, None) => {
-                Err(Error::new(ErrorKind::NotFound, format!("there is no snapshot {name}"))
-                    .with_hint("`statekeep snapshot list` shows them"))
-            }
+        if candidate == home && !matches.is_empty() {
+            break;
+        }
+    }
+    // One of ours that was copied into Hermes's folder is the same snapshot.
+    matches.dedup_by_key(|one| (one.profile.clone(), one.origin, one.age_key()));
+    let name = wanted.display();
+    match (matches.pop(), matches.is_empty(), resolved) {
+        (Some(snapshot), true, _) => Ok(snapshot),
+        (Some(_), false, _) => {
+            Err(Error::new(ErrorKind::Refused, format!("several snapshots have the id {name}"))
+                .with_hint(
+                    "name its profile with -p, or give its folder; `snapshot list --json` has that",
+                ))
+        }
+        (None, _, Some(path)) => {
+            let dir = if path.ends_with(manifest::FILE) { fs::parent(&path) } else { &path };
+            let snapshot = Snapshot::read(dir, None)?;
+            let profile = match snapshot.manifest.statekeep {
+                Some(_) if !others.is_empty() => renames::present_name(layout, &snapshot.profile)?,
+                _ => home.name().clone(),
+            };
+            Ok(Snapshot { profile, ..snapshot })
+        }
+        (None, _, None) => {
+            Err(Error::new(ErrorKind::NotFound, format!("there is no snapshot {name}"))
+                .with_hint("`statekeep snapshot list` shows them"))
         }
     }
 }
 
-pub(super) fn listing(home: &Home, elsewhere: Option<&Path>) -> Result<Listing> {
+pub(crate) fn listing(home: &Home, elsewhere: Option<&Path>) -> Result<Listing> {
     let Some(dir) = elsewhere else { return of_home(home.dir(), Some(home.name())) };
     fs::resolve(dir)?;
     Listing::of(&[dir.join(home.name().as_str())], Some(home.name()))

@@ -1,14 +1,10 @@
-//! Snapshots, ours and Hermes's: taking, finding, verifying and pruning them.
+//! Snapshots, ours and Hermes's: taking, finding and verifying them.
 
-mod by_hand;
 pub(crate) mod contents;
-pub(crate) mod counts;
-mod entries;
-mod fates;
-mod find;
+pub(crate) mod find;
 pub(crate) mod manifest;
-mod prune;
 pub(crate) mod rollback;
+pub(crate) mod stage;
 pub(crate) mod take;
 mod verify;
 
@@ -17,21 +13,27 @@ use std::path::{Path, PathBuf};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
+use statekeep_core::health::Verdict;
+use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::RunId;
+use statekeep_hermes::files;
+use statekeep_hermes::manifest::{Counts, Manifest, Origin};
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::paths::backups_dir;
+use statekeep_sqlite::{ErrorKind, Result};
 
-pub use self::by_hand::Removal;
-pub use self::counts::Counts;
 pub use self::find::Listing;
 pub(crate) use self::find::{had_history, of_home, of_run};
-use self::manifest::Manifest;
-pub use self::manifest::Origin;
-pub use self::prune::{PruneOptions, PrunePlan, Pruned, SpareReason, Spared};
-pub(crate) use self::prune::{rotate_guard_snapshots, sweep};
 pub use self::take::BackupOptions;
 pub use self::verify::Verification;
-use crate::error::At;
-use crate::sys::fs;
-use crate::{ErrorKind, ProfileName, Result, Verdict};
+use crate::hermes::counts;
+use crate::home::Home;
+
+/// The file in a snapshot's folder that pins it. Only its being there counts.
+pub(crate) const PIN: &str = "pinned.json";
+/// What a folder is called while it is being removed.
+pub(crate) const REMOVING: &str = ".removing";
 
 /// A snapshot of one profile, as its manifest describes it.
 #[derive(Clone, Debug, Serialize)]
@@ -80,7 +82,7 @@ fn recorded_verdict<S: Serializer>(verdict: &Option<Verdict>, out: S) -> Result<
 impl Snapshot {
     /// Reads the snapshot in `dir`. `owner` is the profile in whose home it lies, if it does.
     pub(crate) fn read(dir: &Path, owner: Option<&ProfileName>) -> Result<Self> {
-        let manifest = Manifest::read(dir)?;
+        let manifest = manifest::read(dir)?;
         let record = manifest.statekeep.as_ref();
         let stamped = || {
             let time = DateTime::strptime("%Y%m%d-%H%M%S", &manifest.timestamp).ok()?;
@@ -88,7 +90,7 @@ impl Snapshot {
         };
         let counts = match record {
             Some(record) => record.verdict.is_fit().then_some(record.counts),
-            None => match Counts::of_copy(&dir.join(contents::STORE)) {
+            None => match counts::of_copy(&dir.join(files::STORE)) {
                 Err(error) if error.kind() == ErrorKind::Io => return Err(error),
                 counted => counted.ok(),
             },
@@ -109,14 +111,14 @@ impl Snapshot {
             behind: None,
             left_out: record.map(|record| record.left_out.clone()).unwrap_or_default(),
             lost_commits: record.map_or(0, |record| record.lost_commits),
-            pinned: fs::exists(&dir.join(by_hand::PIN))?,
+            pinned: fs::exists(&dir.join(PIN))?,
             manifest,
         })
     }
 
     /// The path of its `state.db`, which need not exist.
     pub fn store(&self) -> PathBuf {
-        self.path.join(contents::STORE)
+        self.path.join(files::STORE)
     }
 
     /// Whether its store's rows were sound when it was taken; for one of Hermes's, readable now.
@@ -157,7 +159,7 @@ impl Snapshot {
     }
 
     /// Whether it is ours to remove: we took it, and it does not lie in Hermes's folder.
-    fn is_ours(&self) -> bool {
+    pub(crate) fn is_ours(&self) -> bool {
         self.origin != Origin::Hermes && !fs::parent(&self.path).ends_with("state-snapshots")
     }
 
@@ -169,4 +171,15 @@ impl Snapshot {
             self.id.clone(),
         )
     }
+}
+
+/// Removes the half-made and half-removed copies that killed runs left in a home.
+pub(crate) fn sweep(home: &Home) -> Result<()> {
+    let is_litter = |name: &str| name == REMOVING || name.starts_with(".partial");
+    for kind in ["snapshots", "set-aside"] {
+        let folders = fs::list(&backups_dir(home.dir()).join(kind))?;
+        let mut litter = folders.iter().filter(|dir| fs::name(dir).is_some_and(is_litter));
+        litter.try_for_each(|dir| fs::remove_tree(dir))?;
+    }
+    Ok(())
 }

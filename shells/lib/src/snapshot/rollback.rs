@@ -6,13 +6,15 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
+use statekeep_core::Stored;
 use statekeep_core::restore::retention::{LaterRestore, Stake};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::paths::backups_dir;
+use statekeep_sqlite::{Result, versioned};
 
 use super::{Snapshot, find};
-use crate::merge::compare;
-use crate::replace::set_aside::backups_dir;
-use crate::sys::fs;
-use crate::{Home, Result, versioned};
+use crate::hermes::compare;
+use crate::home::Home;
 
 /// Only its being there counts; the fields are for people.
 #[derive(Serialize)]
@@ -21,7 +23,7 @@ struct Note<'a> {
     lacking: u64,
 }
 
-impl versioned::Stored for Note<'_> {
+impl Stored for Note<'_> {
     const VERSION: u32 = 1;
 }
 
@@ -60,7 +62,7 @@ impl Snapshot {
         versioned::write(&note, &Note { snapshot: &self.id, lacking })
     }
 
-    pub(super) fn forget_rollback(&self, home: &Home) -> Result<()> {
+    pub(crate) fn forget_rollback(&self, home: &Home) -> Result<()> {
         fs::remove_file(&self.note(home))
     }
 

@@ -4,22 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use statekeep_core::health::{Obstacle, Signal};
+use statekeep_core::health::{Emptiness, Obstacle, Signal, Verdict};
 use statekeep_core::restore::snapshot::{Effect, Reply, TakeSnapshot};
 use statekeep_core::restore::{InsidePath, Lineage, RunId};
 use statekeep_core::{World, run};
+use statekeep_hermes::files::{self, STORE};
+use statekeep_hermes::manifest::{Counts, Manifest, Origin, Record};
+use statekeep_sqlite::db::{copy, stranded};
+use statekeep_sqlite::error::{At, LastError};
+use statekeep_sqlite::journal::{Journal, PATIENCE};
+use statekeep_sqlite::sys::lock::FileLock;
+use statekeep_sqlite::sys::{fs, holders};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result, versioned};
 
-use super::contents::{self, STORE};
-use super::manifest::{self, Manifest, Origin, Record};
-use super::{Counts, Snapshot, find, rollback};
-use crate::error::{At, LastError};
-use crate::health::{self, Depth, Sharing};
-use crate::journal::{Journal, PATIENCE};
-use crate::merge::compare;
-use crate::sqlite::{copy, stranded};
-use crate::sys::fs;
-use crate::sys::lock::FileLock;
-use crate::{Emptiness, Error, ErrorKind, Home, Progress, Result, Root, Verdict, versioned};
+use super::{Snapshot, contents, find, manifest, rollback};
+use crate::hermes::{self, Hermes, compare, counts};
+use crate::home::{Home, Layout};
+use crate::locked::Locked;
 
 const LONGEST_LABEL: usize = 200;
 
@@ -33,45 +34,42 @@ pub struct BackupOptions {
     pub to: Option<PathBuf>,
 }
 
-impl Root {
-    /// Takes a consistent, checked snapshot of one profile, also beside a busy writer.
-    ///
-    /// A damaged store is copied too, and is no error: see [`Snapshot::is_damaged`].
-    pub fn backup(&self, home: &Home, options: &BackupOptions) -> Result<Snapshot> {
-        let request = Request {
-            label: options.label.as_deref(),
-            to: options.to.as_deref(),
-            ..Request::new(Origin::Backup)
-        };
-        let is_read_only = |error: &Error| {
-            error.signal() == Some(Signal::Obstructed(Obstacle::Permission))
-                && Journal::names(self).is_ok_and(|unfinished| unfinished.is_empty())
-        };
-        match (self.lock_for_change(), request.to) {
-            (Err(error), Some(to)) if is_read_only(&error) => {
-                // A root that we cannot write has no lock for us, so runs take turns at the target.
-                std::fs::create_dir_all(to).at(to)?;
-                let _turn = FileLock::acquire(&to.join(".lock"), PATIENCE, self.progress())?;
-                let snapshot = request.take_unlocked(self, &self.home(home.name())?)?;
-                // Its owner may have moved the home meanwhile, and files would then be missing.
-                let moved = |_: &Error| drop(fs::remove_tree(&snapshot.path));
-                self.home(home.name()).inspect_err(moved)?;
-                Ok(snapshot)
-            }
-            (journal, _) => {
-                let journal = journal?;
-                request.take(self, &self.home(home.name())?, &journal)
-            }
+/// `journal` is what came of trying for the root's lock.
+pub(crate) fn backup(
+    layout: &Layout,
+    journal: Result<Journal>,
+    home: &Home,
+    options: &BackupOptions,
+    progress: &Progress,
+) -> Result<Snapshot> {
+    let request = Request {
+        label: options.label.as_deref(),
+        to: options.to.as_deref(),
+        ..Request::new(Origin::Backup)
+    };
+    let is_read_only = |error: &Error| {
+        error.signal() == Some(Signal::Obstructed(Obstacle::Permission))
+            && Journal::names(layout.dir()).is_ok_and(|unfinished| unfinished.is_empty())
+    };
+    match (journal, request.to) {
+        (Err(error), Some(to)) if is_read_only(&error) => {
+            // A root that we cannot write has no lock for us, so runs take turns at the target.
+            std::fs::create_dir_all(to).at(to)?;
+            let _turn = FileLock::acquire(&to.join(".lock"), PATIENCE, progress)?;
+            let snapshot = request.take_unlocked(layout, &layout.home(home.name())?, progress)?;
+            // Its owner may have moved the home meanwhile, and files would then be missing.
+            let moved = |_: &Error| drop(fs::remove_tree(&snapshot.path));
+            layout.home(home.name()).inspect_err(moved)?;
+            Ok(snapshot)
         }
-    }
-
-    /// How many bytes a snapshot of `home` would take now.
-    pub fn backup_size(&self, home: &Home) -> Result<u64> {
-        size_of(home.dir(), &contents::present(home.dir())?.0)
+        (journal, _) => {
+            let locked = Locked { layout, journal: &journal?, progress };
+            request.take(locked, &layout.home(home.name())?)
+        }
     }
 }
 
-fn size_of(home: &Path, files: &BTreeSet<InsidePath>) -> Result<u64> {
+pub(crate) fn size_of(home: &Path, files: &BTreeSet<InsidePath>) -> Result<u64> {
     files.iter().map(|file| copy::footprint(&home.join(file.as_str()))).sum()
 }
 
@@ -92,17 +90,17 @@ impl Request<'_> {
             Origin::Guard => Some("guard"),
             Origin::Restore => Some("before-restore"),
             Origin::Merge => Some("before-merge"),
-            Origin::Backup | Origin::Hermes => None,
+            _ => None,
         };
         Self { origin, label, to: None, run: None, covering: &[], successor: None }
     }
 
     /// The root's lock keeps a rename or delete from moving the home meanwhile.
-    pub(crate) fn take(&self, root: &Root, home: &Home, _locked: &Journal) -> Result<Snapshot> {
-        self.take_unlocked(root, home)
+    pub(crate) fn take(&self, locked: Locked<'_>, home: &Home) -> Result<Snapshot> {
+        self.take_unlocked(locked.layout, home, locked.progress)
     }
 
-    fn take_unlocked(&self, root: &Root, home: &Home) -> Result<Snapshot> {
+    fn take_unlocked(&self, layout: &Layout, home: &Home, progress: &Progress) -> Result<Snapshot> {
         if self.label.is_some_and(|label| label.chars().count() > LONGEST_LABEL) {
             return Err(Error::new(
                 ErrorKind::Invalid,
@@ -116,11 +114,11 @@ impl Request<'_> {
         let mut shell = Shell {
             request: self,
             home,
-            progress: root.progress(),
+            progress,
             // Named for the root, since several roots may share one backup disk.
             dir: folder.join(format!(
                 ".partial-{:.8}",
-                blake3::hash(root.dir().as_os_str().as_encoded_bytes()).to_hex().as_str()
+                blake3::hash(layout.dir().as_os_str().as_encoded_bytes()).to_hex().as_str()
             )),
             files: BTreeSet::new(),
             left_out: Vec::new(),
@@ -189,10 +187,10 @@ impl Shell<'_> {
         for file in &self.files {
             let (from, to) = (self.home.dir().join(file.as_str()), self.dir.join(file.as_str()));
             fs::create_dirs(&self.dir, fs::parent(&to))?;
-            if contents::is_database(file) {
+            if files::is_database(file) {
                 self.lost_commits += keep_lost_commits(&from)?;
             }
-            let copy = if contents::is_database(file) { copy::consistent } else { copy::bytes };
+            let copy = if files::is_database(file) { copy::consistent } else { copy::bytes };
             match copy(&from, &to, self.progress) {
                 Ok(hash) => drop(self.hashes.insert(file.clone(), hash)),
                 // Hermes removed it since we listed it.
@@ -200,7 +198,7 @@ impl Shell<'_> {
                     fs::remove_file(&to)?
                 }
                 Err(error) if error.kind() == ErrorKind::Busy => {
-                    return Err(crate::sys::holders::of_store(&from).in_use(&from));
+                    return Err(holders::of_store(&from).in_use(&from));
                 }
                 Err(error) => return Err(error),
             }
@@ -211,10 +209,12 @@ impl Shell<'_> {
 
     fn check(&mut self) -> Result<Verdict> {
         let copy = self.dir.join(STORE);
-        let mut health = health::examine(&copy, Sharing::Still, Depth::Pages, self.progress)?;
+        let mut health = hermes::check_copy(&copy, Depth::Pages, self.progress)?;
         if health.verdict == Verdict::Empty(Emptiness::Abandoned) {
             // Only the original's holders tell a file that was cut from one that is being made.
-            let original = health::check(self.home.store(), Depth::Probe, self.progress)?.verdict;
+            let original =
+                statekeep_sqlite::check(self.home.store(), &Hermes, Depth::Probe, self.progress)?
+                    .verdict;
             if let Verdict::Busy(_) = original {
                 health.verdict = original;
             } else if original != health.verdict {
@@ -285,7 +285,7 @@ impl Shell<'_> {
         if !self.verdict.rows_are_sound() {
             return Ok(Counts::default());
         }
-        Counts::of_copy(&self.dir.join(STORE))
+        counts::of_copy(&self.dir.join(STORE))
     }
 }
 

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
+use statekeep_core::health::Verdict;
 use statekeep_core::restore::SnapshotFacts;
+use statekeep_hermes::files::STORE;
+use statekeep_sqlite::db::copy;
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Progress, Result};
 
 use super::Snapshot;
-use super::contents::STORE;
-use crate::health::{self, Depth, Sharing};
-use crate::sqlite::copy;
-use crate::sys::fs;
-use crate::{Error, ErrorKind, Health, Progress, Result, Verdict};
+use crate::hermes;
 
 /// What a fresh look at a snapshot found.
 #[derive(Debug, Serialize)]
@@ -26,7 +27,7 @@ pub struct Verification {
     pub(crate) facts: SnapshotFacts,
     /// The files that are missing or altered.
     #[serde(skip)]
-    pub(super) altered: Vec<String>,
+    pub(crate) altered: Vec<String>,
 }
 
 impl Snapshot {
@@ -63,7 +64,7 @@ impl Snapshot {
             problems.push(format!("{STORE} has been written to since it was taken"));
         }
 
-        let store = health::examine(&self.store(), Sharing::Still, Depth::Pages, progress)?;
+        let store = hermes::check_copy(&self.store(), Depth::Pages, progress)?;
         if let Verdict::Busy(_) = store.verdict {
             return Err(store.refusal());
         }
@@ -78,6 +79,15 @@ impl Snapshot {
     /// The path of its store, if a fresh look finds the snapshot good.
     pub(crate) fn store_if_good(&self, progress: &Progress) -> Result<Option<PathBuf>> {
         Ok(self.verify(progress)?.facts.is_good().then(|| self.store()))
+    }
+
+    /// The path of its store, if it has one. It fails unless the snapshot would restore.
+    pub(crate) fn verified_store(&self, progress: &Progress) -> Result<Option<PathBuf>> {
+        let verification = self.verify(progress)?;
+        if !verification.ok {
+            return Err(self.refusal(&verification));
+        }
+        Ok(fs::exists(&self.store())?.then(|| self.store()))
     }
 
     /// The error of an operation that a failed verification rules out.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
 mod guarded;
+mod layers;
 mod merging;
 mod profile_kill;
 #[cfg(target_os = "linux")]

@@ -1,0 +1,201 @@
+//! What a home's files hold, counted so that a large loss shows and an edit does not.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+use jiff::Timestamp;
+use serde_json::Value;
+use statekeep_core::restore::loss::Entries;
+
+/// Logs, caches and waiting lists, by the ends of their paths. Hermes empties them as it goes.
+const PASSING: [&str; 10] = [
+    "gateway_state.json",
+    "processes.json",
+    "channel_directory.json",
+    "sessions/sessions.json",
+    "-pending.json",
+    "_rate_limits.json",
+    "cron/executions.db",
+    "response_store.db",
+    "verification_evidence.db",
+    "discord_message_recovery.db",
+];
+
+/// Whether what a file holds is meant to come and go, so that it counts for nothing.
+pub fn is_passing_file(name: &str) -> bool {
+    PASSING.iter().any(|end| name.ends_with(end))
+}
+
+/// The entries of the text file `name`, as of the time `now`.
+pub fn of_text(name: &str, text: &str, now: Timestamp) -> Entries {
+    let text = text.trim_start_matches('\u{feff}');
+    match name.rsplit('.').next().unwrap_or_default() {
+        "env" => variables(text).with_digests(digests(uncommented(text))),
+        "yaml" => settings(text).with_digests(digests(uncommented(text))),
+        "json" => {
+            serde_json::from_str(text).map_or_else(|_| lines(text), |json| values(&json, now))
+        }
+        _ => lines(text),
+    }
+}
+
+/// So many entries that have no names.
+pub fn unnamed(count: usize) -> Entries {
+    Entries::from_iter([(String::new(), count as u64)])
+}
+
+/// What tells one entry from another.
+pub fn digest(of: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(of)
+}
+
+/// Of the lines with any word in them: Hermes puts a line with only `§` between two memories.
+fn digests<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = u64> {
+    lines.filter(|line| line.contains(char::is_alphanumeric)).map(|line| digest(line.trim()))
+}
+
+/// Hermes's templates are mostly comments, and it drops them when it saves a setting.
+fn uncommented(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| !line.trim_start().starts_with('#'))
+}
+
+fn lines(text: &str) -> Entries {
+    unnamed(digests(text.lines()).count()).with_digests(digests(text.lines()))
+}
+
+/// Those that have a value.
+fn variables(text: &str) -> Entries {
+    let set = text.lines().filter_map(|line| {
+        let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+        let is_set = !name.starts_with('#') && !value.trim_matches([' ', '"', '\'']).is_empty();
+        is_set.then(|| (name.trim().to_owned(), 1))
+    });
+    set.collect()
+}
+
+/// Each key and list item, under the keys that it is indented below. That needs no parser, so it
+/// also counts a file that does not parse.
+fn settings(text: &str) -> Entries {
+    let mut path: Vec<(usize, &str)> = Vec::new();
+    let named = text.lines().filter_map(|line| {
+        let item = line.trim_start_matches([' ', '-']);
+        let indent = line.len() - item.len();
+        let key = match item.split_once(':') {
+            _ if item.starts_with('#') => return None,
+            Some((key, _)) => key,
+            None if line.trim_start().starts_with('-') => "-",
+            None => return None,
+        };
+        path.retain(|(outer, _)| *outer < indent);
+        path.push((indent, key));
+        Some((Vec::from_iter(path.iter().map(|(_, key)| *key)).join("/"), 1))
+    });
+    named.collect()
+}
+
+/// Each value that is set, under its path. A cron job is one entry.
+fn values(json: &Value, now: Timestamp) -> Entries {
+    let (mut named, mut pending) = (Vec::new(), vec![(String::new(), json)]);
+    while let Some((path, value)) = pending.pop() {
+        match value {
+            Value::Object(_) if is_meant_to_go(value, now) => {}
+            Value::Object(job) if job.contains_key("schedule") => {
+                let id = job.get("id").unwrap_or(&Value::Null);
+                named.push((format!("{path}/{id}"), id));
+            }
+            Value::Object(fields) => {
+                let fields = fields.iter().filter(|(key, _)| !is_passing(key));
+                pending.extend(fields.map(|(key, inner)| (format!("{path}/{key}"), inner)));
+            }
+            Value::Array(items) => pending.extend(items.iter().map(|item| (path.clone(), item))),
+            _ if value.is_null() || value == "" => {}
+            _ => named.push((path, value)),
+        }
+    }
+    Entries::from_iter(named.iter().map(|(path, _)| (path.clone(), 1)))
+        .with_digests(named.iter().map(|(path, value)| digest((path, value.to_string()))))
+}
+
+/// A reminder whose time has come, or a cron job that runs only so many times.
+fn is_meant_to_go(job: &Value, now: Timestamp) -> bool {
+    if job["schedule"]["kind"] != "once" {
+        return job["repeat"]["times"].is_number();
+    }
+    let time = job["schedule"]["run_at"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    time.is_some_and(|time| time <= now)
+}
+
+/// Whether a key or a table holds what Hermes sets and clears as it goes.
+pub fn is_passing(name: &str) -> bool {
+    name.starts_with("last_")
+        || name.starts_with("sqlite_")
+        || ["updated_at", "kanban_notify_subs"].contains(&name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entries(name: &str, text: &str) -> Entries {
+        of_text(name, text, "2026-01-01T00:00:00Z".parse().unwrap())
+    }
+
+    fn each(count: u8, line: fn(u8) -> String) -> String {
+        (0..count).map(line).collect()
+    }
+
+    #[test]
+    fn losing_entries_counts_and_editing_them_does_not() {
+        let job = |id, year| {
+            format!(
+                r#"{{"id": "{id}", "schedule": {{"kind": "once", "run_at": "{year}-01-01T09:00:00+01:00"}}}}"#
+            )
+        };
+        let jobs =
+            |list: &[String]| format!(r#"{{"jobs": [{}], "updated_at": 1}}"#, list.join(","));
+        let (pending, done) = (job("a", 9000), job("b", 2001));
+        let both = &jobs(&[pending.clone(), done.clone()]);
+        let config = |count| {
+            each(40, |n| format!("key{n}: 1\n"))
+                + "list:\n"
+                + &each(count, |n| format!("- name: {n}\n"))
+        };
+        let login =
+            |token| format!(r#"{{"version": 1, "providers": {{"a": {{"token": {token}}}}}}}"#);
+        let comments = each(60, |n| format!("# help {n}\n"));
+        let keys = &(comments.clone() + &each(6, |n| format!("KEY{n}=secret\n")));
+        let memories = &each(6, |n| format!("memory {n}\n§\n"));
+        for (name, before, edited, lost) in [
+            (".env", "A=1\nB=2\n", "\u{feff}export B=3\r\n\r\nA=4\r\n", "A=1\nC=2\n# B=2\n"),
+            (".env", "A=1\n", "A='2'\n", "A=\"\"\n"),
+            ("config.yaml", "a:\n  b: 1\n", "# note\na:\n    b: 2\nc: 3\n", "{}\n"),
+            (".env", keys, &keys.replace('#', "##"), &keys.replace("secret", "your-key-here")),
+            ("config.yaml", &(comments + "a: 1\n"), "a: 1\n", "b: 1\n"),
+            ("config.yaml", &config(6), &config(5), &config(1)),
+            ("jobs.json", both, &jobs(&[pending]), &jobs(&[done])),
+            ("jobs.json", both, both, "{\"jobs\": [{\"id\""),
+            ("auth.json", &login("1"), &login("2"), &login("null")),
+            ("USER.md", "one\n", "two\n", "\0\0\0\n"),
+            (
+                "MEMORY.md",
+                memories,
+                &memories.replace(['1', '2'], "new"),
+                &memories.replace('m', "n"),
+            ),
+        ] {
+            let is_loss = |after| entries(name, before).largely_gone_from(&entries(name, after));
+            assert!(!is_loss(edited) && is_loss(lost), "{name}: {before}");
+        }
+        assert!(is_passing_file("telegram-pending.json"));
+    }
+
+    #[test]
+    fn as_many_other_entries_are_not_the_lost_ones_back() {
+        for (name, texts) in [
+            ("MEMORY.md", ["one\ntwo\n", "three\nfour\n"]),
+            ("auth.json", [r#"{"pool": [{"token": 1}]}"#, r#"{"pool": [{"token": 2}]}"#]),
+        ] {
+            let [lost, others] = texts.map(|text| entries(name, text));
+            assert!(lost.are_back_in(&lost) && !lost.are_back_in(&others), "{name}");
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Hermes's stores: their dialect, and how their history is read and compared.
+
+pub(crate) mod compare;
+pub(crate) mod conversation;
+pub(crate) mod counts;
+mod guide;
+mod salvaged;
+pub(crate) mod search;
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use statekeep_format::fts::Declaration;
+use statekeep_format::schema::SchemaObject;
+use statekeep_hermes::schema;
+use statekeep_hermes::search::{
+    INDEXES, INLINE_TEXT, IS_REACHED, MARKERS, Storage, has_parts, missing_parts,
+};
+use statekeep_sqlite::check::{self, Sharing};
+use statekeep_sqlite::dialect::{Dialect, Extent, Guide, KnownIndex};
+use statekeep_sqlite::{Depth, Health, Progress, Result};
+
+pub use self::salvaged::{Salvaged, SessionLoss};
+
+/// The dialect of Hermes's `state.db`.
+#[derive(Clone, Copy, Debug)]
+pub struct Hermes;
+
+impl Dialect for Hermes {
+    fn creation_lock(&self) -> &'static str {
+        ".quarantine.lock"
+    }
+
+    fn search_lock(&self) -> &'static str {
+        ".fts_rebuild.lock"
+    }
+
+    fn dropped_table(&self, schema: &[SchemaObject]) -> Option<&'static str> {
+        schema::dropped_history_table(schema)
+    }
+
+    fn search_indexes(&self, schema: &[SchemaObject]) -> Vec<KnownIndex> {
+        let present =
+            INDEXES.into_iter().filter(|name| schema::is_hermes(schema) && has_parts(schema, name));
+        let known = |name| KnownIndex {
+            name,
+            sql: Storage::of(schema, name).declaration(name),
+            table: "messages",
+            view: format!("{name}_src"),
+            text: INLINE_TEXT,
+        };
+        present.map(known).collect()
+    }
+
+    fn missing_parts(
+        &self,
+        schema: &[SchemaObject],
+        index: &str,
+        declaration: &Declaration,
+    ) -> Vec<(String, String)> {
+        missing_parts(schema, index, declaration)
+    }
+
+    fn search_markers(&self, db: &Connection) -> Result<Vec<String>> {
+        search::markers(db)
+    }
+
+    fn clear_search_markers(&self, db: &Connection) -> Result<()> {
+        Ok(db.execute_batch(&format!("DELETE FROM state_meta WHERE key IN {MARKERS}"))?)
+    }
+
+    fn rows_due(&self, db: &Connection) -> Result<Option<&'static str>> {
+        let is_filling = search::markers(db)?.iter().any(|it| it == "fts_rebuild_high_water");
+        Ok(is_filling.then_some(IS_REACHED))
+    }
+
+    fn guide(&self, schema: &[SchemaObject], extent: Extent) -> Option<&dyn Guide> {
+        let is_hermes = match extent {
+            Extent::Whole => schema::is_hermes(schema),
+            Extent::Remains => schema::has_hermes_messages(schema) != Some(false),
+        };
+        is_hermes.then_some(self)
+    }
+}
+
+/// Judges a file that only we have, or a snapshot's.
+pub(crate) fn check_copy(path: &Path, depth: Depth, progress: &Progress) -> Result<Health> {
+    check::examine(path, &Hermes, Sharing::Still, depth, progress)
+}

@@ -1,0 +1,88 @@
+//! What a salvage kept, in terms of sessions and messages.
+
+use serde::Serialize;
+use statekeep_sqlite::{GroupLoss, SalvageReport, SalvagedTable};
+
+/// The outcome of a salvage.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Salvaged {
+    /// The file has no trace of a database, as when it is all zeros. Nothing was written.
+    pub holds_nothing: bool,
+    /// Every table of the new store, but for search indexes.
+    pub tables: Vec<SalvagedTable>,
+    /// The sessions known to have lost messages, or parts of them.
+    pub affected_sessions: Vec<SessionLoss>,
+    /// The ids of messages that were kept in part, and marked so.
+    pub partial_messages: Vec<i64>,
+    /// The ids of lost sessions for which a marked stand-in was made.
+    pub placeholder_sessions: Vec<String>,
+    /// Rows that fit no known table. They are kept as raw records in `statekeep_set_aside`.
+    pub unplaced_rows: u64,
+    /// Rows that were kept though they may have been deleted: the list of free pages is lost, and
+    /// so is every index that could tell.
+    pub unconfirmed_rows: u64,
+    /// Part of the schema is lost together with other pages, which may have been whole tables.
+    pub tables_may_be_missing: bool,
+    /// The WAL has commits that were not used: it is another file's, or they lie behind damage.
+    pub wal_left_out: bool,
+    /// Indexes, views and triggers that could not be made again.
+    pub skipped_objects: Vec<String>,
+    /// Why the snapshot could not be used to fill the holes, or not to the end.
+    pub snapshot_error: Option<String>,
+    #[serde(skip)]
+    is_lossy: bool,
+}
+
+/// What one session lost.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SessionLoss {
+    /// The session's id.
+    pub session: String,
+    /// How many of its messages are known to be gone.
+    pub lost_messages: u64,
+    /// How many were kept in part.
+    pub partial_messages: u64,
+}
+
+impl Salvaged {
+    /// True only if it is certain that the new store has every row, whole.
+    pub fn lossless(&self) -> bool {
+        !self.is_lossy
+    }
+
+    /// The table of this name.
+    pub fn table(&self, name: &str) -> Option<&SalvagedTable> {
+        self.tables.iter().find(|table| table.name == name)
+    }
+
+    /// How many rows came from a snapshot, in whole or in part.
+    pub(crate) fn rows_from_snapshot(&self) -> u64 {
+        self.tables.iter().map(|table| table.from_snapshot + table.completed).sum()
+    }
+}
+
+impl From<SalvageReport> for Salvaged {
+    fn from(report: SalvageReport) -> Self {
+        let session = |group: GroupLoss| SessionLoss {
+            session: group.key,
+            lost_messages: group.lost,
+            partial_messages: group.partial,
+        };
+        Self {
+            is_lossy: !report.lossless(),
+            holds_nothing: report.holds_nothing,
+            tables: report.tables,
+            affected_sessions: report.affected_groups.into_iter().map(session).collect(),
+            partial_messages: report.partial_rows,
+            placeholder_sessions: report.placeholders,
+            unplaced_rows: report.unplaced_rows,
+            unconfirmed_rows: report.unconfirmed_rows,
+            tables_may_be_missing: report.tables_may_be_missing,
+            wal_left_out: report.wal_left_out,
+            skipped_objects: report.skipped_objects,
+            snapshot_error: report.snapshot_error,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Checking, repairing and merging stores.
+
+use std::path::Path;
+
+use statekeep_core::health::repair::{Repair, Tolerance};
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::{RebuiltIndex, Result};
+
+use super::Root;
+use crate::doctor::{self, Checkup, DoctorOptions};
+use crate::hermes::Salvaged;
+use crate::home::Home;
+use crate::merge::{self, MergeOptions, Merged};
+use crate::repair::{self, Filler, Repaired};
+use crate::snapshot::Snapshot;
+
+impl Root {
+    /// Repairs the SQLite file at `store` in the least harmful way that works.
+    ///
+    /// What is replaced is set aside under the file's folder, and a repair that fails changes
+    /// nothing. Damage that remains is no error: see [`Repaired::after`].
+    pub fn repair(&self, store: impl AsRef<Path>, tolerance: Tolerance) -> Result<Repaired> {
+        let store = std::path::absolute(store.as_ref()).at(store.as_ref())?;
+        self.change(|locked| {
+            repair::repair(locked, Repair::new(tolerance), &store, Filler::NewestGood)
+        })
+    }
+
+    /// Rebuilds every search index of the SQLite file at `store`, and says how.
+    pub fn reindex(&self, store: impl AsRef<Path>) -> Result<Vec<RebuiltIndex>> {
+        self.change(|locked| repair::reindex(locked, store.as_ref()))
+    }
+
+    /// Copies every row that still exists in `source`, which is only read, to the new file `output`.
+    ///
+    /// Snapshots beside `source` and this root's other stores supply table definitions that are
+    /// lost, and the newest good snapshot the rows that the damage took.
+    pub fn salvage(&self, source: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<Salvaged> {
+        repair::salvage(&self.layout, source.as_ref(), output.as_ref(), &self.progress)
+    }
+
+    /// Adds the history in the SQLite file `source`, which is only read, to the store of `home`.
+    ///
+    /// It snapshots first, writes all or nothing, and adds nothing the second time. If messages
+    /// must be renumbered and a process has the store open, it fails as busy.
+    pub fn merge(
+        &self,
+        home: &Home,
+        source: impl AsRef<Path>,
+        options: MergeOptions,
+    ) -> Result<Merged> {
+        let source = source.as_ref();
+        source.metadata().at(source)?;
+        self.run_merge(home, &merge::Job::new(source), options)
+    }
+
+    /// As [`Self::merge`], from a snapshot, which is verified first.
+    pub fn merge_snapshot(
+        &self,
+        home: &Home,
+        snapshot: &Snapshot,
+        options: MergeOptions,
+    ) -> Result<Merged> {
+        let Some(store) = snapshot.verified_store(&self.progress)? else {
+            return Ok(Merged::default());
+        };
+        self.run_merge(home, &merge::Job::of_snapshot(&store, snapshot), options)
+    }
+
+    /// As [`Self::merge`], from JSON Lines that we or Hermes exported. A bad record stops it before
+    /// anything is written, with an error that names the line.
+    pub fn import(
+        &self,
+        home: &Home,
+        export: impl AsRef<Path>,
+        options: MergeOptions,
+    ) -> Result<Merged> {
+        merge::check_import(export.as_ref(), home, &self.progress)?;
+        let journal = (!options.dry_run).then(|| self.locker().lock()).transpose()?;
+        merge::import(&self.layout, home, export.as_ref(), journal.as_ref(), &self.progress)
+    }
+
+    fn run_merge(
+        &self,
+        home: &Home,
+        job: &merge::Job<'_>,
+        options: MergeOptions,
+    ) -> Result<Merged> {
+        let journal = (!options.dry_run).then(|| self.locker().lock()).transpose()?;
+        job.run(&self.layout, &self.home(home.name())?, journal.as_ref(), &self.progress)
+    }
+
+    /// Checks every profile: stores, names, unfinished work and snapshots. A part that cannot be
+    /// checked is a finding, and hides no other.
+    pub fn doctor(&self, options: &DoctorOptions) -> Result<Checkup> {
+        doctor::examine(self.locker(), options)
+    }
+}

@@ -1,0 +1,245 @@
+//! Checking a store: gather the evidence, and let the core weigh it.
+
+mod findings;
+mod pages;
+mod proof;
+mod report;
+mod text;
+mod triggers;
+mod wal;
+
+use std::path::Path;
+
+use rusqlite::Connection;
+use statekeep_core::health::{
+    Confirmation, Damage, FileState, Obstacle, Readings, Signal, Verdict,
+};
+use statekeep_format::schema::SchemaObject;
+
+use self::findings::Findings;
+use self::proof::Proof;
+pub use self::report::Health;
+pub use self::wal::WAL_WARNING;
+use crate::db;
+use crate::dialect::Dialect;
+use crate::error::failed_reads::checked_reads;
+use crate::error::{Error, ErrorKind, Result};
+use crate::progress::Progress;
+use crate::search::{self, Condition, Inspection};
+use crate::sys::{fs, holders, paths};
+
+/// The warning on a store with a half-built search index beside its own.
+pub const UNFINISHED_REBUILD: &str =
+    "a search rebuild is under way, or was cut short: `statekeep db reindex` ends it";
+
+/// How closely to look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Depth {
+    /// The header, the schema and one query of each search index, in constant time.
+    Probe,
+    /// Every page.
+    Pages,
+    /// Also each index against its table, the search indexes against their rows, and all text.
+    Deep,
+}
+
+/// Whether others may be using the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    Live,
+    /// Live, and holders are looked for only where the verdict depends on them.
+    Opening,
+    /// Ours alone, or a snapshot's. No sidecar is left beside it, and nobody looks for holders.
+    Still,
+}
+
+/// Checks the SQLite file at `path`, which may be in use, and changes no byte of it or its WAL.
+///
+/// A file that cannot be read gets the verdict [`Busy`](crate::Verdict::Busy), and one that does not
+/// exist [`Empty`](crate::Verdict::Empty); neither is an error.
+pub fn check(
+    path: impl AsRef<Path>,
+    dialect: &dyn Dialect,
+    depth: Depth,
+    progress: &Progress,
+) -> Result<Health> {
+    let path = path.as_ref();
+    let mut health = examine(path, dialect, Sharing::Live, depth, progress)?;
+    health.history_lost = matches!(health.verdict, Verdict::Empty(_))
+        && fs::size(&paths::sidecar(path, "-wal"))? > 0
+        && fs::size(path)? == 0;
+    Ok(health)
+}
+
+/// Judges a store. Damage is reported only if two readings find it, in neither of which a read failed.
+pub fn examine(
+    path: &Path,
+    dialect: &dyn Dialect,
+    sharing: Sharing,
+    depth: Depth,
+    progress: &Progress,
+) -> Result<Health> {
+    let mut readings = Readings::default();
+    loop {
+        let health = read_once(path, dialect, sharing, depth, progress)?;
+        match readings.add(health.verdict) {
+            Confirmation::Stands => return Ok(health),
+            Confirmation::ReadAgain => {}
+            _ => break,
+        }
+    }
+    let mut findings = Findings::default();
+    findings.obstructed(Obstacle::Io, "it reads differently each time");
+    Ok(Health::new(path, findings, Default::default()))
+}
+
+fn read_once(
+    path: &Path,
+    dialect: &dyn Dialect,
+    sharing: Sharing,
+    depth: Depth,
+    progress: &Progress,
+) -> Result<Health> {
+    let mut findings = Findings::default();
+    if let Err(error) =
+        checked_reads(|| gather(path, dialect, sharing, depth, progress, &mut findings))
+    {
+        match error.signal() {
+            Some(Signal::Obstructed(obstacle)) => findings.obstructed(obstacle, &error),
+            Some(Signal::NotADatabase) => {
+                findings.damaged(Damage::Header, "header", "it is not a SQLite database's")
+            }
+            Some(_) => findings.damaged(Damage::Tables, "sqlite_master", &error),
+            None if error.kind() == ErrorKind::NotFound => findings.file = FileState::Absent,
+            None => return Err(error),
+        }
+    }
+    // Last, so that our own connections are closed and do not count.
+    let wants_holders = sharing == Sharing::Live
+        || (sharing == Sharing::Opening
+            && (findings.file == FileState::ZeroLength || !findings.objects.is_empty()));
+    let sighting = if wants_holders { holders::of_store(path) } else { Default::default() };
+    if sighting.displaced {
+        findings.obstructed(Obstacle::InUse, holders::DISPLACED);
+    }
+    Ok(Health::new(path, findings, sighting))
+}
+
+fn gather(
+    path: &Path,
+    dialect: &dyn Dialect,
+    sharing: Sharing,
+    depth: Depth,
+    progress: &Progress,
+    findings: &mut Findings,
+) -> Result<()> {
+    db::refuse_odd_files(path)?;
+    findings.file = match fs::metadata(path)? {
+        None => FileState::Absent,
+        Some(found) if found.len() == 0 => FileState::ZeroLength,
+        // SQLite takes a file of one byte for an empty one, and would delete the WAL beside it.
+        Some(found) if found.len() < 100 => {
+            findings.damaged(Damage::Header, "header", "the file is too short to have one");
+            return Ok(());
+        }
+        Some(_) => FileState::Present,
+    };
+    if findings.file != FileState::Present {
+        return Ok(());
+    }
+    let open = || {
+        let mut db = match sharing {
+            Sharing::Live | Sharing::Opening => db::open_read_only(path)?,
+            Sharing::Still => db::open_source(path)?,
+        };
+        progress.watch(&mut db)?;
+        // One read transaction, so that a writer cannot make two parts seem to disagree.
+        db.execute_batch("BEGIN")?;
+        Ok::<_, Error>(db)
+    };
+
+    let db = open()?;
+    let schema = load_schema(&db, findings)?;
+    if schema.is_empty() {
+        findings.file = FileState::NoSchema;
+    }
+    if !findings.is_structural() && is_cut(&db, path)? {
+        findings.damaged(Damage::Tables, "file", "it is shorter than its pages");
+    }
+    triggers::check(&schema, findings)?;
+    if let Some(table) = dialect.dropped_table(&schema) {
+        findings.damaged(Damage::Tables, table, "the table is missing");
+    }
+    let indexes = search::indexes(&schema, dialect);
+    if schema.iter().any(|object| object.name.starts_with(search::STAGING)) {
+        findings.warnings.push(UNFINISHED_REBUILD.into());
+    }
+    let proof = match depth {
+        Depth::Probe => Proof::default(),
+        _ => proof::seek(path, open, (&schema, &indexes), depth, progress)?,
+    };
+    if sharing == Sharing::Live {
+        wal::recall(path, findings)?;
+    }
+    if depth >= Depth::Pages && !proof.pages {
+        wal::check(path, findings)?;
+        pages::check(open, &schema, &indexes, depth, progress, findings)?;
+    }
+    if findings.is_structural() {
+        return Ok(());
+    }
+    if depth == Depth::Deep && !proof.text {
+        text::check(&db, &schema, &indexes, progress, findings)?;
+    }
+    for index in &indexes {
+        progress.report(&format!("Checking {}", index.name), 0, 0)?;
+        let inspection = match proof.search.get(&index.name).copied().unwrap_or_default() {
+            // Text that changed on disk is the cause, and has been reported as that.
+            Inspection::Unfaithful if findings.damage().contains(Damage::Text) => {
+                Inspection::WellFormed
+            }
+            inspection => inspection,
+        };
+        let condition = match depth {
+            Depth::Probe => search::probe(&db, &schema, index, dialect)?,
+            // Its rows are listed through ordinary indexes, whose damage would be blamed on it.
+            _ if findings.damage().contains(Damage::Index) => {
+                search::check(&db, &schema, index, dialect, false, inspection)?
+            }
+            _ => search::check(&db, &schema, index, dialect, depth == Depth::Deep, inspection)?,
+        };
+        match condition {
+            Condition::Sound => {}
+            Condition::Noted(note) => findings.warnings.push(format!("{}: {note}", index.name)),
+            Condition::Broken(why) => findings.search_damaged(&index.name, why),
+        }
+    }
+    Ok(())
+}
+
+/// The WAL is read only if the file alone is too short, which is seldom.
+fn is_cut(db: &Connection, path: &Path) -> Result<bool> {
+    let number = |pragma| db.pragma_query_value(None, pragma, |row| row.get::<_, u32>(0));
+    let length = u64::from(number("page_count")?) * u64::from(number("page_size")?);
+    Ok(fs::size(path)? < length && db::Image::open(path)?.is_cut()?)
+}
+
+/// Reads the schema, if need be in the mode in which SQLite overlooks what is wrong with it.
+fn load_schema(db: &Connection, findings: &mut Findings) -> Result<Vec<SchemaObject>> {
+    let is_malformed = |error: &Error| error.signal() == Some(Signal::Malformed);
+    let (damage, error) = match db::copy::settle(db).map(|()| db::schema(db)) {
+        Ok(Ok(schema)) => return Ok(schema),
+        Ok(Err(error)) if is_malformed(&error) => (Damage::Schema, error),
+        Ok(Err(error)) if error.signal() == Some(Signal::Rejected) => (Damage::Header, error),
+        Err(error) if is_malformed(&error) => (Damage::Tables, error),
+        Ok(Err(error)) | Err(error) => return Err(error),
+    };
+    match damage {
+        Damage::Tables => findings.damaged(damage, "file", "it is shorter than its header says"),
+        Damage::Header => findings.damaged(damage, "header", error),
+        _ => findings.damaged(damage, "sqlite_master", error),
+    }
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    db::schema(db)
+}

@@ -1,0 +1,130 @@
+//! SQLite's own check of every page, with each complaint traced to the object that it is about.
+
+use rusqlite::{Connection, ffi};
+use statekeep_core::health::Damage;
+use statekeep_format::schema::{SchemaObject, quote};
+
+use super::Depth;
+use super::findings::Findings;
+use crate::db;
+use crate::error::{ErrorKind, Result};
+use crate::progress::Progress;
+use crate::search::SearchIndex;
+
+pub(super) fn check(
+    open: impl Fn() -> Result<Connection>,
+    schema: &[SchemaObject],
+    indexes: &[SearchIndex],
+    depth: Depth,
+    progress: &Progress,
+    findings: &mut Findings,
+) -> Result<()> {
+    let db = open()?;
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    // Without FTS5 the pragmas skip search indexes, which are judged one by one elsewhere.
+    // SAFETY: the connection is open, and a null list means that no module is kept.
+    unsafe { ffi::sqlite3_drop_modules(db.handle(), std::ptr::null_mut()) };
+    let pragma = if depth == Depth::Deep { "integrity_check" } else { "quick_check" };
+
+    progress.report("Checking pages", 0, 0)?;
+    let mut overall = complaints(&db, &format!("PRAGMA {pragma}"))?;
+    // SQLite skips the freelist if the first table on its list is a view. This form never does.
+    overall.lines.extend(complaints(&db, "PRAGMA quick_check(sqlite_master)")?.lines);
+    let Some(first) = overall.lines.first() else { return Ok(()) };
+
+    // The whole-file run stops at the first table that it cannot read, so go table by table.
+    let known = findings.objects.len();
+    let tables =
+        schema.iter().filter(|object| object.is_stored_table()).map(|table| table.name.as_str());
+    for table in ["sqlite_master"].into_iter().chain(tables) {
+        progress.check()?;
+        let found = complaints(&db, &format!("PRAGMA {pragma}({})", quote(table)))?;
+        for line in &found.lines {
+            findings.bad_pages |= found.aborted || line.starts_with("Tree ");
+            let subject = subject(line, schema).filter(|object| object.kind == "index");
+            match (indexes.iter().find(|index| index.derives(table)), subject) {
+                (Some(search), _) => findings.search_damaged(&search.name, line),
+                (None, Some(index)) if !has_lost_rows(&db, table)? => {
+                    findings.damaged(Damage::Index, &index.name, line)
+                }
+                (None, None) if line.starts_with("Freelist") => {
+                    findings.damaged(Damage::Tables, "freelist", line)
+                }
+                (None, _) => findings.damaged(Damage::Tables, table, line),
+            }
+            if subject.is_none() || findings.is_structural() {
+                break;
+            }
+        }
+    }
+    // Every tree is sound alone, so pages are shared between trees or belong to none.
+    if findings.objects.len() == known {
+        findings.damaged(Damage::Tables, "file", first);
+    }
+    Ok(())
+}
+
+struct Complaints {
+    lines: Vec<String>,
+    /// Whether damage ended the pragma early. What it had said by then still holds.
+    aborted: bool,
+}
+
+fn complaints(db: &Connection, pragma: &str) -> Result<Complaints> {
+    let mut lines = Vec::new();
+    let mut run = || -> Result<()> {
+        let mut statement = db.prepare(pragma)?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let text = db::lossy_text(row, 0)?.unwrap_or_default();
+            lines.extend(
+                text.lines()
+                    .filter(|line| *line != "ok" && !line.starts_with("***"))
+                    .map(String::from),
+            );
+        }
+        Ok(())
+    };
+    let aborted = match run() {
+        Ok(()) => false,
+        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => {
+            if lines.is_empty() {
+                lines.push(error.to_string());
+            }
+            true
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(Complaints { lines, aborted })
+}
+
+/// The object that a complaint names, by root page (`Tree 7 page ...`) or as `... index NAME`.
+/// One that we cannot read is blamed on the table, which errs towards stopping writes.
+fn subject<'a>(line: &str, schema: &'a [SchemaObject]) -> Option<&'a SchemaObject> {
+    if let Some(rest) = line.strip_prefix("Tree ") {
+        let root: u32 = rest.split(' ').next()?.parse().ok()?;
+        return schema.iter().find(|object| object.root_page == root);
+    }
+    let (_, named) = line.rsplit_once("index ")?;
+    schema
+        .iter()
+        .find(|object| named.split(' ').next() == Some(&object.name) || named == object.name)
+}
+
+/// Whether every full index of a table has more entries than it has rows. Then it is the table
+/// that went back in time, and rebuilding the indexes would only hide the loss.
+fn has_lost_rows(db: &Connection, table: &str) -> Result<bool> {
+    let count = |how: &str| {
+        let sql = format!("SELECT sum(1) FROM {} {how}", quote(table));
+        db.query_row(&sql, [], |row| row.get::<_, Option<i64>>(0)).ok()
+    };
+    let mut listing = db.prepare(&format!("PRAGMA index_list({})", quote(table)))?;
+    let indexes = listing
+        .query_map([], |row| Ok((row.get::<_, String>("name")?, row.get::<_, bool>("partial")?)))?;
+    let full: Vec<_> = indexes.flatten().filter(|(_, partial)| !partial).collect();
+    let Some(rows) = count("NOT INDEXED") else { return Ok(true) };
+    let has_more = |(name, _): &(String, bool)| {
+        count(&format!("INDEXED BY {}", quote(name))).is_some_and(|entries| entries > rows)
+    };
+    Ok(!full.is_empty() && full.iter().all(has_more))
+}

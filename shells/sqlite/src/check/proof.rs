@@ -1,0 +1,199 @@
+//! The quick way to "sound": our own readers, on every core.
+//!
+//! They can only clear a part of the store. Whatever they doubt, for any reason, is left to
+//! SQLite's checks, so a writer that moves pages under them costs time and never a false alarm.
+//! A read that fails is no doubt, and ends the check.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rusqlite::Connection;
+use statekeep_format::schema::{SchemaObject, quote};
+use statekeep_format::tree::{self, Chains};
+use statekeep_format::{Header, PageSet, Pages, freelist};
+
+use super::findings::Findings;
+use super::{Depth, text};
+use crate::db::{self, Image};
+use crate::error::Result;
+use crate::error::failed_reads::checked_reads;
+use crate::progress::Progress;
+use crate::salvage::Catalog;
+use crate::search::{self, Inspection, SearchIndex};
+use crate::sys::parallel::on_every_core;
+
+/// What needs no second look.
+#[derive(Debug, Default)]
+pub(super) struct Proof {
+    /// Every page is in its place; at depth, every index also agrees with its table.
+    pub(super) pages: bool,
+    /// All text is UTF-8.
+    pub(super) text: bool,
+    pub(super) search: HashMap<String, Inspection>,
+}
+
+#[derive(Clone, Copy)]
+enum Task<'a> {
+    Search(&'a SearchIndex),
+    Walk,
+    IndexesAgainstTables,
+    Text,
+}
+
+enum Finding<'a> {
+    Search(&'a str, Inspection),
+    Pages(bool),
+    Text(bool),
+}
+
+/// `open` makes a connection that has begun a transaction.
+pub(super) fn seek(
+    path: &Path,
+    open: impl Fn() -> Result<Connection> + Sync,
+    (schema, indexes): (&[SchemaObject], &[SearchIndex]),
+    depth: Depth,
+    progress: &Progress,
+) -> Result<Proof> {
+    let deep = depth == Depth::Deep;
+    let mut tasks: Vec<_> = indexes.iter().map(Task::Search).collect();
+    tasks.insert(if deep { tasks.len() } else { 0 }, Task::Walk);
+    tasks.extend(deep.then_some([Task::IndexesAgainstTables, Task::Text]).into_iter().flatten());
+
+    let perform = |task| {
+        let db = || open().and_then(|db| db::copy::settle(&db).map(|()| db));
+        let holds = |outcome: Result<bool>| outcome.unwrap_or(false);
+        match task {
+            Task::Search(index) => {
+                let inspection = db().and_then(|db| search::inspect(&db, index, deep, progress));
+                Finding::Search(&index.name, inspection.unwrap_or_default())
+            }
+            Task::Walk => Finding::Pages(holds(db().and_then(|_reader| walk(path, progress)))),
+            Task::IndexesAgainstTables => {
+                Finding::Pages(holds(db().and_then(|db| indexes_agree(&db, schema, indexes))))
+            }
+            Task::Text => Finding::Text(holds(db().and_then(|db| {
+                let mut findings = Findings::default();
+                text::check(&db, schema, indexes, progress, &mut findings)?;
+                Ok(findings.objects.is_empty())
+            }))),
+        }
+    };
+    let next = AtomicUsize::new(0);
+    let findings = on_every_core(|| {
+        let take = || {
+            let number = next.fetch_add(1, Ordering::Relaxed);
+            let task = *tasks.get(number)?;
+            progress.report("Checking", number as u64, tasks.len() as u64).ok().map(|()| task)
+        };
+        checked_reads(|| Ok(std::iter::from_fn(take).map(perform).collect::<Vec<_>>()))
+    });
+    progress.check()?;
+    let findings = findings.into_iter().collect::<Result<Vec<_>>>()?;
+
+    let mut proof = Proof { pages: true, ..Proof::default() };
+    for finding in findings.into_iter().flatten() {
+        match finding {
+            Finding::Search(name, inspection) => drop(proof.search.insert(name.into(), inspection)),
+            Finding::Pages(sound) => proof.pages &= sound,
+            Finding::Text(sound) => proof.text = sound,
+        }
+    }
+    Ok(proof)
+}
+
+/// Whether every tree is sound, every page has exactly one owner, and the WAL hides no commit.
+///
+/// The caller's read transaction holds checkpoints back, so the WAL can start anew only once.
+fn walk(path: &Path, progress: &Progress) -> Result<bool> {
+    let image = Image::open(path)?;
+    let sound = walk_image(&image, progress)?;
+    if image.wal_restarted()? { walk_image(&Image::open(path)?, progress) } else { Ok(sound) }
+}
+
+fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
+    if image.stranded().commits > 0 {
+        return Ok(false);
+    }
+    // Pointer maps are left to SQLite.
+    let Some(header) = Header::parse(&image.opening()?).filter(|header| header.largest_root == 0)
+    else {
+        return Ok(false);
+    };
+    let pages = image.pages(header.geometry).limited_to(header.page_count.unwrap_or(u32::MAX));
+    let mut taken = PageSet::new(pages.count());
+    taken.insert(header.geometry.lock_page());
+    let catalog = Catalog::walk(&pages, &mut taken)?;
+    if !catalog.complete || header.page_count.is_some_and(|count| count != pages.count()) {
+        return Ok(false);
+    }
+    for object in catalog.objects.iter().filter(|object| object.root_page != 0) {
+        let root = (object.root_page, object.tree_kind());
+        if !tree::walk(&pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?
+            .is_sound()
+        {
+            return Ok(false);
+        }
+    }
+    Ok(freelist::follow(&pages, &header, &mut taken)? && taken.absent().next().is_none())
+}
+
+/// SQLite's own check of each real table, which is quick: its time goes on the search indexes.
+fn indexes_agree(
+    db: &Connection,
+    schema: &[SchemaObject],
+    indexes: &[SearchIndex],
+) -> Result<bool> {
+    for table in search::real_tables(schema, indexes) {
+        let pragma = format!("PRAGMA integrity_check({})", quote(&table.name));
+        if db.query_row(&pragma, [], |row| db::lossy_text(row, 0))?.as_deref() != Some("ok") {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dialect::{Dialect, KnownIndex};
+
+    struct Notes;
+
+    impl Dialect for Notes {
+        fn search_indexes(&self, _: &[SchemaObject]) -> Vec<KnownIndex> {
+            let known = |name| KnownIndex {
+                name,
+                sql: String::new(),
+                table: "notes",
+                view: "seen".into(),
+                text: "@.text",
+            };
+            ["inline", "external"].map(known).into()
+        }
+    }
+
+    /// Otherwise every check would be right, and quietly as slow as SQLite's.
+    #[test]
+    fn a_sound_store_with_commits_in_its_wal_is_cleared_without_sqlite() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("notes.db");
+        let writer = Connection::open(&path).unwrap();
+        let sql = "PRAGMA journal_mode = WAL;
+            CREATE TABLE notes(id INTEGER PRIMARY KEY, text UNIQUE);
+            CREATE VIEW seen AS SELECT * FROM notes;
+            CREATE VIRTUAL TABLE inline USING fts5(text, tokenize='trigram');
+            CREATE VIRTUAL TABLE external USING fts5(text, content=seen, content_rowid=id);
+            INSERT INTO notes(text) SELECT name || ' ' || random() FROM pragma_function_list;
+            DELETE FROM notes WHERE id % 3 = 0;
+            INSERT INTO inline(rowid, text) SELECT * FROM notes;
+            INSERT INTO external(external) VALUES ('rebuild')";
+        writer.execute_batch(sql).unwrap();
+        let schema = db::schema(&writer).unwrap();
+        let (open, indexes) = (|| db::open_read_only(&path), search::indexes(&schema, &Notes));
+        let proof =
+            seek(&path, open, (&schema, &indexes), Depth::Deep, &Progress::default()).unwrap();
+        assert!(proof.pages && proof.text);
+        assert_eq!(Vec::from_iter(proof.search.into_values()), [Inspection::Faithful; 2]);
+    }
+}

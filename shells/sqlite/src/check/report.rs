@@ -1,0 +1,141 @@
+//! The result of a check.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+use statekeep_core::health::repair::{Diagnosis, Rung};
+use statekeep_core::health::{Damage, Evidence, Obstacle, Verdict};
+
+use super::findings::Findings;
+use crate::error::{Error, ErrorKind};
+use crate::sys::holders::{Holder, Sighting};
+
+/// The state of one store.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Health {
+    /// The file that was checked.
+    pub path: PathBuf,
+    /// The verdict. In JSON it is the two fields `verdict` and `cause`.
+    #[serde(flatten, serialize_with = "verdict_fields")]
+    pub verdict: Verdict,
+    /// The names of the damaged tables, indexes and parts of the file.
+    pub damaged: Vec<String>,
+    /// The processes that have it open.
+    pub holders: Vec<Holder>,
+    /// What was found, a line for each thing.
+    pub details: Vec<String>,
+    /// What is worth knowing and is not damage.
+    pub warnings: Vec<String>,
+    /// Whether it is empty although a snapshot or its own WAL shows that it had history.
+    pub history_lost: bool,
+    /// How many commits lie behind a damaged frame of its WAL, where SQLite ignores them.
+    pub lost_commits: u32,
+    /// The version of SQLite that judged it. Versions can disagree about a search index.
+    pub sqlite_version: &'static str,
+    #[serde(skip)]
+    pub(crate) stale_search: Vec<String>,
+    #[serde(skip)]
+    bad_pages: bool,
+}
+
+/// Writes a verdict as `verdict` and `cause`, for use with `#[serde(flatten)]`.
+pub(crate) fn verdict_fields<S: Serializer>(verdict: &Verdict, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map([("verdict", Some(verdict.name())), ("cause", verdict.cause())])
+}
+
+impl Health {
+    pub(super) fn new(path: &Path, mut findings: Findings, sighting: Sighting) -> Self {
+        let (file, obstacle, damage) = (findings.file, findings.obstacle, findings.damage());
+        findings.objects.sort_by_key(|(damage, _)| std::cmp::Reverse(*damage));
+        let mut damaged = Vec::new();
+        for (_, object) in findings.objects {
+            if !damaged.contains(&object) {
+                damaged.push(object);
+            }
+        }
+        Self {
+            path: path.into(),
+            verdict: Evidence { file, holders: sighting.holders(false), obstacle, damage }
+                .verdict(),
+            damaged,
+            holders: sighting.seen,
+            details: findings.details,
+            warnings: findings.warnings,
+            history_lost: false,
+            lost_commits: if findings.stranded.is_loss() { findings.stranded.commits } else { 0 },
+            sqlite_version: rusqlite::version(),
+            stale_search: findings.stale_search,
+            bad_pages: findings.bad_pages,
+        }
+    }
+
+    /// Whether there is damage or loss. A busy store has neither, as far as anyone knows.
+    pub fn is_trouble(&self) -> bool {
+        self.verdict.is_trouble(self.history_lost) || self.lost_commits > 0
+    }
+
+    /// Whether the search indexes may be rebuilt: nothing but search indexes or text is wrong.
+    pub fn allows_reindex(&self) -> bool {
+        self.diagnosis().allows_reindex()
+    }
+
+    /// The first thing that a repair would try, if this check was deep.
+    pub fn first_repair(&self) -> Option<Rung> {
+        self.diagnosis().next_rung(None)
+    }
+
+    /// The next step, if one is needed.
+    pub fn advice(&self) -> Option<&'static str> {
+        Some(match self.verdict {
+            Verdict::Busy(Obstacle::NeedsRecovery) => {
+                "run `statekeep db repair`; nothing is damaged"
+            }
+            Verdict::Busy(Obstacle::Permission) => {
+                "give the store, its -wal and -shm and their folder to the home's owner; do not delete the -wal"
+            }
+            Verdict::Busy(Obstacle::Io) => "check the disk and the mount, then try again",
+            Verdict::Busy(_) => "wait for the holder or stop it, then try again",
+            Verdict::Corrupt(Damage::Text) if self.stale_search.is_empty() => {
+                "the store is usable; correct or delete the rows named"
+            }
+            Verdict::Empty(_) if self.history_lost => {
+                "run `statekeep snapshot list`, and restore the newest good one"
+            }
+            _ if self.is_trouble() => "run `statekeep db repair`",
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn diagnosis(&self) -> Diagnosis {
+        Diagnosis {
+            verdict: self.verdict,
+            named_as_store: self.path.extension().is_some_and(|end| {
+                ["db", "sqlite", "sqlite3"].iter().any(|known| end.eq_ignore_ascii_case(known))
+            }),
+            search_rebuildable: !self.stale_search.is_empty() && !self.bad_pages,
+        }
+    }
+
+    /// The error of an operation that this verdict rules out.
+    #[doc(hidden)]
+    pub fn refusal(&self) -> Error {
+        let kind = match self.verdict {
+            Verdict::Busy(_) => ErrorKind::Busy,
+            _ if self.is_trouble() => ErrorKind::Corrupt,
+            _ => ErrorKind::NotFound,
+        };
+        let mut message = format!("it is {}", self.verdict);
+        if kind == ErrorKind::Busy && !self.holders.is_empty() {
+            message += &format!(
+                ", held by {}",
+                Sighting { seen: self.holders.clone(), ..Sighting::default() }
+            );
+        }
+        let error = Error::new(kind, message).at(&self.path);
+        match self.advice() {
+            Some(advice) => error.with_hint(advice),
+            None => error,
+        }
+    }
+}

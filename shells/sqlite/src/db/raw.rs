@@ -1,0 +1,63 @@
+//! Reading a store's bytes without costing this process its locks.
+//!
+//! On POSIX, closing any descriptor of a file drops all of the process's locks on it. SQLite knows
+//! this and puts off closing its own descriptors until no connection has a lock, so we borrow one.
+
+use std::ffi::c_int;
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use rusqlite::{Connection, OpenFlags, ffi};
+
+use crate::error::{At, Error, Result};
+
+/// SQLite's file layer is written for reads of at most one page.
+const LARGEST_READ: usize = 65_536;
+
+/// A file open for raw reads. It takes no lock and never touches the WAL.
+#[derive(Debug)]
+pub struct RawFile {
+    /// Never runs a statement; it is only the owner of the descriptor.
+    db: Connection,
+    path: PathBuf,
+}
+
+impl RawFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            db: super::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY, "")?,
+            path: path.into(),
+        })
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        // SQLite reports a file of one byte as empty, so ask the system.
+        Ok(self.path.metadata().at(&self.path)?.len())
+    }
+
+    /// Fills `buffer` from `offset`. What lies past the end of the file reads as zeros.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let mut file: *mut ffi::sqlite3_file = ptr::null_mut();
+        // SAFETY: the connection is open, and this opcode writes one `sqlite3_file` pointer, which
+        // stays valid until the connection closes. Null is checked before each dereference.
+        let read = unsafe {
+            let (op, out) = (ffi::SQLITE_FCNTL_FILE_POINTER, (&raw mut file).cast());
+            ffi::sqlite3_file_control(self.db.handle(), c"main".as_ptr(), op, out);
+            file.as_ref().and_then(|file| file.pMethods.as_ref()).and_then(|methods| methods.xRead)
+        };
+        let read = read.ok_or_else(|| self.error(ffi::SQLITE_CANTOPEN))?;
+        for (chunk, at) in buffer.chunks_mut(LARGEST_READ).zip((offset..).step_by(LARGEST_READ)) {
+            let at = i64::try_from(at).map_err(|_| self.error(ffi::SQLITE_IOERR_SEEK))?;
+            // SAFETY: `file` is valid as above, and `chunk` is writable for the length given.
+            let code = unsafe { read(file, chunk.as_mut_ptr().cast(), chunk.len() as c_int, at) };
+            if code != ffi::SQLITE_OK && code != ffi::SQLITE_IOERR_SHORT_READ {
+                return Err(self.error(code));
+            }
+        }
+        Ok(())
+    }
+
+    fn error(&self, code: c_int) -> Error {
+        Error::from(rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)).at(&self.path)
+    }
+}

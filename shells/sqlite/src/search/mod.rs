@@ -1,0 +1,14 @@
+//! Full-text indexes: finding them, checking them and rebuilding them.
+
+mod check;
+mod layout;
+mod native;
+mod online;
+mod rebuild;
+
+pub(crate) use check::{Condition, check, probe};
+pub use layout::{SearchIndex, indexes, real_tables};
+pub(crate) use native::{Inspection, STAGING, inspect};
+pub(crate) use rebuild::rebuild_private;
+pub use rebuild::rebuild_store;
+pub use rebuild::{Builder, RebuiltIndex};

@@ -1,0 +1,138 @@
+//! Reading a search index without FTS5, several times as fast as its own check.
+
+use std::cell::RefCell;
+
+use rusqlite::{Connection, OptionalExtension, Statement};
+use statekeep_format::fts::{self, Blocks, Charted, Digest, Fault, Separator, Structure, Totals};
+use statekeep_format::schema::quote;
+use statekeep_format::varint;
+
+use super::invert::{Copies, text};
+use super::{Plan, oracle};
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::search::layout::SearchIndex;
+
+/// What our own reader makes of an index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Inspection {
+    /// It is of a kind that we do not know, or could not be read. SQLite must judge.
+    #[default]
+    Undecided,
+    /// It looks malformed. SQLite must confirm that.
+    Malformed,
+    /// Every block is well formed. It was not compared with its rows, or could not be.
+    WellFormed,
+    /// It also lists exactly the rows that it should, with their terms, positions and sizes.
+    Faithful,
+    /// It is well formed, but says something else than the rows that it lists.
+    Unfaithful,
+}
+
+/// `db` must be in a read transaction, so that the index and its rows are of one moment.
+pub(crate) fn inspect(
+    db: &Connection,
+    index: &SearchIndex,
+    deep: bool,
+    progress: &Progress,
+) -> Result<Inspection> {
+    let Some(plan) = Plan::of(db, index)?.filter(|_| !index.misdeclared) else {
+        return Ok(Inspection::Undecided);
+    };
+    let version = format!("SELECT v IS 4 FROM {} WHERE k = 'version'", plan.live("_config"));
+    if !db.query_row(&version, [], |row| row.get(0))? {
+        return Ok(Inspection::Undecided);
+    }
+    let query = db.prepare(&format!("SELECT block FROM {} WHERE id = ?", plan.live("_data")))?;
+    let blocks = DataTable { query: RefCell::new(query), progress };
+    let record = |id| {
+        let mut record = Vec::new();
+        blocks.read(id, &mut record).map(|()| record)
+    };
+    let structure = Structure::parse(&record(fts::STRUCTURE_ID)?);
+    let totals = Totals::parse(&record(fts::AVERAGES_ID)?, plan.values.len());
+    let Some(structure) = structure.filter(|_| totals.is_some()) else {
+        return Ok(Inspection::Malformed);
+    };
+
+    let segments = chart(db, &plan, &structure)?;
+    // An index that reads its table directly may be fed less than that holds.
+    let is_partial = !plan.is_inline() && plan.source == quote(plan.table);
+    let read = match deep && !is_partial {
+        true => fts::digest(&blocks, &segments).map(Some),
+        false => fts::verify(&blocks, &segments).map(|()| None),
+    };
+    match read {
+        Ok(None) => Ok(Inspection::WellFormed),
+        Ok(Some(digest)) => compare(db, &plan, digest, progress),
+        Err(Fault::Malformed(_)) => Ok(Inspection::Malformed),
+        Err(Fault::Unread(error)) => Err(error),
+    }
+}
+
+fn chart(db: &Connection, plan: &Plan, structure: &Structure) -> Result<Vec<Charted>> {
+    let sql = format!("SELECT term, pgno FROM {} WHERE segid = ? ORDER BY term", plan.live("_idx"));
+    let mut query = db.prepare(&sql)?;
+    let read = |row: &rusqlite::Row<'_>| Ok(Separator::from_row(row.get(0)?, row.get(1)?));
+    let charted = structure.segments.iter().map(|segment| {
+        Ok((*segment, query.query_map([segment.id], read)?.collect::<Result<_, _>>()?))
+    });
+    charted.collect()
+}
+
+/// Tokenizes the rows that the index lists. Those that it lacks or has to spare are counted elsewhere.
+fn compare(
+    db: &Connection,
+    plan: &Plan,
+    indexed: Digest,
+    progress: &Progress,
+) -> Result<Inspection> {
+    let (values, source, sizes) = (plan.values.join(", "), &plan.source, plan.live("_docsize"));
+    let mut query = db.prepare(&format!(
+        "SELECT d.id, CAST(d.sz AS BLOB), {values}
+         FROM {source} AS m LEFT JOIN {sizes} AS d ON m.id = d.id"
+    ))?;
+    let mut copies = plan.is_inline().then(|| Copies::new(db, plan)).transpose()?;
+    let (mut tokenizer, mut digest) = (oracle::tokenizer(plan.scheme), Digest::default());
+    let (mut rows, mut seen, mut agrees, mut size) = (query.query([])?, 0_i64, true, Vec::new());
+    let mut lacks_rows = false;
+    while let Some(row) = rows.next()? {
+        progress.check()?;
+        let Some(id) = row.get(0)? else {
+            lacks_rows = true;
+            continue;
+        };
+        size.clear();
+        for column in 0..plan.values.len() {
+            let text = text(row, column + 2)?;
+            varint::push(&mut size, digest.add(&mut tokenizer, (id, column as u32), text)?.into());
+            agrees &= copies.as_mut().map_or(Ok(true), |copies| copies.has(id, text))?;
+        }
+        agrees &= size == text(row, 1)?;
+        seen += 1;
+    }
+    let listed: i64 =
+        db.query_row(&format!("SELECT count(*) FROM {sizes}"), [], |row| row.get(0))?;
+    Ok(match (agrees, listed == seen) {
+        // It has rows whose text is gone, as when a row has dropped out of its view.
+        (true, false) => Inspection::WellFormed,
+        (true, true) if digest == indexed && lacks_rows => Inspection::WellFormed,
+        (true, true) if digest == indexed => Inspection::Faithful,
+        _ => Inspection::Unfaithful,
+    })
+}
+
+struct DataTable<'a> {
+    query: RefCell<Statement<'a>>,
+    progress: &'a Progress,
+}
+
+impl Blocks for DataTable<'_> {
+    type Error = Error;
+
+    fn read(&self, id: i64, out: &mut Vec<u8>) -> Result<()> {
+        self.progress.check()?;
+        let copy = |row: &rusqlite::Row<'_>| text(row, 0).map(|block| out.extend_from_slice(block));
+        Ok(self.query.borrow_mut().query_row([id], copy).optional().map(drop)?)
+    }
+}

@@ -1,0 +1,221 @@
+//! Reading the rows into sorted runs, on every core and with no lock held.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rusqlite::{Connection, OptionalExtension, Row};
+use statekeep_format::fts::{RunBuilder, Tokenizer};
+use statekeep_format::{Bytes, varint};
+
+use super::Plan;
+use super::oracle::{self, SqliteOracle};
+use crate::db;
+use crate::error::failed_reads::checked_reads;
+use crate::error::{At, Error, Result};
+use crate::progress::Progress;
+use crate::sys::fs;
+use crate::sys::parallel::on_every_core;
+
+/// Each batch is read in a transaction of its own, so that none holds back checkpoints for long.
+const ROWS_IN_BATCH: u64 = 4096;
+const RUN_MEMORY: usize = 20 << 20;
+
+/// What one index is to be made of, in order of rowid.
+#[derive(Default)]
+pub(super) struct Inverted {
+    pub(super) runs: Vec<Spooled>,
+    /// Rows of `%_docsize`: for each its rowid, its length and its bytes.
+    pub(super) sizes: Vec<Spooled>,
+    /// The rows that an inline index's copy of the text has wrong, lacks, or should not have.
+    pub(super) miscopied: Vec<i64>,
+}
+
+/// A stretch of a temporary file, which has no name and vanishes with its last stretch.
+pub(super) struct Spooled {
+    file: Arc<Mutex<File>>,
+    start: u64,
+    size: u64,
+}
+
+impl Spooled {
+    fn append(file: &Arc<Mutex<File>>, bytes: &[u8]) -> Result<Self> {
+        let mut open = lock(file);
+        let start = open.seek(SeekFrom::End(0))?;
+        open.write_all(bytes)?;
+        Ok(Self { file: Arc::clone(file), start, size: bytes.len() as u64 })
+    }
+}
+
+impl Bytes for Spooled {
+    type Error = Error;
+
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let mut file = lock(&self.file);
+        file.seek(SeekFrom::Start(self.start + offset))?;
+        Ok(file.read_exact(buffer)?)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Hands out ranges of ids that together cover every possible id.
+struct Batches {
+    next_id: Option<i64>,
+    handed_out: u64,
+}
+
+impl Batches {
+    fn next(&mut self, db: &Connection, table: &str) -> Result<Option<(u64, [i64; 2])>> {
+        let Some(first) = self.next_id else { return Ok(None) };
+        let sql = format!("SELECT id FROM {table} WHERE id >= ? ORDER BY id LIMIT 1 OFFSET ?");
+        let offset = ROWS_IN_BATCH as i64;
+        self.next_id = db.query_row(&sql, [first, offset], |row| row.get(0)).optional()?;
+        self.handed_out += 1;
+        Ok(Some((self.handed_out - 1, [first, self.next_id.map_or(i64::MAX, |next| next - 1)])))
+    }
+}
+
+/// The result is in the order of `plans`.
+pub(super) fn invert(
+    path: &Path,
+    table: &str,
+    plans: &[Plan],
+    progress: &Progress,
+) -> Result<Vec<Inverted>> {
+    let span = format!("SELECT (SELECT max(id) FROM {table}), (SELECT min(id) FROM {table})");
+    let (last, first): (Option<i64>, Option<i64>) =
+        db::open_read_only(path)?.query_row(&span, [], |row| row.try_into())?;
+    let (first, last) = (first.unwrap_or(0), last.unwrap_or(0));
+    let batches = Mutex::new(Batches { next_id: Some(i64::MIN), handed_out: 0 });
+
+    let work = || {
+        let mut worker = Worker::new(path, plans, progress)?;
+        let mut finished = Vec::new();
+        loop {
+            let Some((number, ids)) = lock(&batches).next(&worker.db, table)? else {
+                return Ok(finished);
+            };
+            let done = ids[0].clamp(first, last).abs_diff(first);
+            progress.report(&format!("Reading {table}"), done, last.abs_diff(first))?;
+            for (index, plan) in plans.iter().enumerate() {
+                finished.push((number, index, worker.read(plan, index, ids)?));
+            }
+        }
+    };
+    let outcomes =
+        on_every_core(|| checked_reads(work).inspect_err(|_| lock(&batches).next_id = None));
+    let mut parts: Vec<_> =
+        outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    parts.sort_by_key(|(number, ..)| *number);
+
+    let mut whole: Vec<Inverted> = plans.iter().map(|_| Inverted::default()).collect();
+    for (_, index, part) in parts {
+        whole[index].runs.extend(part.runs);
+        whole[index].sizes.extend(part.sizes);
+        whole[index].miscopied.extend(part.miscopied);
+    }
+    Ok(whole)
+}
+
+struct Worker<'a> {
+    db: Connection,
+    spool: Arc<Mutex<File>>,
+    tokenizers: Vec<Tokenizer<SqliteOracle>>,
+    builder: RunBuilder,
+    run: Vec<u8>,
+    progress: &'a Progress,
+}
+
+impl<'a> Worker<'a> {
+    fn new(path: &Path, plans: &[Plan], progress: &'a Progress) -> Result<Self> {
+        // Beside the store: the system's temporary folder may be memory, or less private.
+        let folder = fs::parent(path);
+        Ok(Self {
+            db: db::open_read_only(path)?,
+            spool: Arc::new(Mutex::new(tempfile::tempfile_in(folder).at(folder)?)),
+            tokenizers: plans.iter().map(|plan| oracle::tokenizer(plan.scheme)).collect(),
+            builder: RunBuilder::default(),
+            run: Vec::new(),
+            progress,
+        })
+    }
+
+    fn read(&mut self, plan: &Plan, index: usize, ids: [i64; 2]) -> Result<Inverted> {
+        let Self { db, spool, tokenizers, builder, run, progress } = self;
+        let mut end_run = |builder: &mut RunBuilder| {
+            run.clear();
+            builder.finish(run);
+            Spooled::append(spool, run)
+        };
+        // A row that has changed since the rebuild began is left to the log. So each batch sees the
+        // same rows, whenever it is read.
+        let log = plan.staged("_log");
+        let unchanged = format!("m.id BETWEEN ? AND ? AND m.id NOT IN (SELECT id FROM {log})");
+        let mut query = db.prepare(&plan.select(&format!("{unchanged} ORDER BY m.id")))?;
+        let mut rows = query.query(ids)?;
+        let mut copies = plan.is_inline().then(|| Copies::new(db, plan)).transpose()?;
+        let (mut part, mut sizes, mut size) = (Inverted::default(), Vec::new(), Vec::new());
+        while let Some(row) = rows.next()? {
+            progress.check()?;
+            let id: i64 = row.get(0)?;
+            size.clear();
+            for column in 0..plan.values.len() {
+                let text = text(row, column + 1)?;
+                let tokens = builder.add(&mut tokenizers[index], (id, column as u32), text)?;
+                varint::push(&mut size, tokens.into());
+                if let Some(copies) = &mut copies
+                    && !copies.has(id, text)?
+                {
+                    part.miscopied.push(id);
+                }
+            }
+            varint::push(&mut sizes, id as u64);
+            varint::push(&mut sizes, size.len() as u64);
+            sizes.extend_from_slice(&size);
+            if builder.footprint() > RUN_MEMORY {
+                part.runs.push(end_run(builder)?);
+            }
+        }
+        part.runs.push(end_run(builder)?);
+        part.sizes.push(Spooled::append(spool, &sizes)?);
+        if plan.is_inline() {
+            let mut strays = db.prepare(&format!(
+                "SELECT id FROM {} WHERE id BETWEEN ? AND ? AND id NOT IN (SELECT id FROM {})",
+                plan.live("_content"),
+                plan.table
+            ))?;
+            for id in strays.query_map(ids, |row| row.get(0))? {
+                part.miscopied.push(id?);
+            }
+        }
+        Ok(part)
+    }
+}
+
+/// An inline index's own copy of the text.
+pub(super) struct Copies<'db>(rusqlite::Statement<'db>);
+
+impl<'db> Copies<'db> {
+    pub(super) fn new(db: &'db Connection, plan: &Plan) -> Result<Self> {
+        let content = plan.live("_content");
+        Ok(Self(db.prepare(&format!("SELECT CAST(c0 AS TEXT) FROM {content} WHERE id = ?"))?))
+    }
+
+    pub(super) fn has(&mut self, id: i64, wanted: &[u8]) -> Result<bool> {
+        let same = self.0.query_row([id], |row| Ok(text(row, 0)? == wanted)).optional()?;
+        Ok(same == Some(true))
+    }
+}
+
+/// A column that holds text or NULL.
+pub(super) fn text<'row>(row: &'row Row<'_>, index: usize) -> rusqlite::Result<&'row [u8]> {
+    Ok(row.get_ref(index)?.as_bytes_or_null()?.unwrap_or_default())
+}

@@ -1,0 +1,181 @@
+//! Making search indexes again from the rows that they index.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::Connection;
+use serde::Serialize;
+use statekeep_core::Holders;
+use statekeep_format::fts::Content;
+use statekeep_format::schema::quote;
+
+use super::layout::{SearchIndex, indexes};
+use super::native::{self, Plan};
+use super::online::{self, Company};
+use crate::db;
+use crate::dialect::{Dialect, KnownIndex};
+use crate::error::{At, Error, ErrorKind, Result};
+use crate::progress::Progress;
+use crate::sys::lock::FileLock;
+use crate::sys::{fs, holders};
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+
+/// A search index that was made anew.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RebuiltIndex {
+    /// The name of its table.
+    pub name: String,
+    /// What built it.
+    pub builder: Builder,
+}
+
+/// The two ways of building a search index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Builder {
+    /// Ours: on every core, outside the write lock.
+    Native,
+    /// FTS5's own, under the write lock, for an index with options that ours does not know.
+    Sqlite,
+}
+
+impl fmt::Display for RebuiltIndex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let builder = if self.builder == Builder::Native { "native" } else { "SQLite's" };
+        write!(f, "{} ({builder} builder)", self.name)
+    }
+}
+
+/// Rebuilds the named indexes of a store that may be in use, or all of them, under the dialect's lock
+/// for that. They all take effect in one transaction.
+pub fn rebuild_store(
+    path: &Path,
+    only: Option<&[String]>,
+    dialect: &dyn Dialect,
+    progress: &Progress,
+) -> Result<Vec<RebuiltIndex>> {
+    let _lock =
+        FileLock::acquire(&fs::suffixed(path, dialect.search_lock()), LOCK_PATIENCE, progress)?;
+    let in_use = holders::of_store(path).holders(false) != Holders::None;
+    let company = if in_use { Company::InUse } else { Company::Idle };
+    online::rebuild(&mut db::open_read_write(path)?, path, only, dialect, company, progress)
+        .at(path)
+}
+
+/// As [`rebuild_store`], for a file that only `db` has open, outside any transaction.
+pub(crate) fn rebuild_private(
+    db: &mut Connection,
+    path: &Path,
+    only: Option<&[String]>,
+    dialect: &dyn Dialect,
+    progress: &Progress,
+) -> Result<Vec<RebuiltIndex>> {
+    online::rebuild(db, path, only, dialect, Company::Private, progress)
+}
+
+/// The indexes to rebuild, as one state of the schema declares them.
+pub(super) struct Job {
+    chosen: Vec<SearchIndex>,
+    /// For those that our own builder knows.
+    pub(super) plans: Vec<Plan>,
+    is_marked: bool,
+}
+
+impl Job {
+    pub(super) fn of(
+        db: &Connection,
+        only: Option<&[String]>,
+        dialect: &dyn Dialect,
+    ) -> Result<Self> {
+        // The markers speak for all the indexes, so clearing them means filling all.
+        let is_marked = !dialect.search_markers(db)?.is_empty();
+        let mut chosen = indexes(&db::schema(db)?, dialect);
+        chosen.retain(|index| {
+            let is_named = only.is_some_and(|names| names.contains(&index.name));
+            let has_text = index.declaration.content != Content::Discarded;
+            !index.declaration.needs_extension()
+                && (is_named || (has_text && (is_marked || only.is_none())))
+        });
+        let plans = chosen.iter().filter_map(|index| Plan::of(db, index).transpose());
+        Ok(Self { plans: plans.collect::<Result<_>>()?, chosen, is_marked })
+    }
+
+    fn builder(&self, index: &SearchIndex) -> Builder {
+        let is_planned = self.plans.iter().any(|plan| plan.name() == index.name);
+        if is_planned { Builder::Native } else { Builder::Sqlite }
+    }
+
+    /// Swaps the staged indexes in, and has FTS5 fill the others, in the caller's transaction.
+    pub(super) fn put_in_place(
+        &self,
+        db: &Connection,
+        dialect: &dyn Dialect,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.plans.iter().try_for_each(|plan| native::swap(db, plan, dialect))?;
+        for index in self.chosen.iter().filter(|index| self.builder(index) == Builder::Sqlite) {
+            progress.report(&format!("Rebuilding {}", index.name), 0, 0)?;
+            refill(db, index, dialect)?;
+        }
+        if self.is_marked {
+            dialect.clear_search_markers(db)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn rebuilt(&self) -> Vec<RebuiltIndex> {
+        let each = |index: &SearchIndex| RebuiltIndex {
+            name: index.name.clone(),
+            builder: self.builder(index),
+        };
+        self.chosen.iter().map(each).collect()
+    }
+}
+
+fn refill(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result<()> {
+    let name = quote(&index.name);
+    let from_source = format!("INSERT INTO {name}({name}) VALUES ('rebuild')");
+    let fill = match (&index.declaration.content, index.copied_from()) {
+        // FTS5's own command would only read the index's copy again, with whatever that lacks.
+        (_, Some(KnownIndex { table, text, .. })) => {
+            let (column, text) = (index.declaration.columns.concat(), text.replace('@', table));
+            format!(
+                "INSERT INTO {name}(rowid, {}) SELECT id, {text} FROM {table} ORDER BY id",
+                quote(&column)
+            )
+        }
+        (Content::Own, _) => return Ok(db.execute_batch(&from_source)?),
+        (Content::External { .. }, _) => from_source,
+        (Content::Discarded, _) => {
+            let message = format!("{} keeps no text, so it cannot be rebuilt", index.name);
+            return Err(Error::new(ErrorKind::Corrupt, message));
+        }
+    };
+    recreate(db, index, dialect)?;
+    Ok(db.execute_batch(&fill)?)
+}
+
+/// Leaves the index empty, with every part that it needs.
+fn recreate(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result<()> {
+    undeclare(db, &index.name)?;
+    for shadow in index.shadows() {
+        db.execute_batch(&format!("DROP TABLE IF EXISTS {}", quote(&shadow)))?;
+    }
+    db.execute(&index.sql, [])?;
+    for (_, sql) in index.missing_parts(&db::schema(db)?, dialect) {
+        db.execute_batch(&sql)?;
+    }
+    Ok(())
+}
+
+/// Removes a virtual table and leaves its own tables. DROP TABLE must first open the index, which
+/// a broken one does not allow.
+pub(super) fn undeclare(db: &Connection, name: &str) -> Result<()> {
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    db.execute("DELETE FROM sqlite_master WHERE type = 'table' AND name = ?", [name])?;
+    Ok(db.execute_batch("PRAGMA writable_schema = RESET")?)
+}

@@ -1,0 +1,149 @@
+//! Who has a file open. Locks cannot tell: a process can lose its locks and go on writing.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+#[cfg_attr(not(any(target_os = "linux", target_os = "macos", windows)), path = "other.rs")]
+mod platform;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use statekeep_core::Holders;
+
+use super::{fs, mount};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::paths;
+
+/// A process that has a file open.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Holder {
+    /// Its process id.
+    pub pid: u32,
+    /// Its command line, shortened.
+    pub command: String,
+}
+
+impl Holder {
+    fn new(pid: u32, command: &str) -> Self {
+        let words = command.split(['\0', ' ', '\n']).filter(|word| !word.is_empty());
+        Self { pid, command: words.collect::<Vec<_>>().join(" ").chars().take(120).collect() }
+    }
+
+    /// With its command line, or with `name` if we may not read that.
+    #[cfg(any(target_os = "macos", windows))]
+    fn of_process(pid: u32, name: &str) -> Self {
+        use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+        let command = || {
+            let (mut system, pid) = (System::new().ok()?, Pid::from_u32(pid));
+            let wanted = ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always);
+            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+            let words = system.process(pid)?.cmd().join(std::ffi::OsStr::new(" "));
+            (!words.is_empty()).then(|| words.to_string_lossy().into_owned())
+        };
+        Self::new(pid, command().as_deref().unwrap_or(name))
+    }
+}
+
+impl fmt::Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pid {} ({})", self.pid, self.command)
+    }
+}
+
+/// The result of looking for holders. This process counts, so close your own connections first.
+#[derive(Clone, Debug, Default)]
+pub struct Sighting {
+    pub seen: Vec<Holder>,
+    /// There is a holder, and the system does not say which process it is.
+    pub unnamed: bool,
+    /// There may be holders that we cannot see.
+    pub(crate) blind: bool,
+    /// A holder has a store or a WAL that is no longer the one at this path.
+    pub displaced: bool,
+}
+
+/// Why a store is busy whose holder is [displaced](Sighting::displaced).
+pub(crate) const DISPLACED: &str = "it or its WAL was deleted or replaced while a process had it \
+    open, and what that process has written since may be in neither";
+
+impl Sighting {
+    /// What a machine is told. `assume_stopped` answers only for what cannot be seen.
+    pub fn holders(&self, assume_stopped: bool) -> Holders {
+        match (self.is_held(), self.blind && !assume_stopped) {
+            (true, _) => Holders::Some,
+            (false, true) => Holders::Unknown,
+            (false, false) => Holders::None,
+        }
+    }
+
+    fn is_held(&self) -> bool {
+        self.unnamed || !self.seen.is_empty()
+    }
+
+    /// The error for work that needs `path` to itself.
+    pub fn in_use(&self, path: &Path) -> Error {
+        let error = |message| Error::new(ErrorKind::Busy, message).at(path);
+        if !self.is_held() && self.blind {
+            return error("there is no way to see here whether a process has it open".into())
+                .with_hint(
+                    "stop the program that uses it on every machine, then pass --assume-stopped",
+                );
+        }
+        error(format!("it is in use by {self}"))
+            .with_hint("stop that process, then run this command again")
+    }
+}
+
+impl fmt::Display for Sighting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.seen.iter().map(Holder::to_string).collect();
+        f.write_str(&if names.is_empty() { "another process".into() } else { names.join(", ") })
+    }
+}
+
+/// Who holds a store or any of its sidecars, even one that has since been deleted.
+pub fn of_store(path: &Path) -> Sighting {
+    look(&with_sidecars(path))
+}
+
+/// Fails as busy if someone holds a store or a WAL that is no longer the one at `path`.
+pub(crate) fn refuse_displaced(path: &Path) -> Result<()> {
+    if !cfg!(target_os = "linux") || !platform::scan(&with_sidecars(path)).displaced {
+        return Ok(());
+    }
+    let sighting = of_store(path);
+    if !sighting.displaced {
+        return Ok(());
+    }
+    let error = Error::new(ErrorKind::Busy, DISPLACED).at(path);
+    Err(error.with_hint(format!("stop {sighting}, then run this command again")))
+}
+
+/// The store first, and then its sidecars in the order of [`paths::SIDECARS`].
+fn with_sidecars(path: &Path) -> Vec<PathBuf> {
+    let path = paths::real_path(path);
+    let sidecars = paths::SIDECARS.map(|suffix| fs::suffixed(&path, suffix));
+    [[path].as_slice(), &sidecars].concat()
+}
+
+/// Who holds one ordinary file.
+pub fn of_file(path: &Path) -> Sighting {
+    look(&[path.into()])
+}
+
+fn look(paths: &[PathBuf]) -> Sighting {
+    let shared = paths.iter().take(1).any(|path| mount::shared_kind(fs::parent(path)).is_some());
+    let mut sighting = platform::scan(paths);
+    if sighting.is_held() {
+        // A child between fork and exec, or a one-shot reader, is gone on a second look.
+        std::thread::sleep(Duration::from_millis(10));
+        sighting = platform::scan(paths);
+    }
+    sighting.blind |= shared;
+    sighting
+}

@@ -1,0 +1,43 @@
+//! Who owns a file, and which file a path names.
+
+use std::fs::Metadata;
+use std::io;
+use std::path::Path;
+
+/// Which file a path names, however the path is spelled.
+pub(crate) type FileId = file_id::FileId;
+
+/// The identity of the file at `path`. On Unix no descriptor is opened, so no lock is dropped.
+pub(crate) fn file_id(path: &Path) -> io::Result<FileId> {
+    file_id::get_file_id(path)
+}
+
+/// Gives `path` to the owner of `model`, so that running as root leaves nothing root-owned.
+#[cfg(unix)]
+pub fn adopt(path: &Path, model: &Metadata) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, lchown};
+
+    if !rustix::process::geteuid().is_root() || model.uid() == 0 {
+        return Ok(());
+    }
+    lchown(path, Some(model.uid()), Some(model.gid()))
+}
+
+/// New files inherit their folder's access list on Windows.
+#[cfg(not(unix))]
+pub fn adopt(_path: &Path, _model: &Metadata) -> io::Result<()> {
+    Ok(())
+}
+
+/// Gives `path` to the owner of the folder that it is in.
+pub(crate) fn adopt_from_parent(path: &Path) -> io::Result<()> {
+    adopt(path, &super::fs::parent(path).metadata()?)
+}
+
+/// The owner's user id, where there is such a thing.
+pub fn user_id(metadata: &Metadata) -> Option<u32> {
+    cfg_select! {
+        unix => Some(std::os::unix::fs::MetadataExt::uid(metadata)),
+        _ => { let _ = metadata; None }
+    }
+}
