@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+mod action;
 pub mod health;
 mod machine;
 pub mod profile;
@@ -16,5 +17,6 @@ pub mod recovery;
 pub mod restore;
 mod stored;
 
+pub use action::{Action, Aim};
 pub use machine::{Failure, Holders, Machine, Step, World, advance, run};
 pub use stored::Stored;

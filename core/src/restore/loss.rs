@@ -17,11 +17,18 @@ fn is_nearly_all(gone: u64, had: u64) -> bool {
 
 /// What a file holds, as a count under each name: of the values under a key of a settings file, of
 /// the rows of a table, of the lines of prose. Editing an entry changes no count.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Entries {
     counts: BTreeMap<String, u64>,
     /// A digest of each line, or of each row's id, which shows if others have taken their place.
     digests: BTreeSet<u64>,
+}
+
+/// It shows no name and no digest: both may come from a file of secrets.
+impl core::fmt::Debug for Entries {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_tuple("Entries").field(&self.counts.values().sum::<u64>()).finish()
+    }
 }
 
 impl Entries {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use statekeep::ProfileName;
 
-#[derive(Debug, Args)]
+#[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The Hermes root [default: as Hermes finds it, from HERMES_HOME or ~/.hermes]
@@ -20,6 +20,9 @@ pub struct Global {
     /// Print only warnings and errors
     #[arg(short, long, global = true)]
     pub quiet: bool,
+    /// Print each step that is taken, and what came of it, on stderr
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
     /// Vouch that Hermes is stopped where that cannot be seen, as on a network mount
     #[arg(long, global = true)]
     pub assume_stopped: bool,

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use statekeep::{Error, ErrorKind, Home, Progress, Result, Root};
 
+use crate::advice::in_this_root;
 use crate::args::{Change, Global};
 use crate::report::Report;
 use crate::terminal::{self, Meter};
@@ -19,7 +20,11 @@ pub struct Context {
 
 impl Context {
     pub fn new(global: Global) -> Self {
-        Self { meter: Meter::new(!global.quiet), global, recovered: Arc::default() }
+        Self {
+            meter: Meter::new(!global.quiet && !global.verbose),
+            global,
+            recovered: Arc::default(),
+        }
     }
 
     pub fn progress(&self) -> &Progress {
@@ -37,7 +42,9 @@ impl Context {
     pub fn remind(&self, root: &Root, reported: Option<&str>) {
         match root.unfinished_commands() {
             Ok(commands) => (commands.iter().filter(|command| Some(command.as_str()) != reported))
-                .for_each(|command| self.warn(format!("`{command}` is unfinished; run it again"))),
+                .for_each(|command| {
+                    self.warn(format!("`{}` is unfinished; run it again", in_this_root(command)))
+                }),
             Err(error) => self.warn(error),
         }
     }

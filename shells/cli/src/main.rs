@@ -1,5 +1,6 @@
 //! The `statekeep` command: arguments in, reports out.
 
+mod advice;
 mod args;
 mod commands;
 mod context;
@@ -24,6 +25,14 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return report::usage(&error),
     };
+    advice::remember(&cli.global);
+    if cli.global.verbose {
+        tracing_subscriber::fmt()
+            .with_max_level(tracing::Level::DEBUG)
+            .with_target(false)
+            .with_writer(std::io::stderr)
+            .init();
+    }
     let context = Context::new(cli.global);
     let report =
         commands::run(cli.command, &context).unwrap_or_else(|error| Report::failure(&error));

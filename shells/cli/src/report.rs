@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use statekeep::{Error, ErrorKind};
 
+use crate::advice;
 use crate::table::Table;
 use crate::terminal::{self, Tone, paint};
 
@@ -126,7 +127,7 @@ impl Report {
 
     /// Marks it failed, and keeps what it says about the work that was done.
     pub fn fail(&mut self, error: &Error) -> &mut Self {
-        let (message, hint) = (error.to_string(), error.hint().to_owned());
+        let (message, hint) = (error.to_string(), advice::words(&error.advice()));
         self.field(
             "error",
             json!({ "code": error.kind().code(), "message": message, "hint": hint }),

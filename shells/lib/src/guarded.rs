@@ -7,7 +7,7 @@ use statekeep_core::World;
 use statekeep_core::profile::{Folder, GuardedWrite, Reply, Sighting, WriteEffect, WriteOutcome};
 use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Error, ErrorKind, Result};
+use statekeep_sqlite::{Action, Error, ErrorKind, Result, traced};
 
 use crate::home::home_around;
 use crate::yaml::{self, Yaml};
@@ -60,12 +60,12 @@ fn guard(path: &Path, write: Write<'_>) -> Result<()> {
         return write(path.ancestors().last().unwrap_or(&path), &path);
     };
     let mut writer = Writer { home: &home, path: &path, write, last_error: LastError::default() };
-    match statekeep_core::run(GuardedWrite::default(), &mut writer) {
+    match traced::run(GuardedWrite::default(), &mut writer) {
         WriteOutcome::Written => Ok(()),
         WriteOutcome::Failed(_) => Err(writer.last_error.take()),
         WriteOutcome::HomeGone => Err(Error::new(ErrorKind::NotFound, "this profile is gone")
             .at(&home)
-            .with_hint("stop using it; `statekeep profile list` says what became of it")),
+            .with_remedy("stop using it; `{}` says what became of it", Action::ListProfiles)),
     }
 }
 

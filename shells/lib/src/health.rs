@@ -6,6 +6,7 @@ use statekeep_core::health::Verdict;
 use statekeep_sqlite::{Depth, Health, Progress, Result};
 
 use crate::hermes::Hermes;
+use crate::home::profile_of;
 use crate::snapshot;
 
 /// Checks the SQLite file at `path`, which may be in use, and changes no byte of it or its WAL.
@@ -17,5 +18,6 @@ pub fn check(path: impl AsRef<Path>, depth: Depth, progress: &Progress) -> Resul
     if let (Verdict::Empty(_), false) = (health.verdict, health.history_lost) {
         health.history_lost = snapshot::had_history(path.as_ref())?;
     }
+    health.profile = profile_of(path.as_ref());
     Ok(health)
 }

@@ -70,10 +70,13 @@ pub use statekeep_core::profile::{
 };
 pub use statekeep_hermes::control::GatewayHost;
 pub use statekeep_hermes::manifest::{Counts, Origin};
+#[doc(hidden)]
+pub use statekeep_sqlite::error::advice::quoted;
 pub use statekeep_sqlite::{
-    Builder, Damage, Definition, Depth, Emptiness, Error, ErrorKind, Health, Holder, IdRange,
-    Obstacle, Opened, Pending, Progress, ProgressEvent, RebuiltIndex, RepairReport, Result, Rung,
-    SalvagedTable, StoreFor, StoreOptions, Tolerance, Verdict, WriteError,
+    Action, Advice, Aim, Builder, Damage, Definition, Depth, Emptiness, Error, ErrorKind, Health,
+    Holder, IdRange, Obstacle, Opened, Pending, Progress, ProgressEvent, RebuiltIndex, Remedy,
+    RepairReport, Result, Rung, SalvagedTable, StoreFor, StoreOptions, Tolerance, Verdict,
+    WriteError,
 };
 pub use store::Store;
 pub use yaml::Yaml;

@@ -10,9 +10,9 @@ use statekeep_core::recovery::{Effect, Reply};
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::repair::{recovery, untold};
 use statekeep_sqlite::replace::Workspace;
-use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
+use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Remedy, Result};
 
-use crate::home::{Home, Layout};
+use crate::home::{Home, Layout, profile_of};
 use crate::locked::Locked;
 use crate::restore::{self, Intent};
 use crate::snapshot;
@@ -52,16 +52,20 @@ impl Locker<'_> {
     pub(crate) fn lock(self) -> Result<Journal> {
         let journal = self.lock_telling(&|sentence| self.listener.tell(sentence))?;
         for (loss, _) in untold::all(self.layout.dir(), self.progress)? {
-            let sentence = loss.sentence();
-            self.listener
-                .tell(format!("it never reported a loss (see `statekeep doctor`): {sentence}"));
+            let (doctor, sentence) = (Remedy::from(Action::Examine), loss.sentence());
+            self.listener.tell(format!("it never reported a loss (see `{doctor}`): {sentence}"));
         }
         Ok(journal)
     }
 
     /// Does `work` under the lock.
     pub(crate) fn run<T>(self, work: impl FnOnce(Locked<'_>) -> Result<T>) -> Result<T> {
-        work(Locked { layout: self.layout, journal: &self.lock()?, progress: self.progress })
+        let locked =
+            Locked { layout: self.layout, journal: &self.lock()?, progress: self.progress };
+        work(locked).map_err(|error| {
+            let profile = error.path().and_then(profile_of);
+            error.of_profile(profile)
+        })
     }
 
     /// As [`Self::lock`], calling `tell` with a sentence for each thing that it finishes or drops.

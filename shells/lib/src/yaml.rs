@@ -44,14 +44,15 @@ impl Yaml {
 }
 
 pub(crate) fn error(cause: yaml::Error) -> Error {
-    match cause {
-        yaml::Error::Uneditable => Error::new(ErrorKind::Refused, cause)
+    let error = match &cause {
+        yaml::Error::Uneditable => Error::new(ErrorKind::Refused, &cause)
             .with_hint("write it as plain `key: value` lines, then try again"),
         yaml::Error::Invalid { no_break_space: Some(line), .. } => {
-            Error::new(ErrorKind::Invalid, cause).with_hint(format!(
+            Error::new(ErrorKind::Invalid, &cause).with_hint(format!(
                 "line {line} has a no-break space; type an ordinary one, then try again"
             ))
         }
-        _ => Error::new(ErrorKind::Invalid, cause),
-    }
+        _ => Error::new(ErrorKind::Invalid, &cause),
+    };
+    error.with_source(cause)
 }

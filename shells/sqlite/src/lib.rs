@@ -41,17 +41,21 @@ mod store;
 #[doc(hidden)]
 pub mod sys;
 #[doc(hidden)]
+pub mod traced;
+#[doc(hidden)]
 pub mod versioned;
 
 pub use progress::{Progress, ProgressEvent};
 pub use rusqlite;
 pub use statekeep_core::health::repair::{Rung, Tolerance};
 pub use statekeep_core::health::{Damage, Emptiness, Obstacle, Verdict};
+pub use statekeep_core::{Action, Aim};
 pub use store::{Application, Opened, Pending, Store, StoreFor, StoreOptions, WriteError};
 #[doc(inline)]
 pub use {
     check::{Depth, Health, check},
     dialect::{Dialect, Plain},
+    error::advice::{Advice, Remedy},
     error::{Error, ErrorKind, Result},
     repair::{RepairReport, repair},
     salvage::{Definition, GroupLoss, IdRange, SalvageReport, SalvagedTable, salvage},

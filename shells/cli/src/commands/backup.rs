@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
-use statekeep::{BackupOptions, Depth, Error, ErrorKind, Result, Verdict};
+use statekeep::{Action, BackupOptions, Depth, Error, ErrorKind, Remedy, Result, Verdict};
 
 use super::snapshot;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::{Report, Status};
-use crate::text;
+use crate::{advice, text};
 
 #[derive(Debug, Args)]
 #[command(after_help = "Example: statekeep backup --label \"before the move\" --to /mnt/backups")]
@@ -55,7 +55,9 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                 continue;
             }
         };
-        let repair = format!("run `statekeep -p {} db repair`", home.name());
+        let repair =
+            advice::in_this_root(Remedy::from(Action::Repair).aimed_at(Some(home.name()), None));
+        let repair = format!("run `{repair}`");
         match snapshot.verdict {
             Some(verdict) if snapshot.is_damaged() => {
                 let message = format!("it is {verdict}, so {} is not a good snapshot", snapshot.id);
@@ -69,11 +71,10 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             {
                 let error = Error::new(ErrorKind::Corrupt, "it is empty, and once had history")
                     .at(&home.store());
-                report.fail(
-                    &error.with_hint(
-                        "run `statekeep snapshot list`, and restore the newest good one",
-                    ),
-                );
+                report.fail(&error.with_remedy(
+                    "run `{}`, and restore the newest good one",
+                    Action::ListSnapshots,
+                ));
             }
             Some(verdict @ Verdict::Corrupt(_)) => {
                 report.warn(format!(

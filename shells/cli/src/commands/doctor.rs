@@ -1,7 +1,7 @@
 //! `statekeep doctor`.
 
 use clap::Args;
-use statekeep::{DoctorOptions, Result, Severity};
+use statekeep::{Aim, DoctorOptions, Result, Severity};
 
 use super::db;
 use crate::args::Change;
@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::report::{Report, Status};
 use crate::table::{Cell, Table};
 use crate::terminal::Tone;
-use crate::text;
+use crate::{advice, text};
 
 #[derive(Debug, Args)]
 #[command(after_help = "Example: statekeep doctor --fix")]
@@ -29,7 +29,14 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     (options.deep, options.fix) = (command.deep, command.fix);
     options.dry_run = command.change.dry_run;
     options.only = context.global.profile.clone();
-    let checkup = context.root()?.doctor(&options)?;
+    let mut checkup = context.root()?.doctor(&options)?;
+    for finding in &mut checkup.findings {
+        // Findings are about many profiles, so each names its own.
+        finding.next = finding.advice.worded(|remedy| match (remedy.action.aim(), &remedy.path) {
+            (Aim::Store | Aim::Profile, None) => advice::in_this_root(remedy),
+            _ => advice::command(remedy),
+        });
+    }
 
     let mut report = Report::new(&checkup);
     let mut table = Table::new(&["PROFILE", "STORE", "SIZE", "HELD BY"]);

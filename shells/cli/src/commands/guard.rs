@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use statekeep::{Error, ErrorKind, GuardBegun, Result, Root};
+use statekeep::{Action, Advice, Error, ErrorKind, GuardBegun, Result, Root};
 
 use super::guard_report;
 use crate::args::Change;
@@ -92,9 +92,10 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let ran = execute(&command.words, &root, context);
             context.progress().reset();
             let mut report = look_after(&root, &begun.token, wait, context).map_err(|error| {
-                let hint =
-                    format!("{}; then run `statekeep guard finish {}`", error.hint(), begun.token);
-                error.with_hint(hint)
+                let finish =
+                    Advice::new("; then run `{}`", Action::FinishGuard(begun.token.clone()));
+                let advice = error.advice().and(finish);
+                error.with_advice(advice)
             })?;
             report.field("snapshots", &begun.snapshots);
             match ran {

@@ -3,6 +3,7 @@
 use statekeep::{Damage, GuardFinished, GuardOutcome, Guarded, SpareReason, Verdict};
 
 use super::snapshot;
+use crate::advice::in_this_root;
 use crate::report::{Report, Status};
 use crate::terminal::Tone;
 use crate::text::count;
@@ -66,7 +67,7 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
         }
         _ => None,
     };
-    for line in kept.iter().chain(&guarded.problem).chain(&next) {
+    for line in kept.iter().chain(&guarded.problem).chain(&next.map(in_this_root)) {
         report.line(format!("  {line}"));
     }
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use statekeep::{Contents, Error, ErrorKind, ProfileChange, Root};
 
+use crate::advice;
 use crate::report::Report;
 use crate::table::{Cell, Table};
 use crate::terminal::Tone;
@@ -31,9 +32,9 @@ pub fn of(verb: Verb, change: &ProfileChange, root: &Root) -> Report {
     // The rows are all that these two are for; for the others they are a warning.
     let fails = change.retry.is_some() && matches!(verb, Verb::Migrate | Verb::Purge);
     for problem in change.problems.iter().skip(usize::from(fails)) {
-        report.warn(format!("{problem}\n  {}", problem.hint()));
+        report.warn(format!("{problem}\n  {}", advice::words(&problem.advice())));
     }
-    if let Some(retry) = &change.retry {
+    if let Some(retry) = change.retry.as_ref().map(advice::in_this_root) {
         let left = format!("some rows still carry the name {}", change.name);
         let unexplained = Error::new(ErrorKind::Busy, &left).with_hint(format!("run `{retry}`"));
         match fails {

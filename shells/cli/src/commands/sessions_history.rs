@@ -4,8 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use statekeep::{Error, ErrorKind, History, Query, Result};
+use statekeep::{Action, Error, ErrorKind, History, Query, Result};
 
+use crate::advice;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::Report;
@@ -174,7 +175,10 @@ fn export(history: &History, file: &Path, context: &Context) -> Result<Report> {
     }
     if exported.orphans > 0 {
         let orphans = count(exported.orphans, "message");
-        report.warn(format!("left out {orphans} of no session; run `statekeep db check --deep`"));
+        report.warn(format!(
+            "left out {orphans} of no session; run `{} --deep`",
+            advice::command(&Action::Check.into())
+        ));
     }
     Ok(report)
 }

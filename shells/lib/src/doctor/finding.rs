@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use statekeep_core::profile::ProfileName;
+use statekeep_sqlite::Advice;
 
 /// How much a [`Finding`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -36,6 +37,9 @@ pub struct Finding {
     pub next: String,
     /// Whether this run put it right.
     pub fixed: bool,
+    /// [`Self::next`], in a form that a program can act on.
+    #[serde(skip)]
+    pub advice: Advice,
 }
 
 impl Finding {
@@ -45,17 +49,25 @@ impl Finding {
         profile: &ProfileName,
         path: &Path,
         message: impl Display,
-        next: impl Display,
+        advice: impl Into<Advice>,
     ) -> Self {
-        let (message, next) = (message.to_string(), next.to_string());
+        let (profile, path, message) = (profile.clone(), path.into(), message.to_string());
+        let (next, advice) = (String::new(), advice.into());
         Self {
             kind,
             severity,
-            profile: profile.clone(),
-            path: path.into(),
+            profile,
+            path,
             message,
             next,
             fixed: false,
+            advice: Advice::default(),
         }
+        .advised(advice)
+    }
+
+    pub(crate) fn advised(self, advice: Advice) -> Self {
+        let advice = advice.aimed_at(Some(&self.profile), None);
+        Self { next: advice.to_string(), advice, ..self }
     }
 }

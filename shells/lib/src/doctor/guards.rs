@@ -1,8 +1,8 @@
 //! Guards that are not finished, and what their restores still owe.
 
-use statekeep_sqlite::Result;
+use statekeep_sqlite::{Action, Result};
 
-use super::{DoctorOptions, FIX, Finding, Severity};
+use super::{DoctorOptions, Finding, Severity};
 use crate::guard::{self, Newer, debt};
 use crate::home::{Home, Layout};
 use crate::recovery::Locker;
@@ -11,7 +11,7 @@ use crate::recovery::Locker;
 pub(super) fn open(layout: &Layout, whole: &Home) -> Result<Vec<Finding>> {
     let finding = |token| {
         let message = "a guard has begun and is not finished; finish it once its update has ended";
-        let next = format!("statekeep guard finish {token}");
+        let next = Action::FinishGuard(token);
         Finding::new(
             "open-guard",
             Severity::Warning,
@@ -34,8 +34,14 @@ pub(super) fn debts(
         "a guard's restore is unfinished: messages newer than its snapshot may lie only in the set-aside {}",
         kept.display()
     );
-    let mut owed =
-        Finding::new("newer-messages-owed", Severity::Problem, home.name(), &kept, message, FIX);
+    let mut owed = Finding::new(
+        "newer-messages-owed",
+        Severity::Problem,
+        home.name(),
+        &kept,
+        message,
+        Action::Fix,
+    );
     if !options.fix {
         return Ok(vec![owed]);
     }

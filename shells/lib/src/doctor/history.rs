@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use statekeep_core::restore::retention::Stake;
 use statekeep_hermes::manifest::Counts;
 use statekeep_sqlite::replace::set_aside;
-use statekeep_sqlite::sys::{fs, paths, quoted};
-use statekeep_sqlite::{Depth, Progress, Result, db};
+use statekeep_sqlite::sys::{fs, paths};
+use statekeep_sqlite::{Action, Advice, Depth, Progress, Result, db};
 
-use super::{DoctorOptions, Finding, Severity, command};
+use super::{DoctorOptions, Finding, Severity};
 use crate::hermes::{self, compare, counts};
 use crate::home::Home;
 use crate::snapshot;
@@ -23,7 +23,7 @@ pub(super) fn findings(
     progress: &Progress,
 ) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    let warning = |kind, path: &Path, message: String, next: String| {
+    let warning = |kind, path: &Path, message: String, next: Advice| {
         Finding::new(kind, Severity::Warning, home.name(), path, message, next)
     };
     let store = home.store();
@@ -51,7 +51,7 @@ pub(super) fn findings(
                 "no-snapshot",
                 &store,
                 format!("its {} messages are in no snapshot", live.messages),
-                command(home, "backup"),
+                Action::Backup.into(),
             ));
         }
         None => {}
@@ -71,7 +71,7 @@ pub(super) fn findings(
                     "stale-snapshot",
                     &newest.path,
                     message,
-                    command(home, "backup"),
+                    Action::Backup.into(),
                 ));
             }
         }
@@ -89,7 +89,7 @@ pub(super) fn findings(
             "the store was rolled back, and lacks {lacking} messages of the snapshot {}",
             ahead.id
         );
-        let next = command(home, &format!("snapshot restore --merge {}", quoted(&ahead.id)));
+        let next = Action::MergeSnapshot(ahead.id.clone());
         findings.push(Finding::new(
             "rolled-back",
             Severity::Problem,
@@ -114,7 +114,7 @@ pub(super) fn findings(
                     "set-aside-history",
                     &file,
                     message,
-                    command(home, &format!("sessions merge {}", quoted(&file))),
+                    Action::Merge(file.display().to_string()).into(),
                 ));
             }
             _ if is_salvaged || fs::name(&file).is_some_and(|name| name.contains(".zeroed-")) => {}
@@ -123,12 +123,12 @@ pub(super) fn findings(
                     "{} was set aside as damaged; it may hold history that the store lacks",
                     file.display()
                 );
-                let salvage = format!("statekeep db salvage {} --output found.db", quoted(&file));
+                let salvage = Advice::new("{}; ", Action::Salvage("found.db".into()));
                 findings.push(warning(
                     "set-aside-history",
                     &file,
                     message,
-                    format!("{salvage}; {}", command(home, "sessions merge found.db")),
+                    salvage.aimed_at(None, Some(&file)).and(Action::Merge("found.db".into())),
                 ));
             }
         }

@@ -12,9 +12,10 @@ use serde::Serialize;
 use statekeep_core::health::repair::{Repair, Tolerance};
 use statekeep_core::health::{Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
+use statekeep_sqlite::check::Topic;
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::repair::untold::{self, Told};
-use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, check, replace};
+use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Health, Result, replace};
 
 use crate::home::Home;
 use crate::locked::Locked;
@@ -104,9 +105,12 @@ fn untold_losses(
         let profile = home.map_or_else(ProfileName::default_profile, |it| it.name().clone());
         let next = if options.fix {
             told.push(note.told());
-            "`statekeep db salvage FILE --output NEW` on the set-aside file says what is gone"
+            Advice::new(
+                "`{}` on the set-aside file says what is gone",
+                Action::Salvage("NEW".into()),
+            )
         } else {
-            FIX
+            Action::Fix.into()
         };
         let (kind, message) = ("rows-lost", loss.sentence());
         findings.push(Finding::new(kind, Severity::Problem, &profile, &loss.store, message, next));
@@ -122,7 +126,7 @@ fn unfinished_store_work(locker: Locker<'_>, whole: &Home, fix: bool) -> Result<
             whole.name(),
             &locker.layout.own_dir(),
             message,
-            FIX,
+            Action::Fix,
         )
     };
     let mut pending = Journal::names(locker.layout.dir())?;
@@ -163,32 +167,27 @@ fn examine_store(
         (Some(Err(error)), _) => findings.push(failure(home, error)?),
         _ => {}
     }
-    for text in &health.warnings {
-        let warning = |kind, next: &str| {
-            Finding::new(kind, Severity::Warning, home.name(), &health.path, text, next)
+    for (topic, text) in health.warnings_by_topic() {
+        let warning = |kind, advice: Advice| {
+            Finding::new(kind, Severity::Warning, home.name(), &health.path, text, advice)
         };
-        if text == check::UNFINISHED_REBUILD {
-            let fixed =
-                options.fix && locker.run(|locked| repair::reindex(locked, &health.path)).is_ok();
-            findings.push(Finding { fixed, ..warning("unfinished", &command(home, "db reindex")) });
-        } else if !text.starts_with(check::WAL_WARNING) {
-            findings.push(warning("search-drift", "nothing needs doing"));
-        } else if health.lost_commits == 0 {
-            findings.push(warning(
-                "damaged-wal",
-                "see whether the last messages are there; a kept WAL may then be removed",
-            ));
-        }
+        findings.push(match topic {
+            Topic::UnfinishedRebuild => {
+                let fixed =
+                    options.fix && locker.run(|it| repair::reindex(it, &health.path)).is_ok();
+                Finding { fixed, ..warning("unfinished", Action::Reindex.into()) }
+            }
+            Topic::SearchDrift => warning("search-drift", "nothing needs doing".into()),
+            Topic::Wal if health.lost_commits > 0 => continue,
+            Topic::Wal => {
+                let advice =
+                    "see whether the last messages are there; a kept WAL may then be removed";
+                warning("damaged-wal", advice.into())
+            }
+        });
     }
     stores.push(StoreHealth { profile: home.name().clone(), health });
     Ok(findings)
-}
-
-pub(crate) const FIX: &str = "statekeep doctor --fix";
-
-/// A command aimed at one profile.
-fn command(home: &Home, words: &str) -> String {
-    format!("statekeep -p {} {words}", home.name())
 }
 
 fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
@@ -201,7 +200,7 @@ fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
             let message = format!(
                 "{commits} commits lie behind a damaged frame of the WAL, where SQLite ignores them"
             );
-            let next = command(home, "db repair");
+            let next = Action::Repair;
             return Some(Finding::new(
                 "lost-commits",
                 Severity::Problem,
@@ -223,9 +222,9 @@ fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
         message += &format!(": {detail}");
     }
     let next = match (health.first_repair(), health.history_lost) {
-        (Some(_), _) => command(home, "db repair"),
-        (None, true) => command(home, "snapshot list"),
-        (None, false) => health.advice().unwrap_or_default().into(),
+        (Some(_), _) => Action::Repair.into(),
+        (None, true) => Action::ListSnapshots.into(),
+        (None, false) => health.next_step().unwrap_or_default(),
     };
     Some(Finding::new(kind, severity, home.name(), &health.path, message, next))
 }
@@ -242,7 +241,7 @@ fn failure(home: &Home, error: Error) -> Result<Finding> {
         home.name(),
         error.path().unwrap_or(home.dir()),
         &error,
-        error.hint(),
+        error.advice(),
     ))
 }
 

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
 
-use statekeep_core::profile::{AliasFate, Ghost, Intent, Lifecycle, ProfileName};
+use statekeep_core::profile::{AliasFate, Ghost, Intent, Lifecycle, Prefer, ProfileName};
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{ErrorKind, Result};
+use statekeep_sqlite::{Action, Advice, ErrorKind, Result};
 
-use super::FIX;
 use crate::doctor::{Finding, Severity};
 use crate::home::meta::Meta;
 use crate::home::names::command;
@@ -66,9 +65,9 @@ struct Doctor<'a> {
 impl Doctor<'_> {
     fn unfinished(&mut self) -> Result<()> {
         for intent in self.layout.unfinished()? {
-            let (name, next) = (intent.subject(), command(&intent));
+            let (name, next) = (intent.subject(), Action::from(&intent));
             let path = self.layout.place_of(name).dir().to_owned();
-            let message = format!("`{next}` is unfinished");
+            let message = format!("`{}` is unfinished", command(&intent));
             let mut finding =
                 Finding::new("unfinished", Severity::Problem, name, &path, message, next);
             if self.fix {
@@ -84,7 +83,7 @@ impl Doctor<'_> {
                 finding.fixed = journal.iter().all(|entry| entry.subject() != name);
                 if let Some(cause) = cause {
                     finding.message = format!("{}: {cause}", finding.message);
-                    finding.next = cause.hint().into();
+                    finding = finding.advised(cause.advice());
                     if cause.kind() == ErrorKind::Busy {
                         finding.severity = Severity::Busy;
                     }
@@ -109,7 +108,7 @@ impl Doctor<'_> {
                 home.name(),
                 path,
                 error,
-                error.hint(),
+                error.advice(),
             );
             self.findings.push(finding);
         }
@@ -134,6 +133,7 @@ impl Doctor<'_> {
 
     fn ghost_folder(&mut self, name: &ProfileName) -> Result<()> {
         let dir = self.layout.place_of(name).dir().to_owned();
+        let delete = Intent::Delete { name: name.clone(), moved: false };
         let (kind, severity, message, next) = match self.layout.sight(name)?.ghost() {
             None => return Ok(()),
             Some(Ghost::Shell) => {
@@ -145,16 +145,17 @@ impl Doctor<'_> {
                 "stray-folder",
                 Severity::Warning,
                 "this folder is no profile, but it holds files",
-                format!("move out what you want, then `statekeep profile delete {name}`"),
+                Advice::new("move out what you want, then `{}`", &delete),
             ),
             Some(Ghost::Hidden) => (
                 "hidden-profile",
                 Severity::Problem,
                 "a tombstone hides this profile",
-                format!(
-                    "remove {} to have it back, or `statekeep profile delete {name}`",
+                Advice::from(format!(
+                    "remove {} to have it back",
                     self.layout.tombstone(name).display()
-                ),
+                ))
+                .and(Advice::new(", or `{}`", &delete)),
             ),
         };
         self.findings.push(Finding::new(kind, severity, name, &dir, message, next));
@@ -178,14 +179,14 @@ impl Doctor<'_> {
             Some(new) => {
                 let message = format!("{name} is now {new}; references to the old name: {count}");
                 // What is under the new name is what the profile has used since.
-                let prefer = if tally.collisions.is_empty() { "" } else { " --prefer existing" };
-                let next = command(&Intent::Migrate { old: name.clone(), new }) + prefer;
+                let prefer = (!tally.collisions.is_empty()).then_some(Prefer::Existing);
+                let next = Action::Change(Intent::Migrate { old: name.clone(), new }, prefer);
                 Finding::new("stale-identity", Severity::Problem, name, &first.path, message, next)
             }
             None => {
                 let message =
                     format!("{name} is no profile; routes and topics left under it: {count}");
-                let next = command(&Intent::Purge { name: name.clone() });
+                let next = Action::from(&Intent::Purge { name: name.clone() });
                 Finding::new("stale-routes", Severity::Warning, name, &first.path, message, next)
             }
         });
@@ -241,10 +242,12 @@ impl Doctor<'_> {
         message: impl Display,
         cure: impl FnOnce() -> Result<()>,
     ) {
-        let mut finding = Finding::new(kind, Severity::Warning, name, path, message, FIX);
+        let mut finding = Finding::new(kind, Severity::Warning, name, path, message, Action::Fix);
         match self.fix.then(cure) {
             Some(Ok(())) => finding.fixed = true,
-            Some(Err(error)) => finding.next = format!("{error}: {}", error.hint()),
+            Some(Err(error)) => {
+                finding = finding.advised(Advice::from(format!("{error}: ")).and(error.advice()))
+            }
             None => {}
         }
         self.findings.push(finding);

@@ -1,7 +1,8 @@
 //! Where a store lies and whose it is: two things that break Hermes with every byte sound.
 
 use statekeep_sqlite::db::RawFile;
-use statekeep_sqlite::sys::{fs, mount, owner, paths, quoted};
+use statekeep_sqlite::error::advice::quoted;
+use statekeep_sqlite::sys::{fs, mount, owner, paths};
 use statekeep_sqlite::{Error, Result};
 
 use super::{Finding, Severity};

@@ -61,6 +61,7 @@ impl Client {
     fn call(&self, verb: &str, params: Value) -> Result<Value> {
         let answer = exchange(&self.home, verb, params, VERB_PATIENCE).map_err(|error| {
             Error::new(ErrorKind::Busy, format!("the live gateway did not answer {verb}: {error}"))
+                .with_source(error)
         })?;
         accepted(verb, &answer)?;
         Ok(answer["result"].clone())

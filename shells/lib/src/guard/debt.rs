@@ -60,9 +60,10 @@ impl Debt {
 /// A home's debts, oldest first.
 pub(super) fn all(home: &Path) -> Result<Vec<Debt>> {
     match versioned::read::<Record>(&file(home)) {
-        Err(error) if error.kind() == ErrorKind::Invalid => Err(error.with_hint(
-            "`db salvage` and `sessions merge` the newest set-aside store, then remove this file",
-        )),
+        Err(error) if error.kind() == ErrorKind::Invalid => {
+            Err(error
+                .with_hint("salvage and merge the newest set-aside store, then remove this file"))
+        }
         record => Ok(record?.unwrap_or_default().debts),
     }
 }

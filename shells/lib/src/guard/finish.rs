@@ -9,11 +9,12 @@ use statekeep_core::health::repair::Repair;
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::Ticket;
 use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
-use statekeep_core::{Failure, World, run};
+use statekeep_core::{Failure, World};
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::repair::untold::Note;
 use statekeep_sqlite::replace::Fingerprint;
 use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, db};
 
 use super::record::Entry;

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use statekeep_core::World;
 use statekeep_core::restore::go_back::{Effect, GoBack, Reply};
 use statekeep_core::restore::{RunId, Warrant};
-use statekeep_core::{World, run};
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::Result;
 use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
+use statekeep_sqlite::traced::run;
 
 use super::debt::Debt;
 use crate::home::Home;

@@ -16,7 +16,7 @@ pub use statekeep_core::restore::guard::Outcome as GuardOutcome;
 use statekeep_hermes::manifest::Origin;
 use statekeep_sqlite::repair::untold::Told;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result};
+use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Progress, Result};
 
 pub use self::finish::Guarded;
 pub(crate) use self::newer::Newer;
@@ -82,15 +82,18 @@ pub(crate) fn begin(
             .and_then(|snapshot| snapshot.counts)
             .map_or(0, |counts| counts.sequence);
         if !had_rows && health::check(home.store(), Depth::Probe, locked.progress)?.history_lost {
-            begun.warnings.push(format!(
-                "{}: it is empty already, and once had history; see `statekeep snapshot list`",
-                home.store().display()
+            begun.warnings.push(warning(
+                home,
+                Advice::new(
+                    "it is empty already, and once had history; see `{}`",
+                    Action::ListSnapshots,
+                ),
             ));
         }
         if !debt::outstanding(home.dir())?.is_empty() {
-            begun.warnings.push(format!(
-                "{}: an earlier guard still owes it newer messages; run `statekeep doctor --fix`",
-                home.store().display()
+            begun.warnings.push(warning(
+                home,
+                Advice::new("an earlier guard still owes it newer messages; run `{}`", Action::Fix),
             ));
         }
         run.entries.push(Entry {
@@ -117,9 +120,10 @@ pub(crate) fn begin(
             Some((error, true)) if !options.force || error.kind() == ErrorKind::Cancelled => {
                 // A refused run must not leave a set of snapshots each time that it is tried.
                 begun.snapshots.iter().try_for_each(|snapshot| fs::remove_tree(&snapshot.path))?;
-                let hint =
-                    format!("{}; or pass --force to go on without that snapshot", error.hint());
-                return Err(error.with_hint(hint));
+                let advice = error
+                    .advice()
+                    .and(Advice::new("; or pass {} to go on without that snapshot", Action::Force));
+                return Err(error.with_advice(advice));
             }
             Some((error, _)) => begun.warnings.push(error.to_string()),
             None => {}
@@ -171,4 +175,8 @@ fn needed(layout: &Layout, home: &Home) -> Result<Needed> {
     let (mut runs, stores): (Vec<_>, _) = owed.unzip();
     runs.extend(record::open_runs(layout)?);
     Ok(Needed { runs, stores })
+}
+
+fn warning(home: &Home, advice: Advice) -> String {
+    format!("{}: {}", home.store().display(), advice.aimed_at(Some(home.name()), None))
 }

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
+use statekeep_core::World;
 use statekeep_core::restore::Lineage;
 use statekeep_core::restore::newer::{AddNewer, Effect, Reply};
-use statekeep_core::{World, run};
 use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::error::failed_reads::checked_reads;
 use statekeep_sqlite::repair::untold::{Loss, Note};
 use statekeep_sqlite::replace::Workspace;
 use statekeep_sqlite::salvage::{self, Donors};
 use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Depth, Error, ErrorKind, IdRange, Result};
 
 use super::debt::{self, Debt};

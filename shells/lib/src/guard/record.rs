@@ -8,7 +8,7 @@ use statekeep_core::Stored;
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::{RunId, Ticket};
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Error, ErrorKind, Result, versioned};
+use statekeep_sqlite::{Action, Error, ErrorKind, Result, versioned};
 
 use crate::home::Layout;
 use crate::locked::Locked;
@@ -60,7 +60,10 @@ impl Run {
             if is_plain { versioned::read(&path(layout, token))? } else { None };
         run.filter(|run| run.token == token && !run.is_stale()).ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("no guard is waiting with the token {token:?}"))
-                .with_hint("it has finished or is over a week old; `statekeep doctor` shows how things stand")
+                .with_remedy(
+                    "it has finished or is over a week old; `{}` shows how things stand",
+                    Action::Examine,
+                )
         })
     }
 

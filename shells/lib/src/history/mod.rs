@@ -10,7 +10,7 @@ use serde::Serialize;
 use statekeep_core::health::Verdict;
 use statekeep_hermes::message::STRUCTURED;
 use statekeep_sqlite::db::{self, lossy_text};
-use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result};
+use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Progress, Result};
 
 pub use self::export::Exported;
 pub use self::search::{Hit, Query};
@@ -117,7 +117,7 @@ impl History {
         found.ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("it has no session {id:?}"))
                 .at(&self.path)
-                .with_hint("`statekeep sessions list` shows the ids; -p chooses the profile")
+                .with_remedy("`{}` shows the ids", Action::ListSessions)
         })
     }
 
@@ -142,8 +142,10 @@ fn find(db: &Connection, id: &str) -> Result<Option<Session>> {
         && db.prepare("SELECT 1 FROM messages WHERE session_id = ?")?.exists([id])?
     {
         let message = format!("corrupt: the session {id:?} has messages, and its own row is gone");
-        return Err(Error::new(ErrorKind::Corrupt, message)
-            .with_hint("`statekeep db salvage` keeps them, under a placeholder session"));
+        return Err(Error::new(ErrorKind::Corrupt, message).with_remedy(
+            "`{}` keeps them, under a placeholder session",
+            Action::Salvage("found.db".into()),
+        ));
     }
     Ok(sessions.pop())
 }

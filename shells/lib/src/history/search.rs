@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use serde::Serialize;
 use statekeep_format::schema::quote;
-use statekeep_sqlite::{Error, ErrorKind, Result, db};
+use statekeep_sqlite::{Action, Error, ErrorKind, Result, db};
 
 use super::{History, Message, message, select_messages};
 
@@ -59,7 +59,7 @@ impl History {
             match query {
                 Query::Fts(_) if !has_index => {
                     Err(Error::new(ErrorKind::Refused, "its search index cannot be used")
-                        .with_hint("search for plain text, or run `statekeep db reindex`"))
+                        .with_remedy("search for plain text, or run `{}`", Action::Reindex))
                 }
                 Query::Fts(_) => by_index(db, text, &words, limit).map_err(as_bad_syntax),
                 Query::Text(_) if has_index && words.iter().all(|word| is_indexed(word)) => {
@@ -114,7 +114,8 @@ fn by_index(db: &Connection, fts: &str, words: &[String], limit: u32) -> Result<
 fn as_bad_syntax(error: Error) -> Error {
     match error.kind() {
         ErrorKind::Sql => Error::new(ErrorKind::Invalid, format!("not an FTS5 query: {error}"))
-            .with_hint("correct it, or search for it as plain text"),
+            .with_hint("correct it, or search for it as plain text")
+            .with_source(error),
         _ => error,
     }
 }

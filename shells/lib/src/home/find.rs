@@ -4,9 +4,10 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use statekeep_core::profile::{ProfileName, enclosing_home};
+use statekeep_hermes::files::STORE;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Error, ErrorKind, Result};
+use statekeep_sqlite::{Action, Error, ErrorKind, Result};
 
 use super::Layout;
 
@@ -23,7 +24,7 @@ impl Layout {
         if fs::metadata(dir)?.is_none_or(|found| !found.is_dir()) {
             return Err(Error::new(ErrorKind::NotFound, "there is no Hermes home here")
                 .at(dir)
-                .with_hint("name the home with --home or HERMES_HOME"));
+                .with_remedy("name the home with {} or HERMES_HOME", Action::NameRoot));
         }
         Self::at(dir, pinned)
     }
@@ -57,7 +58,7 @@ impl Layout {
             }
             (Some(dir), _) | (None, Some(dir)) => Self::open(&dir),
             (None, None) => Err(Error::new(ErrorKind::NotFound, "this user has no home folder")
-                .with_hint("name the Hermes home with --home or HERMES_HOME")),
+                .with_remedy("name the Hermes home with {} or HERMES_HOME", Action::NameRoot)),
         }
     }
 }
@@ -87,4 +88,13 @@ fn platform_default() -> Option<PathBuf> {
 fn expand(text: &str) -> PathBuf {
     let home = || env::home_dir()?.into_os_string().into_string().ok();
     shellexpand::full_with_context_no_errors(text, home, |name| env::var(name).ok()).as_ref().into()
+}
+
+/// The profile that a file belongs to, as far as its path tells.
+pub(crate) fn profile_of(path: &Path) -> Option<ProfileName> {
+    let path = std::path::absolute(path).ok()?;
+    match home_around(&path) {
+        Some(home) => ProfileName::exact(fs::name(&home)?).ok(),
+        None => path.ends_with(STORE).then(ProfileName::default_profile),
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use statekeep_core::profile::{Intent, Lifecycle, ProfileName};
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Error, ErrorKind, Result};
+use statekeep_sqlite::{Action, Advice, Error, ErrorKind, Remedy, Result};
 
 use super::meta::previous_names;
 use super::{Home, Layout};
@@ -53,7 +53,7 @@ impl Layout {
         let moving = |intent: &&_| matches!(intent, &&Intent::Rename { .. });
         if let Some(intent) = unfinished.iter().filter(moving).find(|it| it.subject() == name) {
             return error(format!("the profile {name} is being renamed"))
-                .with_hint(format!("if that was interrupted, run `{}`", command(intent)));
+                .with_remedy("if that was interrupted, run `{}`", intent);
         }
         match self.lifecycle(name) {
             Ok(Lifecycle::Renamed { renamed_to }) => {
@@ -61,13 +61,12 @@ impl Layout {
                     .with_hint(format!("use the name {renamed_to}"))
             }
             Ok(Lifecycle::Tombstoned) => error(format!("the profile {name} was deleted"))
-                .with_hint(format!("`statekeep profile create {name}` makes a new one")),
+                .with_remedy("`{}` makes a new one", &Intent::Create { name: name.clone() }),
             _ => {
                 let guess = self.nearest_name(name).map(|near| format!("did you mean {near}? "));
-                error(format!("there is no profile named {name}")).with_hint(format!(
-                    "{}`statekeep profile list` shows the profiles",
-                    guess.unwrap_or_default()
-                ))
+                let list = Advice::new("`{}` shows the profiles", Action::ListProfiles);
+                error(format!("there is no profile named {name}"))
+                    .with_advice(Advice::from(guess.unwrap_or_default()).and(list))
             }
         }
     }
@@ -82,12 +81,5 @@ impl Layout {
 
 /// The command that carries out `intent`.
 pub(crate) fn command(intent: &Intent) -> String {
-    let words = match intent {
-        Intent::Create { name } => format!("create {name}"),
-        Intent::Rename { old, new, .. } => format!("rename {old} {new}"),
-        Intent::Delete { name, .. } => format!("delete {name}"),
-        Intent::Migrate { old, new } => format!("migrate-identity {old} {new}"),
-        Intent::Purge { name } => format!("purge-identity {name}"),
-    };
-    format!("statekeep profile {words}")
+    Remedy::from(intent).to_string()
 }

@@ -15,12 +15,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use statekeep_core::Stored;
 pub use statekeep_core::profile::Prefer;
-use statekeep_core::profile::ProfileName;
+use statekeep_core::profile::{Intent, ProfileName};
 use statekeep_hermes::places;
 use statekeep_hermes::rekey::Rule;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::backups_dir;
-use statekeep_sqlite::{Error, ErrorKind, Progress, Result, versioned};
+use statekeep_sqlite::{Action, Advice, Error, ErrorKind, Progress, Result, versioned};
 
 use crate::home::Layout;
 pub(crate) use names::{owners_in, routed_names};
@@ -124,7 +124,7 @@ impl Rewrite {
         let mut store_failed = false;
         for database in places::DATABASES {
             let done = each_file(dir, database.file, tally, |path, tally| {
-                database::apply(self, path, database, tally).map_err(|error| advise(error, path))
+                database::apply(self, path, database, tally)
             });
             store_failed |= !done && database.file == places::STORE.file;
         }
@@ -169,10 +169,13 @@ impl Rewrite {
                 "{old} and {new} both have {} of its keys, such as {first}; it is unchanged",
                 collisions.len()
             );
-            Error::new(ErrorKind::Refused, message).with_hint(format!(
-                "run `statekeep profile migrate-identity {old} {new} --prefer renamed` to keep \
-                 {old}'s rows, or with `--prefer existing` to keep {new}'s"
-            ))
+            let migrate = Intent::Migrate { old: old.clone(), new: new.clone() };
+            let keep = |prefer| Action::Change(migrate.clone(), Some(prefer));
+            let advice = Advice::new("run `{}`", keep(Prefer::Renamed))
+                .and(format!(" to keep {old}'s rows, or "))
+                .and(Advice::new("`{}`", keep(Prefer::Existing)))
+                .and(format!(" to keep {new}'s"));
+            Error::new(ErrorKind::Refused, message).with_advice(advice)
         })
     }
 
@@ -205,16 +208,6 @@ struct Receipt<'a> {
 
 impl Stored for Receipt<'_> {
     const VERSION: u32 = 1;
-}
-
-/// Names the store in the advice, since it is seldom that of the profile that was asked about.
-fn advise(error: Error, store: &Path) -> Error {
-    if error.kind() != ErrorKind::Corrupt {
-        return error;
-    }
-    let quote = if store.to_string_lossy().contains(' ') { "\"" } else { "" };
-    let command = format!("statekeep db repair {quote}{}{quote}", store.display());
-    error.with_hint(format!("it was left as it is; run `{command}`"))
 }
 
 /// Calls `apply` on each file that `pattern` names. Returns whether all went well.

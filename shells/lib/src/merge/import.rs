@@ -45,7 +45,8 @@ pub(super) fn to_store(
                 format!("line {number}: {error}; nothing was imported"),
             )
             .at(export)
-            .with_hint("an export is UTF-8, one session to a line; correct or remove that line"),
+            .with_hint("an export is UTF-8, one session to a line; correct or remove that line")
+            .with_source(error),
             _ => error.at(output),
         })?;
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::merge::{Effect, Merge, Outcome, Reply, Work};
-use statekeep_core::{Holders, Machine, Step, World, advance};
+use statekeep_core::{Holders, Machine, Step, World};
 use statekeep_hermes::manifest::Origin;
 use statekeep_sqlite::db::{self, copy};
 use statekeep_sqlite::error::failed_reads::checked_reads;
@@ -20,7 +20,8 @@ use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::holders::{self, Sighting};
-use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result, salvage};
+use statekeep_sqlite::traced::advance;
+use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Progress, Result, salvage};
 
 use self::plan::Plan;
 use crate::hermes::compare::{self, Surplus};
@@ -215,7 +216,10 @@ impl Shell<'_> {
                 let health = hermes::check_copy(&self.source, Depth::Deep, progress)?;
                 let refusal = health.refusal();
                 self.error.keep(match health.is_trouble() {
-                    true => refusal.with_hint("make a sound copy with `statekeep db salvage FILE --output NEW`, and merge that"),
+                    true => refusal.with_remedy(
+                        "make a sound copy with `{}`, and merge that",
+                        Action::Salvage("found.db".into()),
+                    ),
                     false => refusal,
                 });
                 let has_history = || {

@@ -8,7 +8,8 @@ use statekeep_core::profile::{ProfileName, is_plain_alias};
 use statekeep_hermes::edit::splice;
 use statekeep_sqlite::Result;
 use statekeep_sqlite::error::At;
-use statekeep_sqlite::sys::{fs, quoted};
+use statekeep_sqlite::error::advice::quoted;
+use statekeep_sqlite::sys::fs;
 
 use crate::home::Layout;
 

@@ -1,14 +1,15 @@
 //! The real world of the profile machines: what they share, and how an outcome is told.
 
+use std::fmt::Debug;
 use std::path::PathBuf;
 
 use statekeep_core::profile::{
-    Identity, IdentityEffect, Intent, Outcome, Refusal, Reply, Sighting, Standing, Survey,
+    Identity, IdentityEffect, Intent, Outcome, Prefer, Refusal, Reply, Sighting, Standing, Survey,
 };
 use statekeep_core::{Holders, Machine, World};
 use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::journal::Journal;
-use statekeep_sqlite::{Error, ErrorKind, Result};
+use statekeep_sqlite::{Action, Advice, Error, ErrorKind, Result, traced};
 
 use super::{ProfileChange, ProfileOptions};
 use crate::gateway;
@@ -60,25 +61,25 @@ impl<'a> Operation<'a> {
 
     pub(super) fn run<M>(mut self, machine: M) -> Result<ProfileChange>
     where
-        M: Machine<Outcome = Outcome>,
+        M: Machine<Effect: Debug, Reply = Reply, Outcome = Outcome>,
         Self: World<M>,
     {
-        let error = match statekeep_core::run(machine, &mut self) {
+        let error = match traced::run(machine, &mut self) {
             Outcome::Planned | Outcome::Done => return Ok(self.change),
             Outcome::RowsLeft => {
                 self.change.retry = Some(command(&self.intent.remainder()));
                 return Ok(self.change);
             }
             Outcome::Refused(refusal) => self.explain(refusal),
-            Outcome::Failed(_) => extended(&self.last_error.take(), "every profile is as it was"),
+            Outcome::Failed(_) => self.last_error.take().followed_by("every profile is as it was"),
             Outcome::Unfinished(_) => {
                 let cause = self.obstacle.take().unwrap_or_else(|| self.last_error.take());
-                let hint = format!("{}: `{}` finishes it", cause.hint(), command(&self.intent));
-                extended(&cause, "the operation is unfinished").with_hint(hint)
+                let advice = cause.advice().and(Advice::new(": `{}` finishes it", &self.intent));
+                cause.followed_by("the operation is unfinished").with_advice(advice)
             }
         };
         Err(match self.change.stopped_gateway {
-            Some(pid) => extended(&error, &format!("its gateway, pid {pid}, was stopped")),
+            Some(pid) => error.followed_by(&format!("its gateway, pid {pid}, was stopped")),
             None => error,
         })
     }
@@ -179,9 +180,7 @@ impl<'a> Operation<'a> {
                 "the default profile is the Hermes root itself".into(),
                 match self.intent {
                     Intent::Delete { .. } => "to remove everything, use `hermes uninstall`",
-                    _ => {
-                        "name another profile; `profile rename default X` sets only what it is shown as"
-                    }
+                    _ => "name another profile; renaming this one sets only what it is shown as",
                 },
             ),
             Refusal::Reserved => {
@@ -198,42 +197,34 @@ impl<'a> Operation<'a> {
             ),
             Refusal::StillLive => refuse(
                 format!("the profile {subject} still exists, and its rows are its own"),
-                "use `statekeep profile rename` or `statekeep profile delete`",
+                "rename or delete the profile instead",
             ),
             Refusal::Blocked => {
                 let journal = self.layout.unfinished().unwrap_or_default();
                 let other = journal.iter().find(|entry| self.intent.waits_for(entry));
-                refuse(
-                    format!("`{}` is unfinished", other.map(command).unwrap_or_default()),
-                    "run that command again first, or `statekeep doctor --fix`",
-                )
+                let message = format!("`{}` is unfinished", other.map(command).unwrap_or_default());
+                Error::new(ErrorKind::Refused, message)
+                    .with_remedy("run that command again first, or `{}`", Action::Fix)
             }
             Refusal::Collision => {
                 let shown = self.change.collisions.iter().take(3).map(|collision| {
                     format!("{} in {} {}", collision.key, collision.path.display(), collision.place)
                 });
                 let shown = shown.collect::<Vec<_>>().join("; ");
-                refuse(
-                    format!(
-                        "{} keys are already taken under {wanted}: {}",
-                        self.change.collisions.len(),
-                        shown.trim_end()
-                    ),
-                    "choose another name, or rename without --strict and settle them with \
-                     `statekeep profile migrate-identity --prefer`",
-                )
+                let count = self.change.collisions.len();
+                let message =
+                    format!("{count} keys are already taken under {wanted}: {}", shown.trim_end());
+                let settle = Action::Change(self.intent.remainder(), Some(Prefer::Existing));
+                let sentence =
+                    "choose another name, or rename without --strict and settle them with `{}`";
+                Error::new(ErrorKind::Refused, message).with_remedy(sentence, settle)
             }
-            Refusal::InUse => extended(
-                &self.obstacle.take().unwrap_or_else(|| self.last_error.take()),
-                "nothing was moved",
-            ),
+            Refusal::InUse => {
+                let cause = self.obstacle.take().unwrap_or_else(|| self.last_error.take());
+                cause.followed_by("nothing was moved")
+            }
         }
     }
-}
-
-/// `error`, with what it means for the disk.
-fn extended(error: &Error, consequence: &str) -> Error {
-    Error::new(error.kind(), format!("{error}; {consequence}")).with_hint(error.hint())
 }
 
 impl World<Identity> for Operation<'_> {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use statekeep_core::profile::{Folder, ProfileName, Reply, Retire, RetireEffect, Sighting, Survey};
 use statekeep_core::{Holders, World};
-use statekeep_sqlite::Result;
 use statekeep_sqlite::sys::{fs, holders};
+use statekeep_sqlite::{Action, Advice, Result};
 
 use super::operation::Operation;
 use super::{Contents, alias, service};
@@ -80,7 +80,8 @@ impl World<Retire> for Operation<'_> {
             E::LookBack => self.step("Looking for late writes", false, |this| {
                 let seen = this.layout.sight(&name)?;
                 if matches!(seen.folder, Folder::Stray | Folder::Profile) && seen.tombstone {
-                    let note = "a process wrote to it again; see `statekeep doctor`";
+                    let note =
+                        Advice::new("a process wrote to it again; see `{}`", Action::Examine);
                     this.change.notes.push(format!("{}: {note}", from.display()));
                 }
                 Ok(Reply::Seen(seen))

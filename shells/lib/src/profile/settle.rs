@@ -3,12 +3,11 @@
 use std::time::SystemTime;
 
 use statekeep_core::profile::{Gateway, Reply, SettleEffect};
-use statekeep_sqlite::{Error, ErrorKind, Result};
+use statekeep_sqlite::{Advice, Error, ErrorKind, Result};
 
 use super::operation::Operation;
 use crate::gateway;
 use crate::home::Home;
-use crate::home::names::command;
 use crate::identity::{Part, Rewrite, Tally};
 
 /// The size and time of each file that holds routes.
@@ -95,8 +94,8 @@ impl Operation<'_> {
             (None, _) => Err(Error::new(ErrorKind::Busy, "the gateway has no control socket")),
         };
         self.change.delegated |= asked.is_ok();
-        let hint = self.stop_and_retry();
-        self.change.problems.extend(asked.err().map(|error| error.with_hint(hint)));
+        let advice = self.stop_and_retry();
+        self.change.problems.extend(asked.err().map(|error| error.with_advice(advice)));
         Reply::Done
     }
 
@@ -130,10 +129,10 @@ impl Operation<'_> {
 
     fn left_to_gateway(&mut self, home: &Home, message: &str) {
         let error = Error::new(ErrorKind::Busy, message).at(&home.store());
-        self.change.problems.push(error.with_hint(self.stop_and_retry()));
+        self.change.problems.push(error.with_advice(self.stop_and_retry()));
     }
 
-    fn stop_and_retry(&self) -> String {
-        format!("stop the gateway, then run `{}`", command(&self.intent.remainder()))
+    fn stop_and_retry(&self) -> Advice {
+        Advice::new("stop the gateway, then run `{}`", &self.intent.remainder())
     }
 }

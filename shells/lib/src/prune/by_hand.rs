@@ -9,9 +9,10 @@ use statekeep_core::restore::prune::Fate;
 use statekeep_core::restore::retention::Retention;
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::error::At;
+use statekeep_sqlite::error::advice::quoted;
 use statekeep_sqlite::replace::set_aside;
-use statekeep_sqlite::sys::{fs, quoted};
-use statekeep_sqlite::{Error, ErrorKind, Result, versioned};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Action, Error, ErrorKind, Result, versioned};
 
 use super::{Judge, Pruned, SpareReason};
 use crate::home::Home;
@@ -66,12 +67,12 @@ impl Judge<'_> {
         };
         let refuse = |why| Error::new(ErrorKind::Refused, why).at(&removal.folder.path);
         match removal.last_copy {
-            Some(SpareReason::Pinned) => Err(refuse("it is pinned").with_hint(format!(
-                "run `statekeep snapshot unpin {}` first",
-                quoted(&removal.folder.path)
-            ))),
+            Some(SpareReason::Pinned) => Err(refuse("it is pinned").with_remedy(
+                "run `{}` first",
+                Action::Unpin(removal.folder.path.display().to_string()),
+            )),
             Some(SpareReason::Needed) => Err(refuse("an unfinished guard needs it")
-                .with_hint("finish that first; `statekeep doctor` says how")),
+                .with_remedy("finish that first; `{}` says how", Action::Examine)),
             _ => Ok(removal),
         }
     }

@@ -1,14 +1,15 @@
 //! Looking into snapshots, to learn which may go. [`Prune`] decides; this answers.
 
 use jiff::Timestamp;
+use statekeep_core::World;
 use statekeep_core::health::Verdict;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::prune::{
     Effect, Fate, File, History, Holdings, Later, Listed, Prune, Reply,
 };
 use statekeep_core::restore::retention::Retention;
-use statekeep_core::{World, run};
 use statekeep_hermes::files::{self, STORE};
+use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Depth, ErrorKind, Result};
 
 use super::{Judge, entries};

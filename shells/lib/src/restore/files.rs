@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use statekeep_core::World;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::{Effect, InstallFiles, Live, Reply};
-use statekeep_core::{World, run};
 use statekeep_format::{Header, Pages, header};
 use statekeep_hermes::files::{self, STORE};
 use statekeep_sqlite::Result;
@@ -13,6 +13,7 @@ use statekeep_sqlite::db::Image;
 use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::replace::{Assured, Fingerprint, set_aside};
 use statekeep_sqlite::sys::{fs, owner, paths};
+use statekeep_sqlite::traced::run;
 
 use super::install::{self, Intent};
 use crate::home::Home;

@@ -8,16 +8,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
+use statekeep_core::World;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::InstallFiles;
 use statekeep_core::restore::manual::{Effect, Outcome, Reply, Restore};
-use statekeep_core::{World, run};
 use statekeep_hermes::files::{STORE, is_database};
 use statekeep_hermes::manifest::Origin;
 use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::replace::{self, Fingerprint};
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result};
+use statekeep_sqlite::traced::run;
+use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Health, Result};
 
 pub use self::diff::Diff;
 pub(crate) use self::install::Intent;
@@ -122,8 +123,9 @@ impl<'a> Shell<'a> {
     fn conclude(mut self, outcome: Outcome) -> Result<Restored> {
         match outcome {
             Outcome::Restored { verified } => Ok(Restored { verified, ..self.report }),
-            Outcome::Unfinished(_) => Err(self.error.take().with_hint(
-                "the restore is unfinished; put that right, then run `statekeep doctor --fix`",
+            Outcome::Unfinished(_) => Err(self.error.take().with_remedy(
+                "the restore is unfinished; put that right, then run `{}`",
+                Action::Fix,
             )),
             _ => Err(self.error.take()),
         }

@@ -8,7 +8,7 @@ use statekeep_core::restore::RunId;
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::backups_dir;
-use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
+use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Result};
 
 use super::{Snapshot, manifest};
 use crate::hermes::compare;
@@ -139,9 +139,7 @@ pub(crate) fn named(
         (Some(snapshot), true, _) => Ok(snapshot),
         (Some(_), false, _) => {
             Err(Error::new(ErrorKind::Refused, format!("several snapshots have the id {name}"))
-                .with_hint(
-                    "name its profile with -p, or give its folder; `snapshot list --json` has that",
-                ))
+                .with_hint("name its profile, or give its folder"))
         }
         (None, _, Some(path)) => {
             let dir = if path.ends_with(manifest::FILE) { fs::parent(&path) } else { &path };
@@ -154,7 +152,7 @@ pub(crate) fn named(
         }
         (None, _, None) => {
             Err(Error::new(ErrorKind::NotFound, format!("there is no snapshot {name}"))
-                .with_hint("`statekeep snapshot list` shows them"))
+                .with_remedy("`{}` shows them", Action::ListSnapshots))
         }
     }
 }

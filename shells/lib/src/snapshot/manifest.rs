@@ -6,7 +6,7 @@ use statekeep_core::restore::InsidePath;
 use statekeep_hermes::manifest::Manifest;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Error, ErrorKind, Result, versioned};
+use statekeep_sqlite::{Action, Error, ErrorKind, Result, versioned};
 
 pub(super) const FILE: &str = "manifest.json";
 /// Fails at once if a manifest of these files would be too large to read.
@@ -32,7 +32,7 @@ pub(super) fn read(dir: &Path) -> Result<Manifest> {
     let manifest: Manifest = match versioned::parse(&text).at(&path) {
         Err(error) if error.kind() == ErrorKind::Invalid => {
             return Err(
-                error.with_hint("use another snapshot; `statekeep snapshot list` shows them")
+                error.with_remedy("use another snapshot; `{}` shows them", Action::ListSnapshots)
             );
         }
         parsed => parsed?,

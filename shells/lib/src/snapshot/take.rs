@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use statekeep_core::World;
 use statekeep_core::health::{Emptiness, Obstacle, Signal, Verdict};
 use statekeep_core::restore::snapshot::{Effect, Reply, TakeSnapshot};
 use statekeep_core::restore::{InsidePath, Lineage, RunId};
-use statekeep_core::{World, run};
 use statekeep_hermes::files::{self, STORE};
 use statekeep_hermes::manifest::{Counts, Manifest, Origin, Record};
 use statekeep_sqlite::db::{copy, stranded};
@@ -15,6 +15,7 @@ use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::journal::{Journal, PATIENCE};
 use statekeep_sqlite::sys::lock::FileLock;
 use statekeep_sqlite::sys::{fs, holders};
+use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result, versioned};
 
 use super::{Snapshot, contents, find, manifest, rollback};

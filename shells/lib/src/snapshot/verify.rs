@@ -8,7 +8,7 @@ use statekeep_core::restore::SnapshotFacts;
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Progress, Result};
+use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Health, Progress, Result};
 
 use super::Snapshot;
 use crate::hermes;
@@ -93,8 +93,10 @@ impl Snapshot {
     /// The error of an operation that a failed verification rules out.
     pub(crate) fn refusal(&self, verification: &Verification) -> Error {
         let message = format!("this snapshot cannot be used: {}", verification.problems.join("; "));
-        Error::new(ErrorKind::Corrupt, message)
-            .at(&self.path)
-            .with_hint("use another snapshot, or `statekeep db salvage` on this one's state.db")
+        let salvage = Action::Salvage("found.db".into());
+        Error::new(ErrorKind::Corrupt, message).at(&self.path).with_advice(
+            Advice::new("use another snapshot, or run `{}`", salvage)
+                .aimed_at(None, Some(&self.store())),
+        )
     }
 }

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use statekeep_core::health::{Damage, DamageSet, FileState, Obstacle};
 use statekeep_format::wal::Stranded;
 
+use super::Topic;
+
 /// Enough to tell what happened, and few enough to read.
 const MOST_DETAILS: usize = 20;
 
@@ -15,7 +17,7 @@ pub(super) struct Findings {
     /// Each kind of damage, with the object that has it.
     pub(super) objects: Vec<(Damage, String)>,
     pub(super) details: Vec<String>,
-    pub(super) warnings: Vec<String>,
+    pub(super) warnings: Vec<(Topic, String)>,
     /// The search indexes that a repair should rebuild.
     pub(super) stale_search: Vec<String>,
     /// Whether any page is malformed, which rules out repairs in place.
@@ -47,6 +49,10 @@ impl Findings {
             self.details.push(format!("{object}: {detail}"));
         }
         self.objects.extend(is_new.then_some(entry));
+    }
+
+    pub(super) fn warn(&mut self, topic: Topic, warning: impl Display) {
+        self.warnings.push((topic, warning.to_string()));
     }
 
     pub(super) fn search_damaged(&mut self, index: &str, detail: impl Display) {

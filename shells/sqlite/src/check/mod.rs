@@ -11,6 +11,7 @@ mod wal;
 use std::path::Path;
 
 use rusqlite::Connection;
+use statekeep_core::Action;
 use statekeep_core::health::{
     Confirmation, Damage, FileState, Obstacle, Readings, Signal, Verdict,
 };
@@ -18,19 +19,15 @@ use statekeep_format::schema::SchemaObject;
 
 use self::findings::Findings;
 use self::proof::Proof;
-pub use self::report::Health;
-pub use self::wal::WAL_WARNING;
+pub use self::report::{Health, Topic};
 use crate::db;
 use crate::dialect::Dialect;
+use crate::error::advice::Advice;
 use crate::error::failed_reads::checked_reads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
 use crate::search::{self, Condition, Inspection};
 use crate::sys::{fs, holders, paths};
-
-/// The warning on a store with a half-built search index beside its own.
-pub const UNFINISHED_REBUILD: &str =
-    "a search rebuild is under way, or was cut short: `statekeep db reindex` ends it";
 
 /// How closely to look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -173,7 +170,11 @@ fn gather(
     }
     let indexes = search::indexes(&schema, dialect);
     if schema.iter().any(|object| object.name.starts_with(search::STAGING)) {
-        findings.warnings.push(UNFINISHED_REBUILD.into());
+        let sentence = "a search rebuild is under way, or was cut short: `{}` ends it";
+        findings.warn(
+            Topic::UnfinishedRebuild,
+            Advice::new(sentence, Action::Reindex).aimed_at(None, Some(path)),
+        );
     }
     let proof = match depth {
         Depth::Probe => Proof::default(),
@@ -211,7 +212,9 @@ fn gather(
         };
         match condition {
             Condition::Sound => {}
-            Condition::Noted(note) => findings.warnings.push(format!("{}: {note}", index.name)),
+            Condition::Noted(note) => {
+                findings.warn(Topic::SearchDrift, format!("{}: {note}", index.name))
+            }
             Condition::Broken(why) => findings.search_damaged(&index.name, why),
         }
     }

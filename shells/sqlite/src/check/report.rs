@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
+use statekeep_core::Action;
 use statekeep_core::health::repair::{Diagnosis, Rung};
 use statekeep_core::health::{Damage, Evidence, Obstacle, Verdict};
+use statekeep_core::profile::ProfileName;
 
 use super::findings::Findings;
+use crate::error::advice::Advice;
 use crate::error::{Error, ErrorKind};
 use crate::sys::holders::{Holder, Sighting};
 
@@ -33,10 +36,27 @@ pub struct Health {
     pub lost_commits: u32,
     /// The version of SQLite that judged it. Versions can disagree about a search index.
     pub sqlite_version: &'static str,
+    /// Whose store it is, if the caller knows.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub profile: Option<ProfileName>,
+    #[serde(skip)]
+    topics: Vec<Topic>,
     #[serde(skip)]
     pub(crate) stale_search: Vec<String>,
     #[serde(skip)]
     bad_pages: bool,
+}
+
+/// What a warning is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// A half-built search index lies beside the store's own.
+    UnfinishedRebuild,
+    /// A WAL has, or had, commits behind a bad frame.
+    Wal,
+    /// A search index works, and is not quite as its rows are.
+    SearchDrift,
 }
 
 /// Writes a verdict as `verdict` and `cause`, for use with `#[serde(flatten)]`.
@@ -54,6 +74,7 @@ impl Health {
                 damaged.push(object);
             }
         }
+        let (topics, warnings) = findings.warnings.into_iter().unzip();
         Self {
             path: path.into(),
             verdict: Evidence { file, holders: sighting.holders(false), obstacle, damage }
@@ -61,7 +82,9 @@ impl Health {
             damaged,
             holders: sighting.seen,
             details: findings.details,
-            warnings: findings.warnings,
+            warnings,
+            topics,
+            profile: None,
             history_lost: false,
             lost_commits: if findings.stranded.is_loss() { findings.stranded.commits } else { 0 },
             sqlite_version: rusqlite::version(),
@@ -86,25 +109,49 @@ impl Health {
     }
 
     /// The next step, if one is needed.
+    pub fn next_step(&self) -> Option<Advice> {
+        let advice = match self.sentence()? {
+            (_, Some((sentence, action))) => Advice::new(sentence, action),
+            (words, None) => words.into(),
+        };
+        Some(advice.aimed_at(self.profile.as_ref(), Some(&self.path)))
+    }
+
+    /// [`Self::next_step`], in words that do not say which store is meant.
     pub fn advice(&self) -> Option<&'static str> {
+        self.sentence().map(|(words, _)| words)
+    }
+
+    fn sentence(&self) -> Option<(&'static str, Option<(&'static str, Action)>)> {
         Some(match self.verdict {
-            Verdict::Busy(Obstacle::NeedsRecovery) => {
-                "run `statekeep db repair`; nothing is damaged"
-            }
-            Verdict::Busy(Obstacle::Permission) => {
-                "give the store, its -wal and -shm and their folder to the home's owner; do not delete the -wal"
-            }
-            Verdict::Busy(Obstacle::Io) => "check the disk and the mount, then try again",
-            Verdict::Busy(_) => "wait for the holder or stop it, then try again",
+            Verdict::Busy(Obstacle::NeedsRecovery) => (
+                "run `statekeep db repair`; nothing is damaged",
+                Some(("run `{}`; nothing is damaged", Action::Repair)),
+            ),
+            Verdict::Busy(Obstacle::Permission) => (
+                "give the store, its -wal and -shm and their folder to the home's owner; do not delete the -wal",
+                None,
+            ),
+            Verdict::Busy(Obstacle::Io) => ("check the disk and the mount, then try again", None),
+            Verdict::Busy(_) => ("wait for the holder or stop it, then try again", None),
             Verdict::Corrupt(Damage::Text) if self.stale_search.is_empty() => {
-                "the store is usable; correct or delete the rows named"
+                ("the store is usable; correct or delete the rows named", None)
             }
-            Verdict::Empty(_) if self.history_lost => {
-                "run `statekeep snapshot list`, and restore the newest good one"
+            Verdict::Empty(_) if self.history_lost => (
+                "run `statekeep snapshot list`, and restore the newest good one",
+                Some(("run `{}`, and restore the newest good one", Action::ListSnapshots)),
+            ),
+            _ if self.is_trouble() => {
+                ("run `statekeep db repair`", Some(("run `{}`", Action::Repair)))
             }
-            _ if self.is_trouble() => "run `statekeep db repair`",
             _ => return None,
         })
+    }
+
+    /// Each of [`Self::warnings`], with what it is about.
+    #[doc(hidden)]
+    pub fn warnings_by_topic(&self) -> impl Iterator<Item = (Topic, &String)> {
+        self.topics.iter().copied().zip(&self.warnings)
     }
 
     pub(crate) fn diagnosis(&self) -> Diagnosis {
@@ -132,9 +179,9 @@ impl Health {
                 Sighting { seen: self.holders.clone(), ..Sighting::default() }
             );
         }
-        let error = Error::new(kind, message).at(&self.path);
-        match self.advice() {
-            Some(advice) => error.with_hint(advice),
+        let error = Error::new(kind, message).at(&self.path).of_profile(self.profile.clone());
+        match self.next_step() {
+            Some(advice) => error.with_advice(advice),
             None => error,
         }
     }

@@ -2,25 +2,27 @@
 
 use std::path::Path;
 
+use super::Topic;
 use super::findings::Findings;
 use crate::db::stranded;
 use crate::error::Result;
-
-/// How every warning about a WAL begins.
-pub const WAL_WARNING: &str = "its WAL";
 
 pub(super) fn check(store: &Path, findings: &mut Findings) -> Result<()> {
     findings.stranded = stranded::find(store)?;
     let commits = findings.stranded.commits;
     if findings.stranded.is_loss() {
-        findings.warnings.push(format!(
-            "{WAL_WARNING} has {commits} commits behind a damaged frame, and SQLite ignores them"
-        ));
+        findings.warn(
+            Topic::Wal,
+            format!(
+                "its WAL has {commits} commits behind a damaged frame, and SQLite ignores them"
+            ),
+        );
     } else if commits > 0 {
-        findings.warnings.push(format!(
-            "{WAL_WARNING} ends in a commit with a bad frame, which SQLite ignores; \
-             a power cut leaves that of a write that never finished"
-        ));
+        findings.warn(
+            Topic::Wal,
+            "its WAL ends in a commit with a bad frame, which SQLite ignores; \
+             a power cut leaves that of a write that never finished",
+        );
     }
     Ok(())
 }
@@ -28,10 +30,13 @@ pub(super) fn check(store: &Path, findings: &mut Findings) -> Result<()> {
 /// A loss stays in view after the WAL has gone, for as long as its copy is there.
 pub(super) fn recall(store: &Path, findings: &mut Findings) -> Result<()> {
     for copy in stranded::kept(store)? {
-        findings.warnings.push(format!(
-            "{WAL_WARNING} once lost commits to a damaged frame; that WAL is kept at {}",
-            copy.display()
-        ));
+        findings.warn(
+            Topic::Wal,
+            format!(
+                "its WAL once lost commits to a damaged frame; that WAL is kept at {}",
+                copy.display()
+            ),
+        );
     }
     Ok(())
 }

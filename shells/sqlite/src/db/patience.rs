@@ -46,5 +46,6 @@ pub fn explain(error: Error, progress: &Progress) -> Error {
     }
     let message = "this would lock writers out for longer than they wait; nothing was changed";
     Error::new(ErrorKind::Busy, message)
+        .with_source(error)
         .with_hint("stop the program that uses it, then run this command again")
 }

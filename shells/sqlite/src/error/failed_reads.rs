@@ -35,8 +35,6 @@ pub fn checked_reads<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
     UNREPORTED.set(false);
     let failure = Error::failed_read();
-    Err(match result.as_ref().err().and_then(Error::path) {
-        Some(path) => failure.at(path),
-        None => failure,
-    })
+    let Err(source) = result else { return Err(failure) };
+    Err(source.path().into_iter().fold(failure, Error::at).with_source(source))
 }

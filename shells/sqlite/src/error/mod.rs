@@ -1,13 +1,19 @@
 //! The library's one error type: which file, why, and what to do next.
 
+pub mod advice;
 pub mod failed_reads;
 
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fmt, io};
 
-use statekeep_core::Failure;
+use rusqlite::ffi;
 use statekeep_core::health::{Obstacle, Platform, Signal};
-use statekeep_core::profile::InvalidName;
+use statekeep_core::profile::{InvalidName, ProfileName};
+use statekeep_core::{Action, Failure};
+
+use self::advice::{Advice, Remedy};
 
 /// The result of anything that can fail here.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -52,44 +58,72 @@ impl ErrorKind {
         }
     }
 
-    fn usual_hint(self) -> &'static str {
+    fn usual_advice(self) -> Advice {
         match self {
-            Self::Busy => "wait for the other process or stop it, then try again",
-            Self::Corrupt => "run `statekeep db repair`",
-            Self::NotFound => "check the name, then try again",
-            Self::Invalid => "correct it, then try again",
-            Self::Refused | Self::Sql => "run `statekeep doctor` to see how things stand",
-            Self::TooNew => "upgrade statekeep",
-            Self::Io => "check the permissions and the free space there, then try again",
-            Self::Cancelled => "run it again when you are ready",
+            Self::Busy => "wait for the other process or stop it, then try again".into(),
+            Self::Corrupt => Advice::new("run `{}`", Action::Repair),
+            Self::NotFound => "check the name, then try again".into(),
+            Self::Invalid => "correct it, then try again".into(),
+            Self::Refused | Self::Sql => {
+                Advice::new("run `{}` to see how things stand", Action::Examine)
+            }
+            Self::TooNew => "upgrade statekeep".into(),
+            Self::Io => "check the permissions and the free space there, then try again".into(),
+            Self::Cancelled => "run it again when you are ready".into(),
         }
     }
 }
 
-/// A failure, with a message that names the file and the cause, and a hint at the next step.
-#[derive(Debug, thiserror::Error)]
-#[error("{}", .0.message)]
+/// A failure, with a message that names the file and the cause, and advice on the next step.
+///
+/// Its [`source`](std::error::Error::source) is the error of SQLite, the system or a parser that
+/// led to it.
+#[derive(Debug)]
 pub struct Error(Box<Details>);
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug)]
 struct Details {
     kind: ErrorKind,
     message: String,
-    hint: Option<String>,
+    advice: Option<Advice>,
+    /// The advice in words, once they have been asked for.
+    hint: OnceLock<String>,
     path: Option<PathBuf>,
+    profile: Option<ProfileName>,
     signal: Option<Signal>,
+    // It is only ever read.
+    source: AssertUnwindSafe<Option<Source>>,
 }
 
 impl Error {
     /// An error with the usual hint of its kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let (advice, hint, path, profile, signal, source) = Default::default();
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, hint: None, path: None, signal: None }))
+        Self(Box::new(Details { kind, message, advice, hint, path, profile, signal, source }))
     }
 
-    /// Replaces the hint.
-    pub fn with_hint(mut self, hint: impl fmt::Display) -> Self {
-        self.0.hint = Some(hint.to_string());
+    /// Replaces the advice with plain words.
+    pub fn with_hint(self, hint: impl fmt::Display) -> Self {
+        self.with_advice(hint.to_string().into())
+    }
+
+    /// Replaces the advice.
+    pub fn with_advice(mut self, advice: Advice) -> Self {
+        self.details().advice = Some(advice);
+        self
+    }
+
+    /// Replaces the advice with `sentence`, which has `remedy` in the place of its `{}`.
+    pub fn with_remedy(self, sentence: &'static str, remedy: impl Into<Remedy>) -> Self {
+        self.with_advice(Advice::new(sentence, remedy))
+    }
+
+    /// Keeps the error that led to it.
+    pub fn with_source(mut self, source: impl Into<Source>) -> Self {
+        self.0.source.0 = Some(source.into());
         self
     }
 
@@ -97,8 +131,22 @@ impl Error {
     pub fn at(mut self, path: &Path) -> Self {
         if self.0.path.is_none() {
             self.0.message = format!("{}: {}", path.display(), self.0.message);
-            self.0.path = Some(path.into());
+            self.details().path = Some(path.into());
         }
+        self
+    }
+
+    /// Says whose file it is about, unless that is known already.
+    #[doc(hidden)]
+    pub fn of_profile(mut self, profile: Option<ProfileName>) -> Self {
+        self.details().profile = self.0.profile.take().or(profile);
+        self
+    }
+
+    /// Adds to the message what it means for the disk.
+    #[doc(hidden)]
+    pub fn followed_by(mut self, consequence: &str) -> Self {
+        self.0.message += &format!("; {consequence}");
         self
     }
 
@@ -108,8 +156,29 @@ impl Error {
     }
 
     /// What to do next.
+    pub fn advice(&self) -> Advice {
+        let advice = self.0.advice.clone().unwrap_or_else(|| self.0.kind.usual_advice());
+        advice.aimed_at(self.0.profile.as_ref(), self.path())
+    }
+
+    /// [`Self::advice`], in words.
     pub fn hint(&self) -> &str {
-        self.0.hint.as_deref().unwrap_or(self.0.kind.usual_hint())
+        self.0.hint.get_or_init(|| self.advice().to_string())
+    }
+
+    /// SQLite's [extended result code](https://sqlite.org/rescode.html), if SQLite gave the error.
+    pub fn sqlite_code(&self) -> Option<i32> {
+        let source = self.0.source.as_deref()?;
+        match source.downcast_ref::<Self>() {
+            Some(inner) => inner.sqlite_code(),
+            None => sqlite_error(source.downcast_ref()?).map(|it| it.extended_code.get()),
+        }
+    }
+
+    /// For a change that the hint must follow.
+    fn details(&mut self) -> &mut Details {
+        self.0.hint.take();
+        &mut self.0
     }
 
     /// The file that it is about, if it is about one.
@@ -158,7 +227,7 @@ impl Error {
         let mut error = match signal {
             Signal::Obstructed(Obstacle::NeedsRecovery) => {
                 Self::new(kind, "a writer died in mid-transaction, and it needs crash recovery")
-                    .with_hint("run `statekeep db repair`; nothing is damaged")
+                    .with_remedy("run `{}`; nothing is damaged", Action::Repair)
             }
             _ if kind == ErrorKind::Corrupt => Self::new(kind, format!("corrupt: {message}")),
             _ => Self::new(kind, message),
@@ -168,36 +237,55 @@ impl Error {
     }
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(source: io::Error) -> Self {
         if source.kind() == io::ErrorKind::NotFound {
-            return Self::new(ErrorKind::NotFound, source);
+            return Self::new(ErrorKind::NotFound, &source).with_source(source);
         }
         let platform = if cfg!(windows) { Platform::Windows } else { Platform::Unix };
-        let code = source.raw_os_error();
-        let obstacle = code.map_or(Obstacle::Io, |code| platform.obstacle(code));
-        Self::signalled(Signal::Obstructed(obstacle), source)
+        let obstacle = source.raw_os_error().map_or(Obstacle::Io, |code| platform.obstacle(code));
+        Self::signalled(Signal::Obstructed(obstacle), &source).with_source(source)
     }
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(source: rusqlite::Error) -> Self {
-        if failed_reads::take_failed_read() {
-            return Self::failed_read();
-        }
-        let (code, message) = match &source {
-            rusqlite::Error::SqliteFailure(code, _) => (code, source.to_string()),
-            rusqlite::Error::SqlInputError { error, msg, .. } => (error, msg.clone()),
-            _ => return Self::new(ErrorKind::Sql, source),
+        let message = match &source {
+            rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+            other => other.to_string(),
         };
-        if code.code == rusqlite::ErrorCode::OperationInterrupted {
-            return Self::new(ErrorKind::Cancelled, "interrupted");
+        let error = match sqlite_error(&source).map(|it| it.extended_code.get()) {
+            _ if failed_reads::take_failed_read() => Self::failed_read(),
+            None => Self::new(ErrorKind::Sql, message),
+            Some(ffi::SQLITE_INTERRUPT) => Self::new(ErrorKind::Cancelled, "interrupted"),
+            // No read failed: SQLite reads a long value straight from the file, and the file ended.
+            Some(ffi::SQLITE_IOERR_SHORT_READ) => {
+                Self::signalled(Signal::Malformed, "the file is shorter than its pages")
+            }
+            Some(code) => Self::signalled(Signal::from_sqlite(code), message),
+        };
+        error.with_source(source)
+    }
+}
+
+fn sqlite_error(error: &rusqlite::Error) -> Option<&ffi::Error> {
+    match error {
+        rusqlite::Error::SqliteFailure(error, _) | rusqlite::Error::SqlInputError { error, .. } => {
+            Some(error)
         }
-        // No read failed: SQLite reads a long value straight from the file, and the file ended.
-        if code.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_SHORT_READ {
-            return Self::signalled(Signal::Malformed, "the file is shorter than its pages");
-        }
-        Self::signalled(Signal::from_sqlite(code.extended_code.get()), message)
+        _ => None,
     }
 }
 
@@ -207,12 +295,13 @@ impl From<serde_json::Error> for Error {
             return io::Error::from(source).into();
         }
         Self::new(ErrorKind::Invalid, format!("not the JSON that was expected: {source}"))
+            .with_source(source)
     }
 }
 
 impl From<InvalidName> for Error {
     fn from(source: InvalidName) -> Self {
-        Self::new(ErrorKind::Invalid, source)
+        Self::new(ErrorKind::Invalid, &source).with_source(source)
     }
 }
 

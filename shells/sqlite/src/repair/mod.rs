@@ -7,9 +7,9 @@ pub mod untold;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use statekeep_core::World;
 use statekeep_core::health::repair::{Effect, Outcome, Repair, Reply, Rung, Tolerance};
 use statekeep_core::health::{Obstacle, Verdict};
-use statekeep_core::{World, run};
 
 use self::untold::{Loss, Told};
 use crate::check::{self, Depth, Health, Sharing};
@@ -22,6 +22,7 @@ use crate::replace::{self, Assured, Fingerprint, Replacement, Tools, Workspace};
 use crate::salvage::{Donors, SalvageReport};
 use crate::search::{self, RebuiltIndex};
 use crate::sys::{fs, paths};
+use crate::traced::run;
 
 /// The name of the copy in its workspace.
 const STAGED: &str = "staged.db";

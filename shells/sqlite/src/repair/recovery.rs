@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use statekeep_core::World;
 use statekeep_core::recovery::{Effect, Ending, Recovery, Reply};
-use statekeep_core::{World, run};
 
 use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, LastError, Result};
@@ -11,6 +11,7 @@ use crate::journal::Journal;
 use crate::progress::Progress;
 use crate::replace::{self, Fingerprint, Replacement, Tools, Workspace};
 use crate::sys::fs;
+use crate::traced::run;
 
 /// Takes the lock of the folder that `store` lies in, with no store there half replaced.
 pub(crate) fn lock_folder(

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use statekeep_core::health::Verdict;
 pub use statekeep_core::health::replace::Successor;
 use statekeep_core::health::replace::{Effect, Outcome, Replace, Reply};
-use statekeep_core::{Stored, World, run};
+use statekeep_core::{Action, Stored, World};
 use statekeep_format::Header;
 
 pub use self::fingerprint::Fingerprint;
@@ -29,6 +29,7 @@ use crate::progress::Progress;
 use crate::sys::holders::{self, Sighting};
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner, paths};
+use crate::traced::run;
 
 /// The name of our record in the journal.
 pub const ENTRY: &str = "replace";
@@ -120,7 +121,7 @@ impl Replacement {
                 .with_hint("stop the program that uses it, then run this command again")),
             Outcome::Failed(_) => Err(shell.error.take()),
             Outcome::Unfinished(_) => {
-                Err(shell.error.take().with_hint("run `statekeep doctor --fix` to finish"))
+                Err(shell.error.take().with_remedy("run `{}` to finish", Action::Fix))
             }
         };
         drop(shell);

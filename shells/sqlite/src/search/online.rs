@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use rusqlite::Connection;
+use statekeep_core::World;
 use statekeep_core::health::reindex::{Effect, Outcome, Reindex, Reply};
-use statekeep_core::{World, run};
 use statekeep_format::schema::SchemaObject;
 
 use super::native::{self, Pacer};
@@ -15,6 +15,7 @@ use crate::error::failed_reads::checked_reads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
 use crate::sys::fs;
+use crate::traced::run;
 
 /// Who else uses the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

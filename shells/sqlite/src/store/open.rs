@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::{OpenFlags, Transaction};
+use statekeep_core::World;
 use statekeep_core::health::open::{Access, Effect, Locks, Open, Outcome, Reply};
 use statekeep_core::health::{Damage, Signal, Verdict};
-use statekeep_core::{World, run};
 
 use super::file::{Inside, SharedFile, lock};
 use crate::check::{self, Depth, Health, Sharing};
@@ -21,6 +21,7 @@ use crate::replace::{self, Tools};
 use crate::search::{self, RebuiltIndex};
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner, paths};
+use crate::traced::run;
 
 /// Long, since many openers may be in line.
 const LOCK_PATIENCE: Duration = Duration::from_secs(20);

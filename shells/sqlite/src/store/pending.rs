@@ -27,7 +27,11 @@ impl<F> fmt::Display for WriteError<F> {
     }
 }
 
-impl<F> std::error::Error for WriteError<F> {}
+impl<F> std::error::Error for WriteError<F> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.error.source()
+    }
+}
 
 impl<F> From<WriteError<F>> for Error {
     fn from(failed: WriteError<F>) -> Self {
@@ -64,7 +68,7 @@ impl Unclaimed {
     pub(super) fn take(&self) -> Result<()> {
         let Some((count, first)) = lock(&self.0).take() else { return Ok(()) };
         let message = format!("{count} of the queued writes failed; the first: {first}");
-        Err(Error::new(first.kind(), message).with_hint(first.hint()))
+        Err(Error::new(first.kind(), message).with_advice(first.advice()).with_source(first))
     }
 }
 

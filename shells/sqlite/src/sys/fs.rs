@@ -8,6 +8,8 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use statekeep_core::Action;
+
 use super::owner;
 use crate::error::{At, Error, ErrorKind, Result};
 
@@ -243,7 +245,7 @@ pub fn require_space(dir: &Path, bytes: u64) -> Result<()> {
     let (need, free) = (bytes.div_ceil(1_000_000), free / 1_000_000);
     Err(Error::new(ErrorKind::Io, format!("this needs {need} MB, and {free} MB are free"))
         .at(dir)
-        .with_hint("free some space; `statekeep snapshot prune` may help"))
+        .with_remedy("free some space; `{}` may help", Action::Prune))
 }
 
 /// On Windows, scanners and indexers hold files for a moment; anything else is tried once.

@@ -10,6 +10,7 @@ use statekeep::{
     Depth, Error, ErrorKind, Health, Repaired, Result, Root, Rung, Tolerance, Verdict,
 };
 
+use crate::advice;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::{Report, Status};
@@ -195,8 +196,8 @@ fn describe(report: &mut Report, health: &Health) {
     for warning in &health.warnings {
         report.warn(warning);
     }
-    if let Some(advice) = health.advice() {
-        report.line(format!("Next: {advice}."));
+    if let Some(advice) = health.next_step() {
+        report.line(format!("Next: {}.", advice::words(&advice)));
     }
 }
 

@@ -1,7 +1,8 @@
 //! `snapshot diff` and `snapshot restore`.
 
-use statekeep::{Diff, Error, ErrorKind, Home, Result, Root, Snapshot, Surplus};
+use statekeep::{Action, Diff, Error, ErrorKind, Home, Remedy, Result, Root, Snapshot, Surplus};
 
+use crate::advice;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::{Report, Status};
@@ -83,14 +84,22 @@ pub fn run(
                 .map_or("could not be checked".into(), |store| format!("is {}", store.verdict));
             report.status(status).toned(
                 Tone::Warning,
-                format!("Restored, not verified: the store {why}. Run `statekeep db check`."),
+                format!(
+                    "Restored, not verified: the store {why}. Run `{}`.",
+                    on_profile(Action::Check, home)
+                ),
             )
         }
     };
+    let undo = format!("statekeep -p {} snapshot restore {}", home.name(), restored.set_aside);
     report.line(match &restored.damaged_store {
-None => format!("To undo: statekeep -p {} snapshot restore {}", home.name(), restored.set_aside),
-Some(damaged) => format!("The damaged store is kept at {}. `statekeep db salvage` and then `sessions merge` bring back what it has that is newer.", damaged.display()),
-});
+        None => format!("To undo: {}", advice::in_this_root(undo)),
+        Some(damaged) => format!(
+            "The damaged store is kept at {}. `statekeep db salvage` and then `sessions merge` \
+             bring back what it has that is newer.",
+            damaged.display()
+        ),
+    });
     for warning in &restored.warnings {
         report.warn(warning);
     }
@@ -109,7 +118,10 @@ fn describe(diff: &Diff, home: &Home, snapshot: &Snapshot) -> String {
         text::age(snapshot.created)
     )];
     if !diff.complete {
-        lines.push("The store is damaged, so more may be lost than this shows. `statekeep db repair` would keep more.".into());
+        lines.push(format!(
+            "The store is damaged, so more may be lost than this shows. `{}` would keep more.",
+            on_profile(Action::Repair, home)
+        ));
     }
     for (verb, surplus, files) in [
         ("loses", &diff.lost, &diff.files_replaced),
@@ -141,4 +153,8 @@ fn describe(diff: &Diff, home: &Home, snapshot: &Snapshot) -> String {
         lines.extend(files.iter().map(|file| one_line(&format!("  this version of {file}"))));
     }
     lines.join("\n")
+}
+
+fn on_profile(action: Action, home: &Home) -> String {
+    advice::command(&Remedy::from(action).aimed_at(Some(home.name()), None))
 }

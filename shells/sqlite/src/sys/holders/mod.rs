@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
-use statekeep_core::Holders;
+use statekeep_core::{Action, Holders};
 
 use super::{fs, mount};
 use crate::error::{Error, ErrorKind, Result};
@@ -90,8 +90,9 @@ impl Sighting {
         let error = |message| Error::new(ErrorKind::Busy, message).at(path);
         if !self.is_held() && self.blind {
             return error("there is no way to see here whether a process has it open".into())
-                .with_hint(
-                    "stop the program that uses it on every machine, then pass --assume-stopped",
+                .with_remedy(
+                    "stop the program that uses it on every machine, then pass {}",
+                    Action::AssumeStopped,
                 );
         }
         error(format!("it is in use by {self}"))

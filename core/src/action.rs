@@ -1,0 +1,130 @@
+//! The next steps that can be advised.
+
+use alloc::format;
+use alloc::string::String;
+
+use crate::profile::{Intent, Prefer};
+
+/// Something that a person or a program can do next. Each is one command, or one option.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Check a store.
+    Check,
+    /// Repair a store.
+    Repair,
+    /// Rebuild a store's search indexes.
+    Reindex,
+    /// Copy what is left of a store to a new file of this name.
+    Salvage(String),
+    /// Merge this file into a profile's history.
+    Merge(String),
+    /// List a profile's sessions.
+    ListSessions,
+    /// Take a snapshot.
+    Backup,
+    /// List a profile's snapshots.
+    ListSnapshots,
+    /// Merge this snapshot into its profile's history.
+    MergeSnapshot(String),
+    /// Unpin this snapshot.
+    Unpin(String),
+    /// Remove old snapshots.
+    Prune,
+    /// Look at the whole root.
+    Examine,
+    /// Finish what was cut short, and put right what can be.
+    Fix,
+    /// Finish the guard that has this token.
+    FinishGuard(String),
+    /// List the profiles.
+    ListProfiles,
+    /// Carry out this operation on a profile, and settle its collisions so.
+    Change(Intent, Option<Prefer>),
+    /// Try again, vouching that nobody has the store open.
+    AssumeStopped,
+    /// Try again, going on without a good snapshot.
+    Force,
+    /// Try again, naming the root.
+    NameRoot,
+}
+
+/// What an [`Action`] is aimed at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Aim {
+    /// A store: a profile's, or any file.
+    Store,
+    /// A file, which must be named.
+    File,
+    /// A profile.
+    Profile,
+    /// The root.
+    Root,
+    /// The command that has just failed, to which it is an option.
+    SameCommand,
+}
+
+impl Action {
+    /// What it is aimed at.
+    pub fn aim(&self) -> Aim {
+        use Action::*;
+        match self {
+            Check | Repair | Reindex => Aim::Store,
+            Salvage(_) => Aim::File,
+            Merge(_) | ListSessions | Backup | ListSnapshots | MergeSnapshot(_) => Aim::Profile,
+            Unpin(_) | Prune | Examine | Fix | FinishGuard(_) | ListProfiles | Change(..) => {
+                Aim::Root
+            }
+            AssumeStopped | Force | NameRoot => Aim::SameCommand,
+        }
+    }
+
+    /// Its words on the command line. `quoted` makes one word of a shell from any text.
+    pub fn words(&self, quoted: fn(&str) -> String) -> String {
+        match self {
+            Self::Check => "db check".into(),
+            Self::Repair => "db repair".into(),
+            Self::Reindex => "db reindex".into(),
+            Self::Salvage(new) => format!("db salvage --output {}", quoted(new)),
+            Self::Merge(file) => format!("sessions merge {}", quoted(file)),
+            Self::ListSessions => "sessions list".into(),
+            Self::Backup => "backup".into(),
+            Self::ListSnapshots => "snapshot list".into(),
+            Self::MergeSnapshot(id) => format!("snapshot restore --merge {}", quoted(id)),
+            Self::Unpin(id) => format!("snapshot unpin {}", quoted(id)),
+            Self::Prune => "snapshot prune".into(),
+            Self::Examine => "doctor".into(),
+            Self::Fix => "doctor --fix".into(),
+            Self::FinishGuard(token) => format!("guard finish {}", quoted(token)),
+            Self::ListProfiles => "profile list".into(),
+            Self::Change(intent, prefer) => {
+                let prefer = match prefer {
+                    None => "",
+                    Some(Prefer::Renamed) => " --prefer renamed",
+                    Some(Prefer::Existing) => " --prefer existing",
+                };
+                format!("profile {}{prefer}", operation(intent))
+            }
+            Self::AssumeStopped => "--assume-stopped".into(),
+            Self::Force => "--force".into(),
+            Self::NameRoot => "--home".into(),
+        }
+    }
+}
+
+impl From<&Intent> for Action {
+    fn from(intent: &Intent) -> Self {
+        Self::Change(intent.clone(), None)
+    }
+}
+
+fn operation(intent: &Intent) -> String {
+    match intent {
+        Intent::Create { name } => format!("create {name}"),
+        Intent::Rename { old, new, .. } => format!("rename {old} {new}"),
+        Intent::Delete { name, .. } => format!("delete {name}"),
+        Intent::Migrate { old, new } => format!("migrate-identity {old} {new}"),
+        Intent::Purge { name } => format!("purge-identity {name}"),
+    }
+}
