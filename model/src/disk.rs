@@ -310,7 +310,7 @@ impl Disk {
     }
 }
 
-/// Processes, and what befalls them.
+/// Processes, and what happens to them.
 impl Disk {
     /// Takes a lock unless another process has it.
     pub fn try_lock(&mut self, pid: Pid, name: &str) -> bool {

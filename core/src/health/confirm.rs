@@ -1,4 +1,7 @@
 //! Damage is believed only when a second reading finds it too.
+//!
+//! A caller reads the store, adds that verdict to its [`Readings`], and reads again for as long as it
+//! is told to. Readings that keep disagreeing show a failing disk or mount, and prove nothing.
 
 use super::Verdict;
 

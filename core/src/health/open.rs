@@ -93,9 +93,10 @@ impl Open {
     }
 
     fn for_reading(verdict: Verdict) -> Step<Effect, Outcome> {
-        match verdict.rows_are_sound() || verdict == Verdict::Empty(Emptiness::NoSchema) {
-            true => Step::Do(Effect::Connect),
-            false => Step::Finish(Outcome::Unfit(verdict)),
+        if verdict.rows_are_sound() || verdict == Verdict::Empty(Emptiness::NoSchema) {
+            Step::Do(Effect::Connect)
+        } else {
+            Step::Finish(Outcome::Unfit(verdict))
         }
     }
 

@@ -1,4 +1,8 @@
 //! The repair ladder: try what harms least, and stop at the first rung that verifies.
+//!
+//! The store is examined, and its verdict names the rungs that could help. A rung that is safe in
+//! place is applied, and the store examined again. Any other is staged on a copy, which is examined
+//! and only then installed. A rung that fails leads to the next.
 
 use serde::Serialize;
 

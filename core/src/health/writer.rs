@@ -71,7 +71,7 @@ impl Admission {
 
 /// What a process knows of a file that it has open. It only ever gets worse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Standing {
+pub enum Usability {
     /// It may be read and written.
     #[default]
     Usable,
@@ -81,8 +81,8 @@ pub enum Standing {
     Damaged,
 }
 
-impl Standing {
-    /// The standing once SQLite has given this signal.
+impl Usability {
+    /// The usability once SQLite has given this signal.
     ///
     /// A malformed page may be anyone's, so it counts as structural until a check says otherwise.
     pub fn after(self, signal: Signal) -> Self {
@@ -92,3 +92,6 @@ impl Standing {
         }
     }
 }
+
+#[doc(hidden)]
+pub use Usability as Standing;

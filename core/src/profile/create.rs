@@ -1,4 +1,8 @@
 //! Making a profile: built out of sight, then put in place by one rename.
+//!
+//! It locks the root, surveys the name and records its intent. It stages the folder, sweeps an empty
+//! one that is in the way, and installs it. Then it lifts any tombstone, makes the alias, tells the
+//! gateway, and clears the record. After a crash the survey shows where to go on.
 
 use super::{Folder, Intent, Options, Outcome, ProfileName, Refusal, Reply, Standing, Survey};
 use crate::{Machine, Step};

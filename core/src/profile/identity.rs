@@ -1,4 +1,7 @@
 //! `migrate-identity` and `purge-identity`: the rows of a name whose folder is already gone.
+//!
+//! It locks the root, surveys the name and records its intent, then settles each home in turn. The
+//! record is cleared only when no row is left, so that the same command can finish the job.
 
 use super::{
     Intent, Options, Outcome, ProfileName, Refusal, Reply, SettleEffect, Standing, Survey,

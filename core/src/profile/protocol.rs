@@ -1,4 +1,8 @@
 //! What the profile machines are told, and how they end.
+//!
+//! Each of them asks first for the lock, unless it is a dry run, and then for a [`Survey`]. From that
+//! it refuses or plans. Every later effect is answered by one [`Reply`], and the end is an [`Outcome`]
+//! that says whether anything is left in the journal.
 
 use super::{Folder, Intent, Sighting, Standing};
 use crate::{Failure, Holders};

@@ -1,4 +1,7 @@
 //! The rule that keeps a late write from bringing back a deleted or renamed home.
+//!
+//! It looks at the home, and writes only if that is there and has no tombstone. The write may make
+//! folders below the home and never the home itself, so one that goes in between makes it fail.
 
 use super::{Folder, Reply};
 use crate::{Failure, Machine, Step};

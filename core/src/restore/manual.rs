@@ -1,4 +1,9 @@
 //! A restore that a person asked for: show the loss, keep the present, then go back.
+//!
+//! It verifies the snapshot and examines the store, previews the change, and asks if anything would
+//! be lost. It snapshots the present, stages every file and records its intent. Then it installs the
+//! store and the other files, clears the record, and checks the result. After a crash it first
+//! reviews how far the store had come.
 
 use super::SnapshotFacts;
 use crate::health::Verdict;
@@ -57,9 +62,10 @@ impl Advance {
     ) -> Self {
         // A store that can be read is not the old one, if that cannot be.
         let has_lost_them = to_lose.is_none_or(|count| lacks_of_old.unwrap_or(0) >= count);
-        match lacks_of_snapshot == Some(0) && has_lost_them {
-            true => Self::StoreInstalled,
-            false => Self::Overtaken,
+        if lacks_of_snapshot == Some(0) && has_lost_them {
+            Self::StoreInstalled
+        } else {
+            Self::Overtaken
         }
     }
 }

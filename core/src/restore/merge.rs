@@ -1,4 +1,8 @@
 //! Adding another store's history to this one.
+//!
+//! It examines the source, mending a copy if need be, and then the target. An empty target adopts the
+//! source whole. Otherwise it plans, waits if messages must be renumbered under a holder, takes a
+//! snapshot, and applies the plan in one transaction.
 
 use crate::health::{Damage, Emptiness, Verdict};
 use crate::{Failure, Holders, Machine, Step};

@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 use serde::Serialize;
 
 use super::loss::{self, Entries};
-use super::retention::{Retention, Stake};
+use super::retention::{Retention, Shortfall};
 use crate::{Machine, Step};
 
 /// A snapshot, as a listing shows it.
@@ -95,7 +95,7 @@ pub enum Reply {
     /// To [`Effect::CountLacking`].
     Lacks(u64),
     /// To [`Effect::Weigh`].
-    Weighed(Stake),
+    Weighed(Shortfall),
     /// It could not be read.
     Failed,
 }
@@ -219,8 +219,8 @@ impl Prune {
             return Ok(());
         }
         match self.answer(Effect::Weigh(at))? {
-            Reply::Weighed(Stake::Nothing) => {}
-            Reply::Weighed(Stake::Lost(messages)) => {
+            Reply::Weighed(Shortfall::Nothing) => {}
+            Reply::Weighed(Shortfall::Lost(messages)) => {
                 return Err(Stop::Spare(Reason::RolledBack { messages: *messages }));
             }
             _ => return Err(Stop::Spare(Reason::Unreadable)),

@@ -51,7 +51,7 @@ impl Retention {
 
 /// Whether a snapshot has messages that the store lost without anyone choosing so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stake {
+pub enum Shortfall {
     /// It has none.
     Nothing,
     /// The store was rolled back, and lacks this many.
@@ -77,7 +77,7 @@ impl LaterRestore {
     }
 }
 
-impl Stake {
+impl Shortfall {
     /// Of a snapshot past which the store was once seen to be rolled back. Later chats can hide
     /// every sign of that, so only having its messages again ends it.
     pub fn of_remembered(lacking: Option<u64>) -> Self {
@@ -105,3 +105,6 @@ impl Stake {
         }
     }
 }
+
+#[doc(hidden)]
+pub use Shortfall as Stake;

@@ -1,4 +1,7 @@
 //! Taking a snapshot: it appears whole, with a verdict, or not at all.
+//!
+//! It prepares a hidden folder, copies the files into it, checks the copy of the store, and publishes
+//! the folder by one rename. If a step fails, or the copy cannot be judged, the folder is discarded.
 
 use crate::health::Verdict;
 use crate::{Failure, Machine, Step};

@@ -1,7 +1,7 @@
 //! Every branch of the open machine, and of an open handle's states.
 
 use statekeep_core::health::open::{Access, Effect, Locks, Open, Outcome, Reply};
-use statekeep_core::health::writer::{Admission, Refusal, Standing};
+use statekeep_core::health::writer::{Admission, Refusal, Usability};
 use statekeep_core::health::{Damage, Emptiness, Obstacle, Signal, Verdict};
 use statekeep_core::{Failure, Machine, Step};
 
@@ -113,7 +113,7 @@ fn a_handle_drains_only_when_closed_and_all_that_it_accepted_is_done() {
 #[test]
 fn only_damage_that_may_be_structural_closes_a_file_and_nothing_reopens_it() {
     for signal in [Signal::Malformed, Signal::NotADatabase] {
-        assert_eq!(Standing::Usable.after(signal), Standing::Damaged);
+        assert_eq!(Usability::Usable.after(signal), Usability::Damaged);
     }
     for signal in [
         Signal::MalformedSearch,
@@ -121,8 +121,8 @@ fn only_damage_that_may_be_structural_closes_a_file_and_nothing_reopens_it() {
         Signal::Rejected,
         Signal::Obstructed(Obstacle::Io),
     ] {
-        for standing in [Standing::Usable, Standing::Displaced, Standing::Damaged] {
-            assert_eq!(standing.after(signal), standing);
+        for usability in [Usability::Usable, Usability::Displaced, Usability::Damaged] {
+            assert_eq!(usability.after(signal), usability);
         }
     }
 }

@@ -8,7 +8,7 @@ use statekeep_core::restore::loss::{Entries, is_large};
 use statekeep_core::restore::prune::{
     Effect, Fate, File, History, Holdings, Later, Listed, Prune, Reason, Reply, spare_set_aside,
 };
-use statekeep_core::restore::retention::{Retention, Stake};
+use statekeep_core::restore::retention::{Retention, Shortfall};
 use statekeep_core::{World, run};
 
 /// A snapshot or the home.
@@ -90,7 +90,7 @@ impl World<Prune> for Disk<'_> {
                 let own = &self.copy(Later::Snapshot(at)).messages;
                 Reply::Lacks(own.difference(&self.copy(later).messages).count() as u64)
             }
-            Effect::Weigh(_) => Reply::Weighed(Stake::Nothing),
+            Effect::Weigh(_) => Reply::Weighed(Shortfall::Nothing),
         }
     }
 }
@@ -184,6 +184,6 @@ fn a_large_loss_is_a_fifth() {
 
 #[test]
 fn a_remembered_rollback_ends_only_with_its_messages_back() {
-    let stakes = [Some(0), Some(2), None].map(Stake::of_remembered);
-    assert_eq!(stakes, [Stake::Nothing, Stake::Lost(2), Stake::Unknown]);
+    let stakes = [Some(0), Some(2), None].map(Shortfall::of_remembered);
+    assert_eq!(stakes, [Shortfall::Nothing, Shortfall::Lost(2), Shortfall::Unknown]);
 }

@@ -2,7 +2,7 @@
 
 use statekeep_core::profile::{AliasFate, Folder, Prefer, Sighting, is_disposable, is_plain_alias};
 use statekeep_core::restore::manual::Advance;
-use statekeep_core::restore::retention::{LaterRestore, Stake};
+use statekeep_core::restore::retention::{LaterRestore, Shortfall};
 use statekeep_core::restore::{Lineage, RunId, Ticket};
 
 const AHEAD: Lineage = Lineage { store_sequence: 9, snapshot_sequence: 7, id_reused: false };
@@ -60,23 +60,23 @@ fn the_preferred_row_stays() {
 #[test]
 fn history_is_lost_only_to_a_rollback_that_no_restore_made() {
     let stake = |lacking, lineage, restores: &[LaterRestore]| {
-        Stake::of(lacking, || lineage, restores.iter().copied())
+        Shortfall::of(lacking, || lineage, restores.iter().copied())
     };
     let to =
         |store_sequence, id_reused| Lineage { store_sequence, snapshot_sequence: 9, id_reused };
     for (before, change, expected) in [
-        (AHEAD, to(5, false), Stake::Nothing),
-        (AHEAD, to(12, true), Stake::Nothing),
-        (AHEAD, to(7, false), Stake::Lost(2)),
-        (ROLLED_BACK, to(5, false), Stake::Lost(2)),
+        (AHEAD, to(5, false), Shortfall::Nothing),
+        (AHEAD, to(12, true), Shortfall::Nothing),
+        (AHEAD, to(7, false), Shortfall::Lost(2)),
+        (ROLLED_BACK, to(5, false), Shortfall::Lost(2)),
     ] {
         assert_eq!(stake(Some(2), Some(ROLLED_BACK), &[LaterRestore { before, change }]), expected);
     }
-    assert_eq!(stake(Some(2), Some(ROLLED_BACK), &[]), Stake::Lost(2));
-    assert_eq!(stake(Some(0), Some(ROLLED_BACK), &[]), Stake::Nothing);
-    assert_eq!(stake(Some(2), Some(AHEAD), &[]), Stake::Nothing);
-    assert_eq!(stake(Some(2), None, &[]), Stake::Unknown);
-    assert_eq!(stake(None, Some(AHEAD), &[]), Stake::Unknown);
+    assert_eq!(stake(Some(2), Some(ROLLED_BACK), &[]), Shortfall::Lost(2));
+    assert_eq!(stake(Some(0), Some(ROLLED_BACK), &[]), Shortfall::Nothing);
+    assert_eq!(stake(Some(2), Some(AHEAD), &[]), Shortfall::Nothing);
+    assert_eq!(stake(Some(2), None, &[]), Shortfall::Unknown);
+    assert_eq!(stake(None, Some(AHEAD), &[]), Shortfall::Unknown);
 }
 
 #[test]

@@ -72,8 +72,8 @@ pub enum Event {
     Append(&'static str),
     /// The agent rewrites its notes.
     Edit(&'static str),
-    /// An accident befalls a profile's store.
-    Befall(Accident, &'static str),
+    /// An accident hits a profile's store.
+    Accident(Accident, &'static str),
     /// A chat opens a profile's store, creating it if need be.
     ChatOpens(&'static str),
     /// The chat takes an exclusive lock.
@@ -115,7 +115,7 @@ pub fn history(seed: u64) -> Vec<Event> {
             ]);
             events.extend([
                 if rng.u8(..4) == 0 {
-                    Event::Befall(Accident::Torn, name)
+                    Event::Accident(Accident::Torn, name)
                 } else {
                     surroundings(rng, slot, name)
                 },
@@ -184,8 +184,8 @@ fn surroundings(rng: &mut Rng, slot: usize, name: &'static str) -> Event {
     match rng.u8(..33) {
         0..5 => progress(rng, slot),
         5..10 => Event::Append(name),
-        10..13 => Event::Befall(damage, name),
-        13..17 => Event::Befall(
+        10..13 => Event::Accident(damage, name),
+        13..17 => Event::Accident(
             pick(
                 rng,
                 &[

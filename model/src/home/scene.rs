@@ -124,10 +124,10 @@ impl Scene {
             Event::RunInto(slot, fault, after) => (slot, u8::MAX, Some((fault, after))),
             Event::PowerCut(slot, after) => (slot, u8::MAX, Some((Fault::Killed, after))),
             other => {
-                let is_rollback = matches!(other, Event::Befall(Accident::RolledBack, _));
+                let is_rollback = matches!(other, Event::Accident(Accident::RolledBack, _));
                 for actor in self.actors.iter_mut().flatten() {
                     actor.overtaken |= is_rollback;
-                    actor.disturbed |= matches!(other, Event::Befall(..));
+                    actor.disturbed |= matches!(other, Event::Accident(..));
                 }
                 self.happen(other, coverage);
                 return self.reference.check(&self.disk);
@@ -259,9 +259,10 @@ impl Scene {
             (Some(_), _) => true,
             (None, _) => self.step_store_command(&mut actor, coverage)?,
         };
-        match is_over && !self.disk.is_dead() {
-            true => self.disk.kill(slot as Pid),
-            false => self.actors[slot] = Some(actor),
+        if is_over && !self.disk.is_dead() {
+            self.disk.kill(slot as Pid)
+        } else {
+            self.actors[slot] = Some(actor)
         }
         if self.disk.changes() == changes { Ok(()) } else { self.reference.check(&self.disk) }
     }

@@ -20,9 +20,9 @@ impl Scene {
         match event {
             Event::Append(profile) => self.append(&name(profile)),
             Event::Edit(profile) => self.edit(&name(profile)),
-            Event::Befall(accident, profile) if self.is_open_to_others(&name(profile)) => {
+            Event::Accident(accident, profile) if self.is_open_to_others(&name(profile)) => {
                 coverage.note(Reached::Accident(accident));
-                self.befall(accident, &name(profile));
+                self.suffer(accident, &name(profile));
             }
             Event::ChatOpens(profile)
                 if self.chat.is_none() && self.is_open_to_others(&name(profile)) =>
@@ -138,7 +138,7 @@ impl Scene {
         self.reference.oracle.wrote(&self.counter);
     }
 
-    fn befall(&mut self, accident: Accident, profile: &ProfileName) {
+    fn suffer(&mut self, accident: Accident, profile: &ProfileName) {
         let path = layout::store(profile);
         let is_locked = self.disk.lock_owner(&layout::exclusive_lock(&path)).is_some();
         let Some(mut store) = self.disk.store(&path).cloned().filter(|_| !is_locked) else {

@@ -4,7 +4,7 @@ use statekeep_core::restore::RunId;
 use statekeep_core::restore::prune::{
     Effect, Fate, File, History, Holdings, Later, Listed, Prune, Reply,
 };
-use statekeep_core::restore::retention::{LaterRestore, Retention, Stake};
+use statekeep_core::restore::retention::{LaterRestore, Retention, Shortfall};
 use statekeep_core::{World, run};
 
 use super::Flaw;
@@ -43,25 +43,25 @@ impl Sim<'_> {
     pub(super) fn watch_for_rollback(&mut self) -> Io {
         let all = layout::snapshots(self.disk, &self.memory.home);
         let Some(last) = all.iter().find(|one| one.has_rows(self.disk)) else { return Ok(()) };
-        match self.stake(last, &all) {
-            Stake::Lost(_) if !self.has(Flaw::ForgetsRollbacks) => {
+        match self.shortfall(last, &all) {
+            Shortfall::Lost(_) if !self.has(Flaw::ForgetsRollbacks) => {
                 self.disk.write(&last.rollback_note(), Node::Text(String::new()))
             }
             _ => Ok(()),
         }
     }
 
-    fn stake(&self, snapshot: &Snapshot, all: &[Snapshot]) -> Stake {
-        let Some(own) = self.disk.store(&snapshot.store()) else { return Stake::Nothing };
+    fn shortfall(&self, snapshot: &Snapshot, all: &[Snapshot]) -> Shortfall {
+        let Some(own) = self.disk.store(&snapshot.store()) else { return Shortfall::Nothing };
         let lacking = layout::lacking(self.disk, &self.store(), &snapshot.store());
         if self.disk.peek(&snapshot.rollback_note()).is_some() {
-            return Stake::of_remembered(lacking);
+            return Shortfall::of_remembered(lacking);
         }
         let as_restore = |undo: &Snapshot| {
             let before = layout::lineage(self.disk.store(&undo.store())?, own);
             Some(LaterRestore { before, change: undo.restored? })
         };
-        Stake::of(
+        Shortfall::of(
             lacking,
             || Some(layout::lineage(self.disk.store(&self.store())?, own)),
             all.iter().filter(|other| other.created >= snapshot.created).filter_map(as_restore),
@@ -100,7 +100,7 @@ impl World<Prune> for Judging<'_, '_> {
                 let lacking = layout::lacking(sim.disk, &store(later), &all[at].store());
                 lacking.map_or(Reply::Failed, Reply::Lacks)
             }
-            Effect::Weigh(at) => Reply::Weighed(sim.stake(&all[at], all)),
+            Effect::Weigh(at) => Reply::Weighed(sim.shortfall(&all[at], all)),
         }
     }
 }

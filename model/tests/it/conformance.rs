@@ -61,7 +61,7 @@ impl Real {
         sample::append(&self.home.store(), "chat", &message.to_string()).unwrap();
     }
 
-    fn befall(&self, accident: Accident) {
+    fn suffer(&self, accident: Accident) {
         let store = self.home.store();
         let kind = match accident {
             Accident::Damage(Damage::SearchIndex) => sample::Accident::FtsStructure,
@@ -145,7 +145,7 @@ fn word(ended: Ended) -> String {
     }
 }
 
-/// A guard begins, perhaps a message is added, an accident befalls the store, perhaps a process
+/// A guard begins, perhaps a message is added, an accident hits the store, perhaps a process
 /// holds it, and then one command runs. Returns what differs between the two worlds.
 fn compare(
     accident: Option<Accident>,
@@ -164,8 +164,8 @@ fn compare(
     let begun = run(&mut scene, &mut real, Order::GuardBegin);
     let play = |scene: &mut Scene, event| scene.play(event, &mut Coverage::default()).unwrap();
     if let Some(accident) = accident {
-        play(&mut scene, Event::Befall(accident, "bot"));
-        real.befall(accident);
+        play(&mut scene, Event::Accident(accident, "bot"));
+        real.suffer(accident);
     }
     if appends && scene.disk.store(STORE).is_some_and(|store| store.damage.is_none()) {
         play(&mut scene, Event::Append("bot"));

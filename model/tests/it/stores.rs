@@ -18,7 +18,7 @@ const BACKUP: Event = Event::Start(0, Order::Backup, BOT);
 const MASS_DELETE: [Event; 7] = [
     Event::Start(0, Order::GuardFinish, BOT),
     TO_THE_END,
-    Event::Befall(Accident::MassDelete, BOT),
+    Event::Accident(Accident::MassDelete, BOT),
     Event::Append(BOT),
     Event::Edit(BOT),
     BACKUP,
@@ -28,11 +28,11 @@ const MASS_DELETE: [Event; 7] = [
 const HIDDEN_ROLLBACK: [Event; 7] = [
     BACKUP,
     TO_THE_END,
-    Event::Befall(Accident::RolledBack, BOT),
+    Event::Accident(Accident::RolledBack, BOT),
     BACKUP,
     TO_THE_END,
     Event::Append(BOT),
-    Event::Befall(Accident::Pruned, BOT),
+    Event::Accident(Accident::Pruned, BOT),
 ];
 
 fn runner() -> TestRunner {
@@ -78,8 +78,8 @@ fn story(
     order: Order,
 ) -> impl Strategy<Value = Vec<Event>> {
     (accident, mishaps()).prop_map(move |(accident, mishap)| {
-        let befalls = Vec::from_iter(accident.map(|accident| Event::Befall(accident, BOT)));
-        [&BEGUN[..], &befalls, then, &[Event::Start(0, order, BOT), mishap]].concat()
+        let accidents = Vec::from_iter(accident.map(|accident| Event::Accident(accident, BOT)));
+        [&BEGUN[..], &accidents, then, &[Event::Start(0, order, BOT), mishap]].concat()
     })
 }
 
@@ -146,7 +146,7 @@ fn the_job_does_get_done() {
             |scene: &Scene| scene.disk.store("profiles/bot/state.db").unwrap().messages.clone();
         let before = messages(&scene);
         for event in BEGUN.into_iter().chain([
-            Event::Befall(accident, BOT),
+            Event::Accident(accident, BOT),
             Event::Start(0, Order::GuardFinish, BOT),
             TO_THE_END,
         ]) {

@@ -132,10 +132,10 @@ twins! {
 fn setup(accident: Option<Accident>, first: Order, second: Order) -> Vec<Event> {
     let begun =
         [Event::Start(0, Order::GuardBegin, "bot"), Event::Run(0, u8::MAX), Event::Append("bot")];
-    let befalls = accident.map(|accident| Event::Befall(accident, "bot"));
+    let accidents = accident.map(|accident| Event::Accident(accident, "bot"));
     begun
         .into_iter()
-        .chain(befalls)
+        .chain(accidents)
         .chain([Event::Start(0, first, "bot"), Event::Start(1, second, "bot")])
         .collect()
 }
@@ -186,7 +186,7 @@ fn twin_without_a_journal_is_caught_by_the_exhaustive_search() {
 #[test]
 fn twin_that_repairs_without_looking_for_new_writes_loses_one() {
     let copied = [
-        Event::Befall(Accident::Damage(Damage::Index), "bot"),
+        Event::Accident(Accident::Damage(Damage::Index), "bot"),
         Event::Start(0, Order::Repair, "bot"),
         Event::Run(0, 10),
         Event::Append("bot"),
@@ -201,7 +201,7 @@ fn a_hot_journal_does_not_block_an_unfinished_replacement() {
     let begun = setup(Some(Accident::Damage(Damage::Header)), Order::GuardFinish, Order::Check);
     for effects in 0..60 {
         let (mut scene, coverage) = (Scene::new(None), &mut Coverage::default());
-        let killed = [Event::PowerCut(0, effects), Event::Befall(Accident::HotJournal, "bot")];
+        let killed = [Event::PowerCut(0, effects), Event::Accident(Accident::HotJournal, "bot")];
         begun.iter().chain(&killed).try_for_each(|event| scene.play(*event, coverage)).unwrap();
         scene.settle(coverage).unwrap();
     }

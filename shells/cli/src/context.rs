@@ -97,11 +97,10 @@ impl Context {
             return Err(refuse("this would lose data, and there is no terminal to ask at")
                 .with_hint("pass --yes to go ahead, or --dry-run to look first"));
         }
-        match self.meter.ask(&format!("Type {answer} to go ahead: ")).eq_ignore_ascii_case(answer) {
-            true => Ok(()),
-            false => {
-                Err(refuse("not confirmed").with_hint(format!("type {answer}, or pass --yes")))
-            }
+        if self.meter.ask(&format!("Type {answer} to go ahead: ")).eq_ignore_ascii_case(answer) {
+            Ok(())
+        } else {
+            Err(refuse("not confirmed").with_hint(format!("type {answer}, or pass --yes")))
         }
     }
 

@@ -14,7 +14,7 @@ use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Remedy, Result};
 
 use crate::home::{Home, Layout, profile_of};
 use crate::locked::Locked;
-use crate::restore::{self, Intent};
+use crate::restore::{self, RestoreRecord};
 use crate::snapshot;
 
 /// Who hears of interrupted work that an operation settles on its way.
@@ -82,7 +82,7 @@ impl Locker<'_> {
 struct Shell<'a> {
     locked: Locked<'a>,
     tell: &'a dyn Fn(String),
-    restore: Option<Intent>,
+    restore: Option<RestoreRecord>,
     /// Why a restore could not be finished.
     error: Option<Error>,
 }
@@ -95,16 +95,16 @@ impl Shell<'_> {
                 self.restore = journal.pending(restore::ENTRY)?;
                 return Ok(match &self.restore {
                     None => Reply::NoRecord,
-                    Some(intent) if layout.has_home(&intent.profile)? => Reply::Pending,
+                    Some(record) if layout.has_home(&record.profile)? => Reply::Pending,
                     Some(_) => Reply::NoHome,
                 });
             }
-            (Effect::ResumeRestore, Some(intent)) => {
-                let (outcome, said) = restore::resume(self.locked, intent);
+            (Effect::ResumeRestore, Some(record)) => {
+                let (outcome, said) = restore::resume(self.locked, record);
                 self.error = said.map(self.tell).err();
                 return Ok(Reply::Restored(outcome));
             }
-            (Effect::ClearRestore, Some(Intent { profile, .. })) => {
+            (Effect::ClearRestore, Some(RestoreRecord { profile, .. })) => {
                 journal.clear(restore::ENTRY)?;
                 (self.tell)(format!("dropped the restore of {profile}, which no longer exists"));
             }

@@ -47,11 +47,10 @@ pub fn run(command: Command) -> Result<Report> {
     let Stage { mut report, checks, root, .. } = stage;
     let passed = checks.iter().all(|check| check["held"] == true);
     report.field("passed", passed).field("checks", checks);
-    match passed {
-        true => report.toned(Tone::Good, "All three incidents came out right."),
-        false => {
-            report.status(Status::Failed).toned(Tone::Bad, "Something came out wrong; see above.")
-        }
+    if passed {
+        report.toned(Tone::Good, "All three incidents came out right.")
+    } else {
+        report.status(Status::Failed).toned(Tone::Bad, "Something came out wrong; see above.")
     };
     if command.dir.is_some() {
         report

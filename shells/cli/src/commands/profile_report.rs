@@ -37,9 +37,10 @@ pub fn of(verb: Verb, change: &ProfileChange, root: &Root) -> Report {
     if let Some(retry) = change.retry.as_ref().map(advice::in_this_root) {
         let left = format!("some rows still carry the name {}", change.name);
         let unexplained = Error::new(ErrorKind::Busy, &left).with_hint(format!("run `{retry}`"));
-        match fails {
-            true => report.fail(change.problems.first().unwrap_or(&unexplained)),
-            false => report.warn(format!("{left}; to finish, run:\n  {retry}")),
+        if fails {
+            report.fail(change.problems.first().unwrap_or(&unexplained))
+        } else {
+            report.warn(format!("{left}; to finish, run:\n  {retry}"))
         };
     }
     report

@@ -34,9 +34,10 @@ fn live_through_a_bad_week(user: &User) {
 
 #[test]
 fn no_character_of_a_path_has_a_meaning() {
-    let name = match cfg!(windows) {
-        true => "Zoë's 家 #1 100%41 &mode=ro",
-        false => "Zoë's \"家\" #1 100%41 ?mode=ro \\ $x",
+    let name = if cfg!(windows) {
+        "Zoë's 家 #1 100%41 &mode=ro"
+    } else {
+        "Zoë's \"家\" #1 100%41 ?mode=ro \\ $x"
     };
     let user = User::named(name, Layout::External);
     live_through_a_bad_week(&user);

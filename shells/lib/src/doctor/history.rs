@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use statekeep_core::restore::retention::Stake;
+use statekeep_core::restore::retention::Shortfall;
 use statekeep_hermes::manifest::Counts;
 use statekeep_sqlite::replace::set_aside;
 use statekeep_sqlite::sys::{fs, paths};
@@ -77,7 +77,7 @@ pub(super) fn findings(
         }
     }
     let lost = listing.snapshots.iter().filter(|_| live.has_rows()).find_map(|one| {
-        let Stake::Lost(lacking) = one.stake(home, &listing.snapshots) else { return None };
+        let Shortfall::Lost(lacking) = one.shortfall(home, &listing.snapshots) else { return None };
         Some((one, lacking))
     });
     if let Some((ahead, lacking)) = lost {

@@ -71,9 +71,10 @@ impl Layout {
 
     /// Where the home of `name` is or would be, whatever its state.
     pub(crate) fn place_of(&self, name: &ProfileName) -> Home {
-        let dir = match name.is_default() {
-            true => self.dir.clone(),
-            false => self.dir.join("profiles").join(name.as_str()),
+        let dir = if name.is_default() {
+            self.dir.clone()
+        } else {
+            self.dir.join("profiles").join(name.as_str())
         };
         Home { name: name.clone(), dir }
     }
@@ -119,9 +120,10 @@ impl Layout {
 
     pub(crate) fn set_active(&self, name: &ProfileName) -> Result<()> {
         let path = self.dir().join("active_profile");
-        match name.is_default() {
-            true => fs::remove_file(&path),
-            false => fs::write_atomic(&path, format!("{name}\n").as_bytes()),
+        if name.is_default() {
+            fs::remove_file(&path)
+        } else {
+            fs::write_atomic(&path, format!("{name}\n").as_bytes())
         }
     }
 

@@ -9,7 +9,7 @@ use statekeep_format::schema::quote;
 use statekeep_hermes::message;
 use statekeep_sqlite::{Progress, Result, db};
 
-use super::plan::Plan;
+use super::plan::MergePlan;
 use crate::hermes::conversation::{columns, has_column};
 
 /// One statement's worth of messages. FTS5 writes a segment for each statement, and SQLite spools
@@ -18,7 +18,7 @@ const BATCH: u64 = 2000;
 
 pub(super) fn apply(
     db: &Connection,
-    plan: &Plan,
+    plan: &MergePlan,
     routes_of: Option<&Path>,
     progress: &Progress,
 ) -> Result<()> {
@@ -68,17 +68,14 @@ fn add_sessions(db: &Connection) -> Result<()> {
     if has_column(db, "other", "system_prompts", "prompt")?
         && has_column(db, "other", "sessions", "system_prompt_hash")?
     {
-        db.execute_batch(&match has_column(db, "main", "system_prompts", "prompt")? {
-            true => format!(
-                "INSERT OR IGNORE INTO main.system_prompts(hash, prompt) SELECT hash, prompt FROM other.system_prompts
-                 WHERE hash IN (SELECT system_prompt_hash FROM other.sessions WHERE {NEW})"
-            ),
-            false => format!(
-                "UPDATE main.sessions AS ours SET system_prompt = (SELECT prompt FROM other.system_prompts
-                     JOIN other.sessions theirs ON hash = system_prompt_hash WHERE theirs.id = ours.id)
-                 WHERE {NEW} AND system_prompt IS NULL"
-            ),
-        })?;
+        db.execute_batch(&if has_column(db, "main", "system_prompts", "prompt")? { format!(
+            "INSERT OR IGNORE INTO main.system_prompts(hash, prompt) SELECT hash, prompt FROM other.system_prompts
+             WHERE hash IN (SELECT system_prompt_hash FROM other.sessions WHERE {NEW})"
+        ) } else { format!(
+            "UPDATE main.sessions AS ours SET system_prompt = (SELECT prompt FROM other.system_prompts
+                 JOIN other.sessions theirs ON hash = system_prompt_hash WHERE theirs.id = ours.id)
+             WHERE {NEW} AND system_prompt IS NULL"
+        ) })?;
     }
     add_titles(db)
 }
@@ -107,7 +104,7 @@ fn add_titles(db: &Connection) -> Result<()> {
     Ok(())
 }
 
-fn add_messages(db: &Connection, plan: &Plan, progress: &Progress) -> Result<()> {
+fn add_messages(db: &Connection, plan: &MergePlan, progress: &Progress) -> Result<()> {
     // `display_order` holds a message id. Left out, it is worked out again from the new ids.
     const OWN_IDS: [&str; 2] = ["id", "display_order"];
     let ours = columns(db, "main", "messages")?
@@ -119,7 +116,7 @@ fn add_messages(db: &Connection, plan: &Plan, progress: &Progress) -> Result<()>
     // Hermes's triggers do not notice a change of id, so a message is renumbered by removing it
     // and adding it again.
     db.execute_batch(&format!(
-        "DELETE FROM main.messages WHERE id IN planned_stumps;
+        "DELETE FROM main.messages WHERE id IN planned_replaced;
          CREATE TEMP TABLE moved AS SELECT new_id, {ours} FROM planned_messages JOIN main.messages ON id = old_id WHERE is_ours;
          DELETE FROM main.messages WHERE id IN (SELECT old_id FROM planned_messages WHERE is_ours);
          INSERT INTO main.messages(id, {ours}) SELECT * FROM moved ORDER BY new_id;"

@@ -19,11 +19,11 @@ use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::sys::holders::{self, Sighting};
+use statekeep_sqlite::sys::holders::{self, HolderScan};
 use statekeep_sqlite::traced::advance;
 use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Progress, Result, salvage};
 
-use self::plan::Plan;
+use self::plan::MergePlan;
 use crate::hermes::compare::{self, Surplus};
 use crate::hermes::{self, Hermes, conversation, counts};
 use crate::home::{Home, Layout};
@@ -143,7 +143,7 @@ impl<'a> Job<'a> {
             progress,
             source: self.source.into(),
             scratch: None,
-            sighting: Sighting::default(),
+            scan: HolderScan::default(),
             basis: None,
             report: Merged::default(),
             error: LastError::default(),
@@ -170,7 +170,7 @@ impl<'a> Job<'a> {
             Outcome::MustWait => {
                 let message = format!(
                     "messages must be renumbered to stay in order, and it is in use by {}",
-                    shell.sighting
+                    shell.scan
                 );
                 Err(Error::new(ErrorKind::Busy, message)
                     .at(&home.store())
@@ -190,7 +190,7 @@ struct Shell<'a> {
     /// What is read: the job's source, or a mended copy of it in `scratch`.
     source: PathBuf,
     scratch: Option<Scratch<'a>>,
-    sighting: Sighting,
+    scan: HolderScan,
     /// The bytes of a store that was found empty.
     basis: Option<Fingerprint>,
     report: Merged,
@@ -215,12 +215,13 @@ impl Shell<'_> {
             Effect::ExamineSource => {
                 let health = hermes::check_copy(&self.source, Depth::Deep, progress)?;
                 let refusal = health.refusal();
-                self.error.keep(match health.is_trouble() {
-                    true => refusal.with_remedy(
+                self.error.keep(if health.is_trouble() {
+                    refusal.with_remedy(
                         "make a sound copy with `{}`, and merge that",
                         Action::Salvage("found.db".into()),
-                    ),
-                    false => refusal,
+                    )
+                } else {
+                    refusal
                 });
                 let has_history = || {
                     conversation::has_history(&compare::pair(Path::new(""), &self.source)?, "other")
@@ -254,8 +255,11 @@ impl Shell<'_> {
             }
             Effect::Plan => {
                 let work = self.plan()?;
-                self.sighting = holders::of_store(&store);
-                return Ok(Reply::Planned(work, self.sighting.holders(self.layout.assume_stopped)));
+                self.scan = holders::of_store(&store);
+                return Ok(Reply::Planned(
+                    work,
+                    self.scan.holders_assuming(self.layout.assume_stopped),
+                ));
             }
             Effect::Snapshot if self.job.already_kept => {}
             Effect::Snapshot => {
@@ -271,7 +275,7 @@ impl Shell<'_> {
     fn plan(&mut self) -> Result<Work> {
         let plan = checked_reads(|| {
             let db = compare::pair(&self.home.store(), &self.source)?;
-            Plan::make(&db, self.job.after, self.progress)
+            MergePlan::make(&db, self.job.after, self.progress)
         })?;
         let work = plan.work();
         (self.report.added, self.report.renumbered) = (plan.added, plan.renumbered);
@@ -291,7 +295,8 @@ impl Shell<'_> {
             &renamed
         };
 
-        let in_use = holders::of_store(&store).holders(self.layout.assume_stopped) != Holders::None;
+        let in_use =
+            holders::of_store(&store).holders_assuming(self.layout.assume_stopped) != Holders::None;
         let mut db = db::open_read_write(&store)?;
         if may_renumber {
             // Whoever has opened it since we looked now keeps us out, and we keep out later comers.
@@ -300,7 +305,7 @@ impl Shell<'_> {
         conversation::attach(&db, source)?;
         let report = &mut self.report;
         db::within_patience(&mut db, in_use, progress, |db| {
-            let plan = Plan::make(db, job.after, progress)?;
+            let plan = MergePlan::make(db, job.after, progress)?;
             if plan.work() == Work::Renumbers && !may_renumber {
                 return Err(Error::new(
                     ErrorKind::Busy,

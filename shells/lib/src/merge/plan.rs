@@ -11,10 +11,10 @@ use crate::hermes::conversation::{self, Reader};
 use crate::hermes::counts;
 
 /// The totals of a plan. Its rows are in temporary tables, so memory does not grow with them:
-/// `planned_messages(new_id, old_id, is_ours)`, `planned_sessions(id, is_new)`, and `planned_stumps(id)`
+/// `planned_messages(new_id, old_id, is_ours)`, `planned_sessions(id, is_new)`, and `planned_replaced(id)`
 /// for the partial messages of ours that give way to their whole ones.
 #[derive(Debug, Default)]
-pub(super) struct Plan {
+pub(super) struct MergePlan {
     pub(super) added: Surplus,
     pub(super) renumbered: u64,
     /// The highest message id that either store, or this plan, has given out.
@@ -23,21 +23,22 @@ pub(super) struct Plan {
     recovered: u64,
 }
 
-impl Plan {
+impl MergePlan {
     /// Plans the merge of `other` into `main`, of the messages with ids above `after`.
     pub(super) fn make(db: &Connection, after: i64, progress: &Progress) -> Result<Self> {
         db.execute_batch(
             "CREATE TEMP TABLE planned_messages(new_id INTEGER PRIMARY KEY, old_id INTEGER, is_ours INTEGER);
-             CREATE TEMP TABLE planned_stumps(id INTEGER PRIMARY KEY);
+             CREATE TEMP TABLE planned_replaced(id INTEGER PRIMARY KEY);
              CREATE TEMP TABLE planned_sessions(id TEXT PRIMARY KEY, is_new INTEGER)",
         )?;
         let mut plan =
             Self { last_id: counts::sequence(db)?.max(their_sequence(db)?), ..Self::default() };
         let (mut our_reader, mut their_reader) =
             (Reader::new(db, "main")?, Reader::new(db, "other")?);
-        let mut taken = match conversation::has_history(db, "main")? {
-            true => Some(db.prepare("SELECT 1 FROM main.messages WHERE id = ?")?),
-            false => None,
+        let mut taken = if conversation::has_history(db, "main")? {
+            Some(db.prepare("SELECT 1 FROM main.messages WHERE id = ?")?)
+        } else {
+            None
         };
         let mut note_message = db.prepare("INSERT INTO planned_messages VALUES (?, ?, ?)")?;
         let mut note_session =
@@ -45,19 +46,19 @@ impl Plan {
 
         conversation::for_each_session(db, &["other"], progress, |id| {
             let (mut ours, theirs) = (our_reader.read(id)?, their_reader.read(id)?);
-            let mut stumps = Vec::new();
+            let mut replaced = Vec::new();
             for id in ours.partial.difference(&theirs.partial).filter(|id| **id > after) {
-                stumps.extend(plan_stump(db, *id)?.then_some(*id));
+                replaced.extend(plan_partial(db, *id)?.then_some(*id));
             }
-            ours.entries.retain(|entry| !stumps.contains(&entry.id));
+            ours.entries.retain(|entry| !replaced.contains(&entry.id));
             let mut slots = align(&ours.entries, &theirs.entries);
-            let is_our_stump =
+            let is_our_partial =
                 |id| theirs.partial.contains(&id) && ours.entries.iter().any(|our| our.id == id);
-            slots.retain(|slot| !matches!(slot, Slot::Theirs(entry) if entry.id <= after || is_our_stump(entry.id)));
+            slots.retain(|slot| !matches!(slot, Slot::Theirs(entry) if entry.id <= after || is_our_partial(entry.id)));
 
             // An id that we cannot look up counts as taken, which is always safe.
             let is_free = |id| {
-                stumps.contains(&id)
+                replaced.contains(&id)
                     || taken.as_mut().is_none_or(|taken| taken.exists([id]).is_ok_and(|is| !is))
             };
             let placements = place(&slots, &mut plan.last_id, is_free)
@@ -95,8 +96,8 @@ impl Plan {
 }
 
 /// Notes our partial message for removal, if their message with its id begins as it does.
-fn plan_stump(db: &Connection, id: i64) -> Result<bool> {
-    let sql = "INSERT INTO planned_stumps SELECT id FROM main.messages ours JOIN other.messages theirs USING (id, session_id)
+fn plan_partial(db: &Connection, id: i64) -> Result<bool> {
+    let sql = "INSERT INTO planned_replaced SELECT id FROM main.messages ours JOIN other.messages theirs USING (id, session_id)
                WHERE id = ?1 AND instr(CAST(theirs.content AS BLOB), substr(CAST(ours.content AS BLOB), 1, octet_length(ours.content) - ?2)) = 1";
     Ok(db.execute(sql, [id, message::PARTIAL_MARK.len() as i64])? > 0)
 }

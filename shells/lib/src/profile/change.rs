@@ -124,9 +124,12 @@ fn history_size(store: &Path) -> Result<(u64, u64)> {
         return Ok((0, 0));
     }
     let db = db::open_read_only(store)?;
-    let count = |table: &str| match db::has_table(&db, table)? {
-        true => Ok(db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?),
-        false => Ok::<i64, Error>(0),
+    let count = |table: &str| {
+        if db::has_table(&db, table)? {
+            Ok(db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?)
+        } else {
+            Ok::<i64, Error>(0)
+        }
     };
     Ok((count("sessions")?.unsigned_abs(), count("messages")?.unsigned_abs()))
 }

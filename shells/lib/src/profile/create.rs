@@ -1,10 +1,9 @@
 //! Performing the steps of a create.
 
-use std::path::PathBuf;
-
 use statekeep_core::World;
 use statekeep_core::health::{Obstacle, Signal};
 use statekeep_core::profile::{Create, CreateEffect, Reply};
+use statekeep_sqlite::sys::draft::Draft;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Result};
 
@@ -23,7 +22,7 @@ impl World<Create> for Operation<'_> {
         let (name, dir) = (self.intent.subject().clone(), self.subject_dir());
         match effect {
             CreateEffect::Lock => self.lock(),
-            CreateEffect::Survey => self.step("Looking at the profiles", true, |this| {
+            CreateEffect::Survey => self.stoppable_step("Looking at the profiles", |this| {
                 let survey = this.survey()?;
                 this.note_inherited_routes();
                 Ok(Reply::Surveyed(survey))
@@ -34,7 +33,7 @@ impl World<Create> for Operation<'_> {
             CreateEffect::Stage => self.act("Building the folder", |this| this.stage()),
             CreateEffect::Sweep => self.act("Sweeping an empty folder", |_| folder::sweep(&dir)),
             CreateEffect::Install => {
-                self.act("Moving the folder", |this| fs::rename(&this.staging_dir(), &dir))
+                self.act("Moving the folder", |this| this.draft().publish(&dir))
             }
             CreateEffect::LiftTombstone => self.act("Lifting the tombstone", |this| {
                 // A run that was killed may not have synced its move.
@@ -62,17 +61,17 @@ impl World<Create> for Operation<'_> {
 }
 
 impl Operation<'_> {
-    fn staging_dir(&self) -> PathBuf {
-        self.subject_dir().with_file_name(format!(".{}.staging", self.intent.subject()))
+    fn draft(&self) -> Draft {
+        Draft::at(self.subject_dir().with_file_name(format!(".{}.staging", self.intent.subject())))
     }
 
     fn stage(&self) -> Result<()> {
-        let staging = self.staging_dir();
-        fs::remove_tree(&staging)?;
+        let draft = self.draft();
+        draft.begin_folder(self.layout.dir())?;
         for folder in FOLDERS {
-            fs::create_dirs(self.layout.dir(), &staging.join(folder))?;
+            fs::create_dirs(draft.path(), &draft.path().join(folder))?;
         }
-        fs::write_atomic(&staging.join(".env"), SECRETS.as_bytes())
+        fs::write_atomic(&draft.path().join(".env"), SECRETS.as_bytes())
     }
 
     fn note_inherited_routes(&mut self) {

@@ -84,26 +84,33 @@ impl<'a> Operation<'a> {
         })
     }
 
-    /// Announces a step, does it, and answers the machine. Only a step that `can_stop` heeds a
-    /// cancellation: undoing and tidying up go on.
+    /// Announces a step, does it, and answers the machine. It goes on after a cancellation, as
+    /// undoing and tidying up must.
     pub(super) fn step(
         &mut self,
         task: &str,
-        can_stop: bool,
         work: impl FnOnce(&mut Self) -> Result<Reply>,
     ) -> Reply {
-        let go_on = self.locker.progress.report(task, 0, 0);
-        let result = if can_stop { go_on } else { Ok(()) }.and_then(|()| work(self));
-        result.unwrap_or_else(|error| Reply::Failed(self.last_error.keep(error)))
+        let _ = self.locker.progress.report(task, 0, 0);
+        work(self).unwrap_or_else(|error| Reply::Failed(self.last_error.keep(error)))
+    }
+
+    /// As [`Self::step`], for one that a cancellation prevents.
+    pub(super) fn stoppable_step(
+        &mut self,
+        task: &str,
+        work: impl FnOnce(&mut Self) -> Result<Reply>,
+    ) -> Reply {
+        self.step(task, |this| this.locker.progress.check().and_then(|()| work(this)))
     }
 
     /// As [`Self::step`], for work with nothing to say but that it is done.
     pub(super) fn act(&mut self, task: &str, work: impl FnOnce(&mut Self) -> Result<()>) -> Reply {
-        self.step(task, false, |this| work(this).map(|()| Reply::Done))
+        self.step(task, |this| work(this).map(|()| Reply::Done))
     }
 
     pub(super) fn lock(&mut self) -> Reply {
-        self.step("Waiting for the root's lock", true, |this| {
+        self.stoppable_step("Waiting for the root's lock", |this| {
             this.journal = Some(this.locker.lock()?);
             Ok(Reply::Done)
         })
@@ -231,7 +238,7 @@ impl World<Identity> for Operation<'_> {
     fn perform(&mut self, effect: IdentityEffect) -> Reply {
         match effect {
             IdentityEffect::Lock => self.lock(),
-            IdentityEffect::Survey => self.step("Looking at the profiles", true, |this| {
+            IdentityEffect::Survey => self.stoppable_step("Looking at the profiles", |this| {
                 let survey = this.survey()?;
                 if this.options.dry_run {
                     let plan = this.plan(&this.homes);

@@ -21,7 +21,7 @@ impl World<Retire> for Operation<'_> {
         let tombstone = self.layout.tombstone(&name);
         match effect {
             E::Lock => self.lock(),
-            E::Survey => self.step("Looking at the profiles", true, Self::first_survey),
+            E::Survey => self.stoppable_step("Looking at the profiles", Self::first_survey),
             E::Record => self.act("Recording the intent", |this| {
                 if this.intent.target().is_none() {
                     // What an earlier delete left there would pass for this one's folder.
@@ -29,7 +29,7 @@ impl World<Retire> for Operation<'_> {
                 }
                 this.record(&this.intent)
             }),
-            E::StopGateway => self.step("Stopping the gateway", true, |this| {
+            E::StopGateway => self.stoppable_step("Stopping the gateway", |this| {
                 service::of(this.layout, &name, &from)?.iter().for_each(service::Service::stop);
                 this.change.stopped_gateway =
                     gateway::find(&from).map(|own| own.stop()).transpose()?;
@@ -46,12 +46,12 @@ impl World<Retire> for Operation<'_> {
                 }
                 Ok(())
             }),
-            E::FindHolders => self.step("Looking for holders", true, |this| {
+            E::FindHolders => self.stoppable_step("Looking for holders", |this| {
                 Ok(Reply::Held(this.holders_besides(&[this.released_by])))
             }),
             E::SweepTarget => self.act("Sweeping an empty folder", |_| folder::sweep(&to)),
             E::Move => self.act("Moving the folder", |_| fs::rename(&from, &to)),
-            E::Resurvey => self.step("Looking at the profiles", false, |this| {
+            E::Resurvey => self.step("Looking at the profiles", |this| {
                 let resumed = this.change.resumed;
                 let survey = this.places();
                 this.change.resumed = resumed;
@@ -77,7 +77,7 @@ impl World<Retire> for Operation<'_> {
             E::Repoint => self.act("Updating aliases", |this| this.repoint(&name)),
             E::Settle(effect) => self.settle(effect),
             E::Erase => self.act("Erasing the folder", |_| fs::remove_tree(&to)),
-            E::LookBack => self.step("Looking for late writes", false, |this| {
+            E::LookBack => self.step("Looking for late writes", |this| {
                 let seen = this.layout.sight(&name)?;
                 if matches!(seen.folder, Folder::Stray | Folder::Profile) && seen.tombstone {
                     let note =
@@ -180,10 +180,10 @@ impl Operation<'_> {
         if fs::exists(&store).is_ok_and(|exists| !exists) {
             return Holders::None;
         }
-        let mut sighting = holders::of_store(&store);
-        sighting.seen.retain(|holder| !excused.contains(&Some(holder.pid)));
-        let holders = sighting.holders(self.layout.assume_stopped);
-        self.obstacle = (holders != Holders::None).then(|| sighting.in_use(&store));
+        let mut scan = holders::of_store(&store);
+        scan.seen.retain(|holder| !excused.contains(&Some(holder.pid)));
+        let holders = scan.holders_assuming(self.layout.assume_stopped);
+        self.obstacle = (holders != Holders::None).then(|| scan.in_use(&store));
         holders
     }
 

@@ -29,7 +29,7 @@ impl Operation<'_> {
             RewriteAll(home) | RewriteUnowned(home) => ("Rewriting rows", home),
             CheckRoutes(home) => ("Checking the routes", home),
         };
-        self.step(task, false, |this| {
+        self.step(task, |this| {
             let home = this.homes.get(index).cloned();
             let home = home.ok_or_else(|| Error::new(ErrorKind::NotFound, "no such home"))?;
             let problems = this.change.problems.len();

@@ -72,7 +72,9 @@ impl Shell<'_> {
                 let own = self.listed[at].store();
                 Reply::Lacks(compare::behind(&store, &own)? + compare::blanked(&store, &own)?)
             }
-            Effect::Weigh(at) => Reply::Weighed(self.listed[at].stake(self.home, &self.in_home)),
+            Effect::Weigh(at) => {
+                Reply::Weighed(self.listed[at].shortfall(self.home, &self.in_home))
+            }
         })
     }
 

@@ -254,6 +254,7 @@ impl Pruned {
 
 /// Hides it first, so that a kill leaves no half of it under its name.
 pub(super) fn remove(dir: &Path) -> Result<()> {
+    debug_assert!(!fs::parent(dir).ends_with("state-snapshots"), "that one is Hermes's");
     let hidden = fs::parent(dir).join(REMOVING);
     fs::remove_tree(&hidden)?;
     fs::rename(dir, &hidden)?;

@@ -9,13 +9,13 @@ use statekeep_core::restore::files::{Effect, InstallFiles, Live, Reply};
 use statekeep_format::{Header, Pages, header};
 use statekeep_hermes::files::{self, STORE};
 use statekeep_sqlite::Result;
-use statekeep_sqlite::db::Image;
+use statekeep_sqlite::db::{self, Image};
 use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::replace::{Assured, Fingerprint, set_aside};
 use statekeep_sqlite::sys::{fs, owner, paths};
 use statekeep_sqlite::traced::run;
 
-use super::install::{self, Intent};
+use super::install::{self, RestoreRecord};
 use crate::home::Home;
 use crate::locked::Locked;
 use crate::repair;
@@ -23,15 +23,15 @@ use crate::repair;
 /// Runs the machine that `start` makes. Returns a warning for each file that had been written to.
 pub(super) fn install(
     start: fn(usize) -> InstallFiles,
-    intent: &Intent,
+    record: &RestoreRecord,
     locked: Locked<'_>,
     home: &Home,
 ) -> Result<Vec<String>> {
-    let all = intent.written.iter().chain(&intent.removed);
+    let all = record.written.iter().chain(&record.removed);
     let files: Vec<_> = all.filter(|file| file.as_str() != STORE).collect();
     let machine = start(files.len());
     let (copies, warnings, error) = Default::default();
-    let mut shell = Shell { intent, locked, home, files, copies, warnings, error };
+    let mut shell = Shell { record, locked, home, files, copies, warnings, error };
     match run(machine, &mut shell) {
         Ok(()) => Ok(shell.warnings),
         Err(_) => Err(shell.error.take()),
@@ -39,7 +39,7 @@ pub(super) fn install(
 }
 
 struct Shell<'a> {
-    intent: &'a Intent,
+    record: &'a RestoreRecord,
     locked: Locked<'a>,
     home: &'a Home,
     files: Vec<&'a InsidePath>,
@@ -74,7 +74,7 @@ impl Shell<'_> {
 
     /// Where its successor lies until it is installed; none for a file that is to be removed.
     fn staged(&self, at: usize) -> Option<PathBuf> {
-        let is_written = at < self.intent.written.iter().filter(|it| it.as_str() != STORE).count();
+        let is_written = at < self.record.written.iter().filter(|it| it.as_str() != STORE).count();
         is_written.then(|| install::staging(self.home).join(self.files[at].as_str()))
     }
 
@@ -85,18 +85,18 @@ impl Shell<'_> {
             repair::recover(&live, progress)?;
         }
         let now = Fingerprint::of(&live, progress)?;
-        let copy = match (self.copies.remove(&at), self.intent.present.get(file)) {
+        let copy = match (self.copies.remove(&at), self.record.present.get(file)) {
             (Some(kept), _) => Some(kept),
-            _ if !fs::exists(&self.intent.undo)? => None,
+            _ if !fs::exists(&self.record.undo)? => None,
             (None, Some(recorded)) => Some(recorded.clone()),
-            (None, None) => Some(Fingerprint::of(&self.intent.undo.join(file.as_str()), progress)?),
+            (None, None) => Some(Fingerprint::of(&self.record.undo.join(file.as_str()), progress)?),
         };
         let is_kept = copy.as_ref().map(|copy| *copy == now);
         self.copies.extend(copy.map(|copy| (at, copy)));
         Ok(match (self.staged(at), is_kept) {
             (None, _) if now.is_of_nothing() => Live::Installed,
             (Some(staged), _) if !fs::exists(&staged)? => {
-                let wanted = Fingerprint::of(&self.intent.snapshot.join(file.as_str()), progress)?;
+                let wanted = Fingerprint::of(&self.record.snapshot.join(file.as_str()), progress)?;
                 if (is_kept == Some(true) || !fs::exists(&install::staging(self.home))?)
                     && now != wanted
                 {
@@ -119,7 +119,14 @@ impl Shell<'_> {
         let (live, progress) = (paths::real_path(&self.live(at)), self.locked.progress);
         let bytes = Fingerprint::of(&live, progress)?;
         if !bytes.is_of_nothing() {
-            let kept = set_aside::keep(self.home.dir(), &live, &bytes, "restore", false, progress)?;
+            let kept = set_aside::keep(
+                self.home.dir(),
+                &live,
+                &bytes,
+                "restore",
+                &db::copy::LOGS,
+                progress,
+            )?;
             self.warnings.push(format!(
                 "{} had changed since the restore began; that version is kept at {}",
                 self.files[at],

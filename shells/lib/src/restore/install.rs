@@ -25,7 +25,7 @@ use crate::snapshot::{Snapshot, stage};
 
 /// What the journal records of a restore.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Intent {
+pub(crate) struct RestoreRecord {
     pub(crate) profile: ProfileName,
     pub(super) snapshot: PathBuf,
     /// The snapshot that undoes it.
@@ -40,7 +40,7 @@ pub(crate) struct Intent {
     pub(super) present: BTreeMap<InsidePath, Fingerprint>,
 }
 
-impl Stored for Intent {
+impl Stored for RestoreRecord {
     const VERSION: u32 = 1;
 }
 
@@ -89,7 +89,7 @@ pub(super) fn stage_files(
     Ok((written, warnings))
 }
 
-impl Intent {
+impl RestoreRecord {
     pub(super) fn install_store(&self, locked: Locked<'_>, home: &Home, kept: bool) -> Result<()> {
         let lists = |files: &[InsidePath]| files.iter().any(|file| file.as_str() == STORE);
         if !lists(&self.written) && !lists(&self.removed) {

@@ -21,7 +21,7 @@ use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Health, Result};
 
 pub use self::diff::Diff;
-pub(crate) use self::install::Intent;
+pub(crate) use self::install::RestoreRecord;
 use crate::home::Home;
 use crate::locked::Locked;
 use crate::snapshot::Snapshot;
@@ -63,10 +63,10 @@ pub(crate) fn restore<'a>(
 }
 
 /// Goes on with a restore that was cut short, and says in a sentence what became of it.
-pub(crate) fn resume(locked: Locked<'_>, intent: Intent) -> (Outcome, Result<String>) {
-    let what = format!("the restore of {} from {}", intent.profile, intent.snapshot.display());
-    let home = locked.layout.place_of(&intent.profile);
-    let mut shell = Shell { intent: Some(intent), ..Shell::new(locked, home) };
+pub(crate) fn resume(locked: Locked<'_>, record: RestoreRecord) -> (Outcome, Result<String>) {
+    let what = format!("the restore of {} from {}", record.profile, record.snapshot.display());
+    let home = locked.layout.place_of(&record.profile);
+    let mut shell = Shell { record: Some(record), ..Shell::new(locked, home) };
     let outcome = run(Restore::resume_from_journal(), &mut shell);
     if outcome == Outcome::Abandoned {
         let why = "the store has changed or is in use, and is left as it is";
@@ -89,7 +89,7 @@ struct Shell<'a> {
     /// The bytes of the other databases.
     present: BTreeMap<InsidePath, Fingerprint>,
     undo: PathBuf,
-    intent: Option<Intent>,
+    record: Option<RestoreRecord>,
     report: Restored,
     error: LastError,
 }
@@ -114,7 +114,7 @@ impl<'a> Shell<'a> {
             basis: None,
             present: BTreeMap::new(),
             undo: PathBuf::new(),
-            intent: None,
+            record: None,
             report,
             error,
         }
@@ -134,9 +134,9 @@ impl<'a> Shell<'a> {
     fn attempt(&mut self, effect: Effect) -> Result<Reply> {
         let (home, locked @ Locked { journal, progress, .. }) = (&self.home, self.locked);
         let out_of_turn = || Error::new(ErrorKind::Refused, "the restore lost its place");
-        let (asked, intent) = (
+        let (asked, record) = (
             self.asked.as_mut().ok_or_else(out_of_turn),
-            self.intent.as_ref().ok_or_else(out_of_turn),
+            self.record.as_ref().ok_or_else(out_of_turn),
         );
         match effect {
             Effect::VerifySnapshot => {
@@ -182,7 +182,7 @@ impl<'a> Shell<'a> {
                 let snapshot = asked?.0;
                 let (written, warnings) = install::stage_files(locked, home, snapshot)?;
                 self.report.warnings = warnings;
-                self.intent = Some(Intent {
+                self.record = Some(RestoreRecord {
                     profile: home.name().clone(),
                     snapshot: snapshot.path.clone(),
                     undo: self.undo.clone(),
@@ -192,17 +192,17 @@ impl<'a> Shell<'a> {
                     present: std::mem::take(&mut self.present),
                 });
             }
-            Effect::Record => journal.record(ENTRY, intent?)?,
-            Effect::Review => return intent?.review(home, progress).map(Reply::Reviewed),
+            Effect::Record => journal.record(ENTRY, record?)?,
+            Effect::Review => return record?.review(home, progress).map(Reply::Reviewed),
             Effect::InstallStore { already_kept } => {
-                intent?.install_store(locked, home, already_kept)?
+                record?.install_store(locked, home, already_kept)?
             }
             Effect::InstallFiles => {
                 let start = match asked {
                     Ok(_) => InstallFiles::new,
                     Err(_) => InstallFiles::resume_from_journal,
                 };
-                self.report.warnings.extend(files::install(start, intent?, locked, home)?);
+                self.report.warnings.extend(files::install(start, record?, locked, home)?);
             }
             Effect::Clear => {
                 // The record first: staged files without it are only litter.

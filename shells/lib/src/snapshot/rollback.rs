@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use statekeep_core::Stored;
-use statekeep_core::restore::retention::{LaterRestore, Stake};
+use statekeep_core::restore::retention::{LaterRestore, Shortfall};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::backups_dir;
 use statekeep_sqlite::{Result, versioned};
@@ -29,23 +29,23 @@ impl Stored for Note<'_> {
 
 impl Snapshot {
     /// What the store of `home`, whose snapshots are `all`, would lose with this one.
-    pub(crate) fn stake(&self, home: &Home, all: &[Self]) -> Stake {
+    pub(crate) fn shortfall(&self, home: &Home, all: &[Self]) -> Shortfall {
         if !self.has_rows() {
-            return Stake::Nothing;
+            return Shortfall::Nothing;
         }
         let (store, own) = (home.store(), self.store());
         let lacking = compare::behind(&store, &own).ok();
         match fs::exists(&self.note(home)) {
-            Ok(true) => return Stake::of_remembered(lacking),
+            Ok(true) => return Shortfall::of_remembered(lacking),
             Ok(false) => {}
-            Err(_) => return Stake::Unknown,
+            Err(_) => return Shortfall::Unknown,
         }
         let as_restore = |undo: &Self| {
             let change = undo.manifest.statekeep.as_ref()?.restored?;
             let before = compare::lineage_of_copy(&undo.store(), &own).ok()?;
             Some(LaterRestore { before, change })
         };
-        Stake::of(
+        Shortfall::of(
             lacking,
             || compare::lineage(&store, &own).ok(),
             all.iter().filter(|other| other.age_key() >= self.age_key()).filter_map(as_restore),
@@ -80,9 +80,9 @@ pub(crate) fn watch(home: &Home, newest_first: &[Snapshot]) -> Result<()> {
     if !compare::recent_lineage(&home.store(), &last.store())?.is_rolled_back() {
         return Ok(());
     }
-    match last.stake(home, &find::listing(home, None)?.snapshots) {
-        Stake::Lost(lacking) => last.remember_rollback(home, lacking),
-        Stake::Nothing | Stake::Unknown => Ok(()),
+    match last.shortfall(home, &find::listing(home, None)?.snapshots) {
+        Shortfall::Lost(lacking) => last.remember_rollback(home, lacking),
+        Shortfall::Nothing | Shortfall::Unknown => Ok(()),
     }
 }
 
@@ -90,7 +90,8 @@ pub(crate) fn watch(home: &Home, newest_first: &[Snapshot]) -> Result<()> {
 pub(crate) fn forget_mended(home: &Home) -> Result<()> {
     let all = find::listing(home, None)?.snapshots;
     for snapshot in &all {
-        if fs::exists(&snapshot.note(home))? && snapshot.stake(home, &all) == Stake::Nothing {
+        if fs::exists(&snapshot.note(home))? && snapshot.shortfall(home, &all) == Shortfall::Nothing
+        {
             snapshot.forget_rollback(home)?;
         }
     }

@@ -13,6 +13,7 @@ use statekeep_hermes::manifest::{Counts, Manifest, Origin, Record};
 use statekeep_sqlite::db::{copy, stranded};
 use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::journal::{Journal, PATIENCE};
+use statekeep_sqlite::sys::draft::Draft;
 use statekeep_sqlite::sys::lock::FileLock;
 use statekeep_sqlite::sys::{fs, holders};
 use statekeep_sqlite::traced::run;
@@ -112,15 +113,14 @@ impl Request<'_> {
             Some(dir) => std::path::absolute(dir).at(dir)?.join(home.name().as_str()),
             None => find::own_folder(home.dir()),
         };
+        // Named for the root, since several roots may share one backup disk.
+        let root = blake3::hash(layout.dir().as_os_str().as_encoded_bytes()).to_hex();
         let mut shell = Shell {
             request: self,
             home,
             progress,
-            // Named for the root, since several roots may share one backup disk.
-            dir: folder.join(format!(
-                ".partial-{:.8}",
-                blake3::hash(layout.dir().as_os_str().as_encoded_bytes()).to_hex().as_str()
-            )),
+            draft: Draft::at(folder.join(format!(".partial-{:.8}", root.as_str()))),
+            published: PathBuf::new(),
             files: BTreeSet::new(),
             left_out: Vec::new(),
             lost_commits: 0,
@@ -131,7 +131,7 @@ impl Request<'_> {
         // A store that cannot be compared is about to get its verdict.
         let _ = find::listing(home, self.to).and_then(|old| rollback::watch(home, &old.snapshots));
         match run(TakeSnapshot::default(), &mut shell) {
-            Ok(_) => Snapshot::read(&shell.dir, Some(home.name())),
+            Ok(_) => Snapshot::read(&shell.published, Some(home.name())),
             Err(_) => Err(shell.error.take()),
         }
     }
@@ -141,8 +141,8 @@ struct Shell<'a> {
     request: &'a Request<'a>,
     home: &'a Home,
     progress: &'a Progress,
-    /// The hidden folder, and once it is published the snapshot's.
-    dir: PathBuf,
+    draft: Draft,
+    published: PathBuf,
     files: BTreeSet<InsidePath>,
     left_out: Vec<String>,
     lost_commits: u32,
@@ -160,7 +160,9 @@ impl World<TakeSnapshot> for Shell<'_> {
             Effect::Publish => self.publish().map(|()| Reply::Done),
             // The error to report is the one that led here.
             Effect::Discard => {
-                return fs::remove_tree(&self.dir)
+                return self
+                    .draft
+                    .discard()
                     .map_or_else(|error| Reply::Failed(error.failure()), |()| Reply::Done);
             }
         };
@@ -176,18 +178,23 @@ impl Shell<'_> {
             self.request.covering.iter().filter(|file| home.join(file.as_str()).is_file()).cloned(),
         );
         manifest::require_room(self.files.iter()).at(home)?;
-        let existing =
-            self.dir.ancestors().find(|dir| dir.is_dir()).filter(|_| self.request.to.is_some());
-        let base = existing.map_or(home, |dir| if dir == self.dir { fs::parent(dir) } else { dir });
-        fs::remove_tree(&self.dir)?;
-        fs::create_dirs(base, &self.dir)?;
-        fs::require_space(&self.dir, size_of(home, &self.files)?)
+        let existing = self
+            .draft
+            .path()
+            .ancestors()
+            .find(|dir| dir.is_dir())
+            .filter(|_| self.request.to.is_some());
+        let base = existing
+            .map_or(home, |dir| if dir == self.draft.path() { fs::parent(dir) } else { dir });
+        self.draft.begin_folder(base)?;
+        fs::require_space(self.draft.path(), size_of(home, &self.files)?)
     }
 
     fn copy(&mut self) -> Result<()> {
         for file in &self.files {
-            let (from, to) = (self.home.dir().join(file.as_str()), self.dir.join(file.as_str()));
-            fs::create_dirs(&self.dir, fs::parent(&to))?;
+            let (from, to) =
+                (self.home.dir().join(file.as_str()), self.draft.path().join(file.as_str()));
+            fs::create_dirs(self.draft.path(), fs::parent(&to))?;
             if files::is_database(file) {
                 self.lost_commits += keep_lost_commits(&from)?;
             }
@@ -209,7 +216,7 @@ impl Shell<'_> {
     }
 
     fn check(&mut self) -> Result<Verdict> {
-        let copy = self.dir.join(STORE);
+        let copy = self.draft.path().join(STORE);
         let mut health = hermes::check_copy(&copy, Depth::Pages, self.progress)?;
         if health.verdict == Verdict::Empty(Emptiness::Abandoned) {
             // Only the original's holders tell a file that was cut from one that is being made.
@@ -233,11 +240,11 @@ impl Shell<'_> {
         let now = Timestamp::now();
         let timestamp = now.strftime("%Y%m%d-%H%M%S").to_string();
         let name = [timestamp.clone(), self.request.label.map(slug).unwrap_or_default()].join("-");
-        let dir = fs::unused_name(fs::parent(&self.dir), name.trim_end_matches('-'))?;
+        let dir = fs::unused_name(fs::parent(self.draft.path()), name.trim_end_matches('-'))?;
 
         let mut files = BTreeMap::new();
         for file in self.hashes.keys() {
-            files.insert(file.clone(), fs::size(&self.dir.join(file.as_str()))?);
+            files.insert(file.clone(), fs::size(&self.draft.path().join(file.as_str()))?);
         }
         let manifest = Manifest {
             id: fs::name(&dir).unwrap_or_default().into(),
@@ -266,17 +273,17 @@ impl Shell<'_> {
             }),
             files,
         };
-        versioned::write(&self.dir.join(manifest::FILE), &manifest)?;
+        versioned::write(&self.draft.path().join(manifest::FILE), &manifest)?;
         self.progress.report("Publishing", 0, 0)?;
-        fs::rename(&self.dir, &dir)?;
-        self.dir = dir;
+        self.draft.publish(&dir)?;
+        self.published = dir;
         Ok(())
     }
 
     /// The store that is about to be restored, against this one, if both can be read.
     fn restored(&self) -> Result<Option<Lineage>> {
         let Some(successor) = self.request.successor else { return Ok(None) };
-        match compare::lineage_of_copy(successor, &self.dir.join(STORE)) {
+        match compare::lineage_of_copy(successor, &self.draft.path().join(STORE)) {
             Err(error) if error.is_obstacle() => Err(error),
             lineage => Ok(lineage.ok()),
         }
@@ -286,7 +293,7 @@ impl Shell<'_> {
         if !self.verdict.rows_are_sound() {
             return Ok(Counts::default());
         }
-        counts::of_copy(&self.dir.join(STORE))
+        counts::of_copy(&self.draft.path().join(STORE))
     }
 }
 

@@ -26,7 +26,7 @@ use crate::error::advice::Advice;
 use crate::error::failed_reads::checked_reads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
-use crate::search::{self, Condition, Inspection};
+use crate::search::{self, Condition, Inspection, Reach};
 use crate::sys::{fs, holders, paths};
 
 /// How closely to look.
@@ -39,6 +39,12 @@ pub enum Depth {
     Pages,
     /// Also each index against its table, the search indexes against their rows, and all text.
     Deep,
+}
+
+impl Depth {
+    fn reach(self) -> Reach {
+        if self == Self::Deep { Reach::Rows } else { Reach::Blocks }
+    }
 }
 
 /// Whether others may be using the file.
@@ -116,11 +122,11 @@ fn read_once(
     let wants_holders = sharing == Sharing::Live
         || (sharing == Sharing::Opening
             && (findings.file == FileState::ZeroLength || !findings.objects.is_empty()));
-    let sighting = if wants_holders { holders::of_store(path) } else { Default::default() };
-    if sighting.displaced {
+    let scan = if wants_holders { holders::of_store(path) } else { Default::default() };
+    if scan.displaced {
         findings.obstructed(Obstacle::InUse, holders::DISPLACED);
     }
-    Ok(Health::new(path, findings, sighting))
+    Ok(Health::new(path, findings, scan))
 }
 
 fn gather(
@@ -206,9 +212,9 @@ fn gather(
             Depth::Probe => search::probe(&db, &schema, index, dialect)?,
             // Its rows are listed through ordinary indexes, whose damage would be blamed on it.
             _ if findings.damage().contains(Damage::Index) => {
-                search::check(&db, &schema, index, dialect, false, inspection)?
+                search::check(&db, &schema, index, dialect, Reach::Blocks, inspection)?
             }
-            _ => search::check(&db, &schema, index, dialect, depth == Depth::Deep, inspection)?,
+            _ => search::check(&db, &schema, index, dialect, depth.reach(), inspection)?,
         };
         match condition {
             Condition::Sound => {}

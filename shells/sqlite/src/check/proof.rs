@@ -41,7 +41,7 @@ enum Task<'a> {
     Text,
 }
 
-enum Finding<'a> {
+enum Answer<'a> {
     Search(&'a str, Inspection),
     Pages(bool),
     Text(bool),
@@ -65,14 +65,15 @@ pub(super) fn seek(
         let holds = |outcome: Result<bool>| outcome.unwrap_or(false);
         match task {
             Task::Search(index) => {
-                let inspection = db().and_then(|db| search::inspect(&db, index, deep, progress));
-                Finding::Search(&index.name, inspection.unwrap_or_default())
+                let inspection =
+                    db().and_then(|db| search::inspect(&db, index, depth.reach(), progress));
+                Answer::Search(&index.name, inspection.unwrap_or_default())
             }
-            Task::Walk => Finding::Pages(holds(db().and_then(|_reader| walk(path, progress)))),
+            Task::Walk => Answer::Pages(holds(db().and_then(|_reader| walk(path, progress)))),
             Task::IndexesAgainstTables => {
-                Finding::Pages(holds(db().and_then(|db| indexes_agree(&db, schema, indexes))))
+                Answer::Pages(holds(db().and_then(|db| indexes_agree(&db, schema, indexes))))
             }
-            Task::Text => Finding::Text(holds(db().and_then(|db| {
+            Task::Text => Answer::Text(holds(db().and_then(|db| {
                 let mut findings = Findings::default();
                 text::check(&db, schema, indexes, progress, &mut findings)?;
                 Ok(findings.objects.is_empty())
@@ -94,9 +95,9 @@ pub(super) fn seek(
     let mut proof = Proof { pages: true, ..Proof::default() };
     for finding in findings.into_iter().flatten() {
         match finding {
-            Finding::Search(name, inspection) => drop(proof.search.insert(name.into(), inspection)),
-            Finding::Pages(sound) => proof.pages &= sound,
-            Finding::Text(sound) => proof.text = sound,
+            Answer::Search(name, inspection) => drop(proof.search.insert(name.into(), inspection)),
+            Answer::Pages(sound) => proof.pages &= sound,
+            Answer::Text(sound) => proof.text = sound,
         }
     }
     Ok(proof)

@@ -11,7 +11,7 @@ use statekeep_core::profile::ProfileName;
 use super::findings::Findings;
 use crate::error::advice::Advice;
 use crate::error::{Error, ErrorKind};
-use crate::sys::holders::{Holder, Sighting};
+use crate::sys::holders::{Holder, HolderScan};
 
 /// The state of one store.
 #[derive(Clone, Debug, Serialize)]
@@ -65,7 +65,7 @@ pub(crate) fn verdict_fields<S: Serializer>(verdict: &Verdict, out: S) -> Result
 }
 
 impl Health {
-    pub(super) fn new(path: &Path, mut findings: Findings, sighting: Sighting) -> Self {
+    pub(super) fn new(path: &Path, mut findings: Findings, scan: HolderScan) -> Self {
         let (file, obstacle, damage) = (findings.file, findings.obstacle, findings.damage());
         findings.objects.sort_by_key(|(damage, _)| std::cmp::Reverse(*damage));
         let mut damaged = Vec::new();
@@ -77,10 +77,9 @@ impl Health {
         let (topics, warnings) = findings.warnings.into_iter().unzip();
         Self {
             path: path.into(),
-            verdict: Evidence { file, holders: sighting.holders(false), obstacle, damage }
-                .verdict(),
+            verdict: Evidence { file, holders: scan.holders(), obstacle, damage }.verdict(),
             damaged,
-            holders: sighting.seen,
+            holders: scan.seen,
             details: findings.details,
             warnings,
             topics,
@@ -176,7 +175,7 @@ impl Health {
         if kind == ErrorKind::Busy && !self.holders.is_empty() {
             message += &format!(
                 ", held by {}",
-                Sighting { seen: self.holders.clone(), ..Sighting::default() }
+                HolderScan { seen: self.holders.clone(), ..HolderScan::default() }
             );
         }
         let error = Error::new(kind, message).at(&self.path).of_profile(self.profile.clone());

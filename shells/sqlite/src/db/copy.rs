@@ -14,7 +14,7 @@ use crate::progress::Progress;
 use crate::sys::{fs, holders, paths};
 
 /// The sidecars that hold data. A `-shm` is rebuilt from them.
-pub(crate) const LOGS: [&str; 2] = ["-wal", "-journal"];
+pub const LOGS: [&str; 2] = ["-wal", "-journal"];
 
 const CHUNK: u64 = 1 << 20;
 

@@ -64,7 +64,7 @@ pub fn open_source(path: &Path) -> Result<Connection> {
 pub fn open_read_write(path: &Path) -> Result<Connection> {
     refuse_zero_length(path)?;
     prepare_for_writing(path)?;
-    let shared = has_log(path)? && holders::of_store(path).holders(false) != Holders::None;
+    let shared = has_log(path)? && holders::of_store(path).holders() != Holders::None;
     let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
     db.busy_timeout(WRITE_PATIENCE).at(path)?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).at(path)?;

@@ -26,7 +26,7 @@ use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, ErrorKind, LastError, Result};
 use crate::journal::Journal;
 use crate::progress::Progress;
-use crate::sys::holders::{self, Sighting};
+use crate::sys::holders::{self, HolderScan};
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner, paths};
 use crate::traced::run;
@@ -73,7 +73,9 @@ pub struct Assured {
 impl Replacement {
     /// Carries it out, and returns where the old store is now kept, if it was set aside.
     pub fn perform(&self, tools: Tools<'_>, assured: Assured) -> Result<Option<PathBuf>> {
-        self.drive(Replace::new(self.successor(), assured.kept), tools, assured, None).1
+        let (_, kept) =
+            self.drive(Replace::new(self.successor(), assured.kept), tools, assured, None);
+        kept
     }
 
     /// Goes on with one that the journal still records.
@@ -103,7 +105,7 @@ impl Replacement {
             backup: None,
             callers_lock,
             creation_lock: None,
-            sighting: Sighting::default(),
+            scan: HolderScan::default(),
             kept: None,
             error: LastError::default(),
         };
@@ -116,7 +118,7 @@ impl Replacement {
             Outcome::Unsound => {
                 Err(untouched(ErrorKind::Corrupt, "its replacement did not pass the check"))
             }
-            Outcome::Held => Err(shell.sighting.in_use(&self.store)),
+            Outcome::Held => Err(shell.scan.in_use(&self.store)),
             Outcome::Changed => Err(untouched(ErrorKind::Busy, "another process is writing to it")
                 .with_hint("stop the program that uses it, then run this command again")),
             Outcome::Failed(_) => Err(shell.error.take()),
@@ -154,7 +156,10 @@ pub fn quarantine(store: &Path, tools: Tools<'_>, held: &FileLock) -> Result<Opt
     let home = fs::parent(store).into();
     let job =
         Replacement { store: store.into(), home, staged: None, basis, reason: "quarantine".into() };
-    job.drive(Replace::new(Successor::Nothing, false), tools, Assured::default(), Some(held)).1
+    let assured = Assured::default();
+    let (_, kept) =
+        job.drive(Replace::new(Successor::Nothing, assured.kept), tools, assured, Some(held));
+    kept
 }
 
 struct Shell<'a> {
@@ -169,7 +174,7 @@ struct Shell<'a> {
     /// The creation lock, if the caller holds it already.
     callers_lock: Option<&'a FileLock>,
     creation_lock: Option<FileLock>,
-    sighting: Sighting,
+    scan: HolderScan,
     kept: Option<PathBuf>,
     error: LastError,
 }
@@ -208,17 +213,22 @@ impl Shell<'_> {
             }
             Effect::Keep if job.basis.is_of_nothing() => {}
             Effect::Keep => {
-                let alone = self.backup.is_none();
+                let sidecars =
+                    if self.backup.is_none() { &paths::SIDECARS[..] } else { &copy::LOGS };
                 self.kept = Some(set_aside::keep(
                     &job.home,
                     &self.store,
                     &job.basis,
                     &job.reason,
-                    alone,
+                    sidecars,
                     progress,
                 )?);
             }
             Effect::InstallInPlace => {
+                debug_assert!(
+                    self.kept.is_some() || self.assured.kept,
+                    "the store has no other copy"
+                );
                 let backup = self
                     .backup
                     .take()
@@ -235,6 +245,10 @@ impl Shell<'_> {
                 self.tools.journal.record(ENTRY, job)?;
             }
             Effect::RemoveSidecars => {
+                debug_assert!(
+                    self.tools.journal.may_hold(ENTRY),
+                    "a kill now could not be recovered from"
+                );
                 paths::SIDECARS
                     .iter()
                     .try_for_each(|suffix| fs::remove_file(&fs::suffixed(&self.store, suffix)))?;
@@ -268,8 +282,8 @@ impl Shell<'_> {
             }
             _ => {}
         }
-        self.sighting = holders::of_store(&self.store);
-        Ok(Reply::Unopenable(self.sighting.holders(self.tools.journal.assume_stopped)))
+        self.scan = holders::of_store(&self.store);
+        Ok(Reply::Unopenable(self.scan.holders_assuming(self.tools.journal.assume_stopped)))
     }
 
     /// Takes the write lock, if pages can be installed into the store at all.

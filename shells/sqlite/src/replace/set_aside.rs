@@ -10,8 +10,9 @@ use super::Fingerprint;
 use crate::db::copy;
 use crate::error::{ErrorKind, Result};
 use crate::progress::Progress;
+use crate::sys::draft::Draft;
 use crate::sys::fs;
-use crate::sys::paths::{self, backups_dir};
+use crate::sys::paths::backups_dir;
 use crate::versioned;
 
 const RECEIPT: &str = "receipt.json";
@@ -46,13 +47,14 @@ pub fn list(home: &Path) -> Result<Vec<(PathBuf, Receipt)>> {
 
 /// Keeps a store or any other file, and returns the path of the kept file. The same bytes are kept only once.
 ///
-/// The `-shm` is taken only if `alone`: reading it would drop this process's locks on it.
+/// Of its sidecars it takes those with these suffixes. Reading a `-shm` would drop this process's
+/// locks on it.
 pub fn keep(
     home: &Path,
     store: &Path,
     basis: &Fingerprint,
     reason: &str,
-    alone: bool,
+    sidecars: &[&str],
     progress: &Progress,
 ) -> Result<PathBuf> {
     // Without the list, the same bytes are at worst kept twice.
@@ -63,19 +65,16 @@ pub fn keep(
         }
     }
     let all = backups_dir(home).join("set-aside");
-    let partial = all.join(".partial");
-    fs::remove_tree(&partial)?;
-    fs::create_dirs(home, &partial)?;
+    let draft = Draft::at(all.join(".partial"));
+    draft.begin_folder(home)?;
     let file = store.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let now = Timestamp::now();
-    let fill = || {
-        fs::require_space(&partial, copy::footprint(store)?)?;
-        for suffix in
-            [""].into_iter().chain(paths::SIDECARS).filter(|suffix| alone || *suffix != "-shm")
-        {
+    draft.attempt(|| {
+        fs::require_space(draft.path(), copy::footprint(store)?)?;
+        for suffix in [""].into_iter().chain(sidecars.iter().copied()) {
             let from = fs::suffixed(store, suffix);
             if fs::exists(&from)? {
-                copy::bytes(&from, &partial.join(format!("{file}{suffix}")), progress)?;
+                copy::bytes(&from, &draft.path().join(format!("{file}{suffix}")), progress)?;
             }
         }
         let receipt = Receipt {
@@ -84,9 +83,8 @@ pub fn keep(
             created: now.as_second(),
             blake3: basis.clone(),
         };
-        versioned::write(&partial.join(RECEIPT), &receipt)?;
+        versioned::write(&draft.path().join(RECEIPT), &receipt)?;
         let dir = fs::unused_name(&all, &format!("{}-{reason}", now.strftime("%Y%m%d-%H%M%S")))?;
-        fs::rename(&partial, &dir).map(|()| dir.join(&file))
-    };
-    fill().inspect_err(|_| drop(fs::remove_tree(&partial)))
+        draft.publish(&dir).map(|()| dir.join(&file))
+    })
 }

@@ -254,8 +254,8 @@ fn stand_in<'a>(table: &Table, at: usize, rest: Value<'a>) -> Option<Value<'a>> 
 }
 
 fn whole_characters(text: &[u8]) -> &[u8] {
-    let stump = text.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-    &text[..text.len() - stump]
+    let broken_end = text.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+    &text[..text.len() - broken_end]
 }
 
 fn to_sql(value: Value<'_>) -> ValueRef<'_> {

@@ -53,9 +53,10 @@ pub(super) fn account(
             let adds_up = gaps.is_empty() || roll.entries == Some(table.kept() + table.lost);
             table.lost_is_exact = adds_up && tally.unvouched == 0;
             let ranges = gaps.into_iter().zip(roll.spans);
-            table.lost_ids = match table.lost_is_exact {
-                true => ranges.filter_map(|(_, span)| span).collect(),
-                false => ranges.map(|(gap, _)| gap).collect(),
+            table.lost_ids = if table.lost_is_exact {
+                ranges.filter_map(|(_, span)| span).collect()
+            } else {
+                ranges.map(|(gap, _)| gap).collect()
             };
             for (key, count) in roll.groups {
                 groups.entry(key).or_default().lost = count;

@@ -31,6 +31,7 @@ use crate::dialect::Dialect;
 use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::progress::Progress;
+use crate::sys::draft::Draft;
 use crate::sys::{fs, paths};
 pub(crate) use catalog::Catalog;
 pub(crate) use mend::mend;
@@ -92,27 +93,17 @@ pub fn with_donors(
         return Ok(SalvageReport::nothing());
     }
 
-    // Under another name until it is whole, so that a crash leaves nothing that passes for a store.
-    let unfinished = &fs::suffixed(output, ".statekeep-unfinished");
-    let discard = || {
-        let mut suffixes = [""].into_iter().chain(paths::SIDECARS);
-        suffixes.try_for_each(|suffix| fs::remove_file(&fs::suffixed(unfinished, suffix)))
-    };
-    discard()?;
-    let db = db::create(unfinished)?;
-    let written =
-        checked_reads(|| write(db, unfinished, &pages, survey, donors, progress)).at(output);
-    let report = written.and_then(|mut report| {
+    let draft = Draft::at(fs::suffixed(output, ".statekeep-unfinished"));
+    draft.discard()?;
+    draft.attempt(|| {
+        let db = db::create(draft.path())?;
+        let write = || write(db, draft.path(), &pages, survey, donors, progress);
+        let mut report = checked_reads(write).at(output)?;
         report.wal_left_out = alone.is_some() || db::stranded::find(&source)?.is_loss();
         stillness.confirm(&source, &paired)?;
-        fs::private().write(true).open(unfinished).and_then(|file| file.sync_all()).at(output)?;
         refuse_existing(output)?;
-        fs::rename(unfinished, output)?;
-        fs::sync_dir(fs::parent(output))?;
-        Ok(report)
-    });
-    let _ = discard();
-    report
+        draft.publish(output).map(|()| report)
+    })
 }
 
 /// A log under the output's name would be replayed over it, so that counts too.

@@ -185,11 +185,10 @@ impl<'a> Survey<'a> {
             let is_anothers =
                 |table| roots::is_anothers(pages, root.0, table, tables.iter().flatten());
             let is_own = table.as_ref().map(is_anothers).transpose()? != Some(true);
-            let tree = match is_own {
-                false => {
-                    Tree { lost: vec![EVERY_ROWID], bad_pages: vec![root.0], ..Tree::default() }
-                }
-                true => tree::walk(pages, root, Chains::Follow, taken, &mut |_| progress.check())?,
+            let tree = if !is_own {
+                Tree { lost: vec![EVERY_ROWID], bad_pages: vec![root.0], ..Tree::default() }
+            } else {
+                tree::walk(pages, root, Chains::Follow, taken, &mut |_| progress.check())?
             };
             match table.clone() {
                 Some(table) => {

@@ -5,7 +5,7 @@ use statekeep_format::fts::{Content, STRUCTURE_ID, Structure};
 use statekeep_format::schema::{SchemaObject, quote};
 
 use super::layout::SearchIndex;
-use super::{Inspection, inspect};
+use super::{Inspection, Reach, inspect};
 use crate::db;
 use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Result};
@@ -30,14 +30,14 @@ pub(crate) fn probe(
     as_condition(db, index, try_probe(db, schema, index, dialect))
 }
 
-/// Has SQLite decode the whole index, unless `inspection` has; if `deep`, also makes sure that it
+/// Has SQLite decode the whole index, unless `inspection` has; if it is to reach the rows, also makes sure that it
 /// has every row that it should.
 pub fn check(
     db: &Connection,
     schema: &[SchemaObject],
     index: &SearchIndex,
     dialect: &dyn Dialect,
-    deep: bool,
+    reach: Reach,
     inspection: Inspection,
 ) -> Result<Condition> {
     as_condition(
@@ -57,7 +57,7 @@ pub fn check(
             find_stray_segments(db, index)?;
             let is_settled =
                 inspection == Inspection::Faithful && dialect.search_markers(db)?.is_empty();
-            if deep && !is_settled {
+            if reach == Reach::Rows && !is_settled {
                 compare_rows(db, index, dialect)
             } else {
                 Ok(Condition::Sound)
@@ -87,7 +87,8 @@ fn as_condition(
 fn is_malformed(db: &Connection, index: &SearchIndex) -> bool {
     // Running out of memory may have ended the read transaction.
     (!db.is_autocommit() || db.execute_batch("BEGIN").is_ok())
-        && inspect(db, index, false, &Progress::default()).is_ok_and(|i| i == Inspection::Malformed)
+        && inspect(db, index, Reach::Blocks, &Progress::default())
+            .is_ok_and(|i| i == Inspection::Malformed)
 }
 
 fn broken(why: impl std::fmt::Display) -> Error {

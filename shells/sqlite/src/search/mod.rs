@@ -8,7 +8,7 @@ mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};
 pub use layout::{SearchIndex, indexes, real_tables};
-pub(crate) use native::{Inspection, STAGING, inspect};
+pub(crate) use native::{Inspection, Reach, STAGING, inspect};
 pub(crate) use rebuild::rebuild_private;
 pub use rebuild::rebuild_store;
 pub use rebuild::{Builder, RebuiltIndex};

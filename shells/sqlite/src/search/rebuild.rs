@@ -11,7 +11,7 @@ use statekeep_format::fts::Content;
 use statekeep_format::schema::quote;
 
 use super::layout::{SearchIndex, indexes};
-use super::native::{self, Plan};
+use super::native::{self, IndexPlan};
 use super::online::{self, Company};
 use crate::db;
 use crate::dialect::{Dialect, KnownIndex};
@@ -60,7 +60,7 @@ pub fn rebuild_store(
 ) -> Result<Vec<RebuiltIndex>> {
     let _lock =
         FileLock::acquire(&fs::suffixed(path, dialect.search_lock()), LOCK_PATIENCE, progress)?;
-    let in_use = holders::of_store(path).holders(false) != Holders::None;
+    let in_use = holders::of_store(path).holders() != Holders::None;
     let company = if in_use { Company::InUse } else { Company::Idle };
     online::rebuild(&mut db::open_read_write(path)?, path, only, dialect, company, progress)
         .at(path)
@@ -81,7 +81,7 @@ pub(crate) fn rebuild_private(
 pub(super) struct Job {
     chosen: Vec<SearchIndex>,
     /// For those that our own builder knows.
-    pub(super) plans: Vec<Plan>,
+    pub(super) plans: Vec<IndexPlan>,
     is_marked: bool,
 }
 
@@ -100,7 +100,7 @@ impl Job {
             !index.declaration.needs_extension()
                 && (is_named || (has_text && (is_marked || only.is_none())))
         });
-        let plans = chosen.iter().filter_map(|index| Plan::of(db, index).transpose());
+        let plans = chosen.iter().filter_map(|index| IndexPlan::of(db, index).transpose());
         Ok(Self { plans: plans.collect::<Result<_>>()?, chosen, is_marked })
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior, ffi};
 use statekeep_core::health::Signal;
-use statekeep_core::health::writer::Standing;
+use statekeep_core::health::writer::Usability;
 
 use super::pool::Pool;
 use crate::db;
@@ -31,10 +31,17 @@ thread_local! {
 /// Marks this thread as running a caller's closure, in which some waits would never end.
 pub(super) struct Inside((u32, bool));
 
+/// What a closure may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Work {
+    Read,
+    Write,
+}
+
 impl Inside {
-    pub(super) fn enter(is_write: bool) -> Self {
+    pub(super) fn enter(work: Work) -> Self {
         let (depth, writing) = INSIDE.get();
-        Self(INSIDE.replace((depth + 1, writing || is_write)))
+        Self(INSIDE.replace((depth + 1, writing || work == Work::Write)))
     }
 
     pub(super) fn anything() -> bool {
@@ -61,7 +68,7 @@ pub(super) struct SharedFile {
     /// Resolved, since the sidecars are beside the file itself.
     path: PathBuf,
     wal: OnceLock<FileId>,
-    standing: Mutex<Standing>,
+    usability: Mutex<Usability>,
     /// A probe has a connection of its own, so probes take turns.
     pub(super) probing: Mutex<()>,
     // Closed before the writer: only a connection that can write folds the WAL back in.
@@ -86,7 +93,7 @@ impl SharedFile {
                 id,
                 path,
                 wal: OnceLock::new(),
-                standing: Mutex::default(),
+                usability: Mutex::default(),
                 probing: Mutex::default(),
                 readers: Pool::new(MOST_READERS),
                 writer: Mutex::default(),
@@ -127,8 +134,8 @@ impl SharedFile {
         if lenient {
             db.execute_batch("PRAGMA writable_schema = ON")?;
         }
-        let transaction = self.heed(db.transaction().map_err(Error::from))?;
-        let result = self.run(&transaction, false, || work(&transaction));
+        let transaction = self.noting_damage(db.transaction().map_err(Error::from))?;
+        let result = self.run(&transaction, Work::Read, || work(&transaction));
         self.usable().and(result)
     }
 
@@ -139,10 +146,10 @@ impl SharedFile {
         self.usable()?;
         let db = writer.as_mut().ok_or_else(super::read_only)?;
         let begun = db.transaction_with_behavior(TransactionBehavior::Immediate);
-        let transaction = self.heed(begun.map_err(Error::from))?;
-        let value = self.run(&transaction, true, || work(&transaction))?;
+        let transaction = self.noting_damage(begun.map_err(Error::from))?;
+        let value = self.run(&transaction, Work::Write, || work(&transaction))?;
         self.usable()?;
-        self.heed(transaction.commit().map_err(Error::from))?;
+        self.noting_damage(transaction.commit().map_err(Error::from))?;
         // A commit into a file that has just gone is no commit.
         self.usable().map(|()| value)
     }
@@ -155,19 +162,19 @@ impl SharedFile {
         let wal_is_there = (self.wal.get())
             .map_or(Ok(true), |wal| is_at(&fs::suffixed(&self.path, "-wal"), wal))?;
         let seen = match wal_is_there && is_at(&self.path, &self.id)? {
-            false => Standing::Displaced,
-            true if fs::size(&self.path)? == 0 => Standing::Damaged,
-            true => Standing::Usable,
+            false => Usability::Displaced,
+            true if fs::size(&self.path)? == 0 => Usability::Damaged,
+            true => Usability::Usable,
         };
-        let mut standing = lock(&self.standing);
-        *standing = seen.max(*standing);
-        match *standing {
-            Standing::Usable => Ok(()),
-            Standing::Displaced => {
+        let mut usability = lock(&self.usability);
+        *usability = seen.max(*usability);
+        match *usability {
+            Usability::Usable => Ok(()),
+            Usability::Displaced => {
                 Err(Error::new(ErrorKind::Refused, "it was replaced or removed while it was open")
                     .with_hint("close every handle on it, then open it again"))
             }
-            Standing::Damaged => Err(Error::new(
+            Usability::Damaged => Err(Error::new(
                 ErrorKind::Corrupt,
                 "the store is corrupt, so it is closed to reads and writes",
             )),
@@ -175,17 +182,17 @@ impl SharedFile {
     }
 
     /// Notes damage that `result` shows, for every handle.
-    pub(super) fn heed<T>(&self, result: Result<T>) -> Result<T> {
+    pub(super) fn noting_damage<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| error.signal().into_iter().for_each(|it| self.note(it)))
     }
 
     pub(super) fn note(&self, signal: Signal) {
-        let mut standing = lock(&self.standing);
-        *standing = standing.after(signal);
+        let mut usability = lock(&self.usability);
+        *usability = usability.after(signal);
     }
 
-    fn run<T>(&self, db: &Connection, writes: bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _inside = Inside::enter(writes);
+    fn run<T>(&self, db: &Connection, kind: Work, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _inside = Inside::enter(kind);
         let mut last_code = ffi::SQLITE_OK;
         let result = checked_reads(|| {
             let result = work();
@@ -199,7 +206,7 @@ impl SharedFile {
         })?;
         // The closure may have turned the failure of its last statement into "not found".
         self.note(Signal::from_sqlite(last_code));
-        self.heed(result)
+        self.noting_damage(result)
     }
 }
 

@@ -179,7 +179,7 @@ impl<A: Application> StoreFor<A> {
             let (mut work, path) = (work.take(), self.path.clone());
             Box::new(move |link| {
                 // The work may own the last reference to this handle, whose drop must not wait.
-                let _inside = Inside::enter(false);
+                let _inside = Inside::enter(file::Work::Read);
                 let write = AssertUnwindSafe(move || link.file.write(|db| run_once(&mut work, db)));
                 deliver(catch_unwind(write).unwrap_or_else(|_| Err(pending::panicked())).at(&path));
             })

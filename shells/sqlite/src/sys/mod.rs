@@ -1,5 +1,6 @@
 //! The operating system: files, locks and processes. Platform differences end here.
 
+pub mod draft;
 pub mod fs;
 pub mod holders;
 pub mod lock;

@@ -89,14 +89,11 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let health = check(&locate(file, context)?.1, Depth::Pages)?;
             let mut report = Report::new(&health);
             report.field("dry_run", true);
-            match health.allows_reindex() {
-                true => {
-                    _ = report.line(format!(
-                        "Would rebuild the search indexes of {}.",
-                        health.path.display()
-                    ))
-                }
-                false => describe(&mut report, &health),
+            if health.allows_reindex() {
+                _ = report
+                    .line(format!("Would rebuild the search indexes of {}.", health.path.display()))
+            } else {
+                describe(&mut report, &health)
             }
             Ok(report)
         }
@@ -105,13 +102,14 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let rebuilt = root.reindex(&store)?;
             let mut report =
                 Report::new(&json!({ "path": store.to_string_lossy(), "rebuilt": rebuilt }));
-            report.line(match rebuilt.is_empty() {
-                true => format!("{} has no search index to rebuild.", store.display()),
-                false => format!(
+            report.line(if rebuilt.is_empty() {
+                format!("{} has no search index to rebuild.", store.display())
+            } else {
+                format!(
                     "Rebuilt {} in {}.",
                     rebuilt.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and "),
                     store.display()
-                ),
+                )
             });
             // Writing may have ended a damaged WAL, or a full disk the tidying up.
             match check(&store, Depth::Probe) {

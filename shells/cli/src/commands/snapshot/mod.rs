@@ -83,9 +83,10 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         Command::List { dir } => {
             let (snapshots, mut report, _) = all(&root, dir, context)?;
             report.field("snapshots", &snapshots);
-            match snapshots.is_empty() {
-                true => report.line("There are no snapshots. `statekeep backup` takes one."),
-                false => report.table(&table(&snapshots)),
+            if snapshots.is_empty() {
+                report.line("There are no snapshots. `statekeep backup` takes one.")
+            } else {
+                report.table(&table(&snapshots))
             };
             Ok(report)
         }
@@ -102,12 +103,13 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         }
         Command::Restore { id, merge, change } => {
             let (home, snapshot) = find(&root, id, context)?;
-            match merge {
-                true => Ok(super::sessions::merge_report(
+            if merge {
+                Ok(super::sessions::merge_report(
                     &root.merge_snapshot(&home, &snapshot, change.into())?,
                     change,
-                )),
-                false => restore::run(&root, &home, &snapshot, change, context),
+                ))
+            } else {
+                restore::run(&root, &home, &snapshot, change, context)
             }
         }
         Command::Prune(command) => prune::run(command, &root, context),
@@ -176,15 +178,16 @@ fn verify(
     for snapshot in snapshots {
         let verification = snapshot.verify(context.progress())?;
         let name = format!("{} of {}", snapshot.id, snapshot.profile);
-        match verification.ok {
-            true => report.toned(
+        if verification.ok {
+            report.toned(
                 Tone::Good,
                 format!("{name} would restore; its store is {}.", verification.store.verdict),
-            ),
-            false => report.status(Status::Damaged).toned(
+            )
+        } else {
+            report.status(Status::Damaged).toned(
                 Tone::Bad,
                 format!("{name} would not restore: {}.", verification.problems.join("; ")),
-            ),
+            )
         };
         verified.push(Verified { snapshot, verification });
     }

@@ -8,7 +8,7 @@ use statekeep_format::schema::quote;
 use statekeep_format::varint;
 
 use super::invert::{Copies, text};
-use super::{Plan, oracle};
+use super::{IndexPlan, oracle};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::search::layout::SearchIndex;
@@ -29,14 +29,23 @@ pub(crate) enum Inspection {
     Unfaithful,
 }
 
+/// How far an index is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// Its own blocks.
+    Blocks,
+    /// Those, and the rows that it indexes.
+    Rows,
+}
+
 /// `db` must be in a read transaction, so that the index and its rows are of one moment.
 pub(crate) fn inspect(
     db: &Connection,
     index: &SearchIndex,
-    deep: bool,
+    reach: Reach,
     progress: &Progress,
 ) -> Result<Inspection> {
-    let Some(plan) = Plan::of(db, index)?.filter(|_| !index.misdeclared) else {
+    let Some(plan) = IndexPlan::of(db, index)?.filter(|_| !index.misdeclared) else {
         return Ok(Inspection::Undecided);
     };
     let version = format!("SELECT v IS 4 FROM {} WHERE k = 'version'", plan.live("_config"));
@@ -58,9 +67,10 @@ pub(crate) fn inspect(
     let segments = chart(db, &plan, &structure)?;
     // An index that reads its table directly may be fed less than that holds.
     let is_partial = !plan.is_inline() && plan.source == quote(plan.table);
-    let read = match deep && !is_partial {
-        true => fts::digest(&blocks, &segments).map(Some),
-        false => fts::verify(&blocks, &segments).map(|()| None),
+    let read = if reach == Reach::Rows && !is_partial {
+        fts::digest(&blocks, &segments).map(Some)
+    } else {
+        fts::verify(&blocks, &segments).map(|()| None)
     };
     match read {
         Ok(None) => Ok(Inspection::WellFormed),
@@ -70,7 +80,7 @@ pub(crate) fn inspect(
     }
 }
 
-fn chart(db: &Connection, plan: &Plan, structure: &Structure) -> Result<Vec<Charted>> {
+fn chart(db: &Connection, plan: &IndexPlan, structure: &Structure) -> Result<Vec<Charted>> {
     let sql = format!("SELECT term, pgno FROM {} WHERE segid = ? ORDER BY term", plan.live("_idx"));
     let mut query = db.prepare(&sql)?;
     let read = |row: &rusqlite::Row<'_>| Ok(Separator::from_row(row.get(0)?, row.get(1)?));
@@ -83,7 +93,7 @@ fn chart(db: &Connection, plan: &Plan, structure: &Structure) -> Result<Vec<Char
 /// Tokenizes the rows that the index lists. Those that it lacks or has to spare are counted elsewhere.
 fn compare(
     db: &Connection,
-    plan: &Plan,
+    plan: &IndexPlan,
     indexed: Digest,
     progress: &Progress,
 ) -> Result<Inspection> {

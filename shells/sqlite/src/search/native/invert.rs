@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use statekeep_format::fts::{RunBuilder, Tokenizer};
 use statekeep_format::{Bytes, varint};
 
-use super::Plan;
+use super::IndexPlan;
 use super::oracle::{self, SqliteOracle};
 use crate::db;
 use crate::error::failed_reads::checked_reads;
@@ -87,7 +87,7 @@ impl Batches {
 pub(super) fn invert(
     path: &Path,
     table: &str,
-    plans: &[Plan],
+    plans: &[IndexPlan],
     progress: &Progress,
 ) -> Result<Vec<Inverted>> {
     let span = format!("SELECT (SELECT max(id) FROM {table}), (SELECT min(id) FROM {table})");
@@ -135,7 +135,7 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(path: &Path, plans: &[Plan], progress: &'a Progress) -> Result<Self> {
+    fn new(path: &Path, plans: &[IndexPlan], progress: &'a Progress) -> Result<Self> {
         // Beside the store: the system's temporary folder may be memory, or less private.
         let folder = fs::parent(path);
         Ok(Self {
@@ -148,7 +148,7 @@ impl<'a> Worker<'a> {
         })
     }
 
-    fn read(&mut self, plan: &Plan, index: usize, ids: [i64; 2]) -> Result<Inverted> {
+    fn read(&mut self, plan: &IndexPlan, index: usize, ids: [i64; 2]) -> Result<Inverted> {
         let Self { db, spool, tokenizers, builder, run, progress } = self;
         let mut end_run = |builder: &mut RunBuilder| {
             run.clear();
@@ -204,7 +204,7 @@ impl<'a> Worker<'a> {
 pub(super) struct Copies<'db>(rusqlite::Statement<'db>);
 
 impl<'db> Copies<'db> {
-    pub(super) fn new(db: &'db Connection, plan: &Plan) -> Result<Self> {
+    pub(super) fn new(db: &'db Connection, plan: &IndexPlan) -> Result<Self> {
         let content = plan.live("_content");
         Ok(Self(db.prepare(&format!("SELECT CAST(c0 AS TEXT) FROM {content} WHERE id = ?"))?))
     }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 use statekeep_format::fts::{self, Separator, Sink, Structure, Totals};
 use statekeep_format::{Bytes, varint};
 
-use super::Plan;
+use super::IndexPlan;
 use super::invert::Inverted;
 use super::stage::{self, Pacer};
 use crate::error::{Error, ErrorKind, Result};
@@ -29,7 +29,7 @@ struct Batch {
 
 pub(super) fn load(
     db: &mut Connection,
-    plans: &[Plan],
+    plans: &[IndexPlan],
     inverted: &[Inverted],
     pacer: Pacer,
     progress: &Progress,
@@ -66,7 +66,7 @@ pub(super) fn load(
     Ok(())
 }
 
-fn insert(db: &Connection, plan: &Plan, batch: &Batch) -> Result<()> {
+fn insert(db: &Connection, plan: &IndexPlan, batch: &Batch) -> Result<()> {
     let into = |suffix, slots| {
         db.prepare(&format!("INSERT OR REPLACE INTO {} VALUES ({slots})", plan.staged(suffix)))
     };

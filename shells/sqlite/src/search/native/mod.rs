@@ -22,7 +22,7 @@ use rusqlite::Connection;
 use statekeep_format::fts::{Content, Scheme};
 use statekeep_format::schema::quote;
 
-pub(crate) use self::inspect::{Inspection, inspect};
+pub(crate) use self::inspect::{Inspection, Reach, inspect};
 pub(super) use self::stage::{Pacer, begin, catch_up, clear, swap};
 use super::layout::SearchIndex;
 use crate::dialect::KnownIndex;
@@ -34,7 +34,7 @@ pub(crate) const STAGING: &str = "statekeep_next_";
 
 /// An index whose every option we know.
 #[derive(Clone, Debug)]
-pub(super) struct Plan {
+pub(super) struct IndexPlan {
     index: SearchIndex,
     scheme: Scheme,
     /// The table whose changes change it.
@@ -45,7 +45,7 @@ pub(super) struct Plan {
     values: Vec<String>,
 }
 
-impl Plan {
+impl IndexPlan {
     pub(super) fn of(db: &Connection, index: &SearchIndex) -> Result<Option<Self>> {
         let Some(KnownIndex { table, view, text, .. }) = &index.known else { return Ok(None) };
         let scheme = match index.declaration.tokenizer.as_str() {
@@ -105,10 +105,10 @@ impl Plan {
 pub(super) fn build(
     db: &mut Connection,
     path: &Path,
-    plans: &[Plan],
+    plans: &[IndexPlan],
     pacer: Pacer,
     progress: &Progress,
 ) -> Result<()> {
-    let Some(Plan { table, .. }) = plans.first() else { return Ok(()) };
+    let Some(IndexPlan { table, .. }) = plans.first() else { return Ok(()) };
     load::load(db, plans, &invert::invert(path, table, plans, progress)?, pacer, progress)
 }

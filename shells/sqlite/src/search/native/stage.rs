@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, TransactionBehavior, params};
 use statekeep_format::schema::quote;
 
-use super::{Plan, STAGING, oracle};
+use super::{IndexPlan, STAGING, oracle};
 use crate::db;
 use crate::dialect::Dialect;
 use crate::error::failed_reads::checked_reads;
@@ -84,7 +84,7 @@ impl Pacer {
 /// Makes the staged index, empty, and starts its log, in the caller's transaction.
 pub(in crate::search) fn begin(
     db: &Connection,
-    plan: &mut Plan,
+    plan: &mut IndexPlan,
     dialect: &dyn Dialect,
 ) -> Result<()> {
     for (_, sql) in plan.index.missing_parts(&db::schema(db)?, dialect) {
@@ -132,14 +132,14 @@ fn query_of(view: &str) -> Option<&str> {
     word(rest).filter(|(keyword, _)| keyword.eq_ignore_ascii_case("AS")).map(|(_, query)| query)
 }
 
-fn columns(plan: &Plan) -> String {
+fn columns(plan: &IndexPlan) -> String {
     Vec::from_iter((0..plan.values.len()).map(|column| format!("c{column}"))).join(", ")
 }
 
 /// Applies the log until little of it is left.
 pub(in crate::search) fn catch_up(
     db: &mut Connection,
-    plan: &Plan,
+    plan: &IndexPlan,
     pacer: Pacer,
     progress: &Progress,
 ) -> Result<()> {
@@ -157,7 +157,7 @@ pub(in crate::search) fn catch_up(
 }
 
 /// Brings some logged rows up to date in the staged index. False if there were none.
-fn apply_changes(db: &Connection, plan: &Plan) -> Result<bool> {
+fn apply_changes(db: &Connection, plan: &IndexPlan) -> Result<bool> {
     let (staged, log, columns) = (plan.staged(""), plan.staged("_log"), columns(plan));
     let mut oldest = db.prepare(&format!("SELECT id FROM {log} LIMIT {CHANGES_IN_TRANSACTION}"))?;
     let ids: Vec<i64> = oldest.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
@@ -181,7 +181,7 @@ fn apply_changes(db: &Connection, plan: &Plan) -> Result<bool> {
 }
 
 /// Makes an inline index's copy of one row what it should be.
-pub(super) fn copy_text(db: &Connection, plan: &Plan, id: i64) -> Result<()> {
+pub(super) fn copy_text(db: &Connection, plan: &IndexPlan, id: i64) -> Result<()> {
     let (content, current) = (plan.live("_content"), plan.select("m.id = ?"));
     db.prepare_cached(&format!("DELETE FROM {content} WHERE id = ?"))?.execute([id])?;
     db.prepare_cached(&format!("INSERT INTO {content} {current}"))?.execute([id])?;
@@ -190,7 +190,11 @@ pub(super) fn copy_text(db: &Connection, plan: &Plan, id: i64) -> Result<()> {
 
 /// Gives the index the staged one's pages, and every part that it lacks. The staged tables are
 /// left holding the old pages. The caller's transaction makes it one step.
-pub(in crate::search) fn swap(db: &Connection, plan: &Plan, dialect: &dyn Dialect) -> Result<()> {
+pub(in crate::search) fn swap(
+    db: &Connection,
+    plan: &IndexPlan,
+    dialect: &dyn Dialect,
+) -> Result<()> {
     while apply_changes(db, plan)? {}
     // FTS5 keeps new terms in memory until a commit or a savepoint.
     db.execute_batch("SAVEPOINT flush; RELEASE flush")?;

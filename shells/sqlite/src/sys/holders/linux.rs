@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Holder, Sighting};
+use super::{Holder, HolderScan};
 use crate::sys::fs::{if_present, suffixed};
 
 type FileId = (u64, u64);
@@ -20,12 +20,12 @@ enum Hold {
     Deleted,
 }
 
-pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
-    look(paths).unwrap_or(Sighting { blind: true, ..Sighting::default() })
+pub(super) fn scan(paths: &[PathBuf]) -> HolderScan {
+    look(paths).unwrap_or(HolderScan { blind: true, ..HolderScan::default() })
 }
 
 /// Fails if there is no way to look.
-fn look(paths: &[PathBuf]) -> io::Result<Sighting> {
+fn look(paths: &[PathBuf]) -> io::Result<HolderScan> {
     fs::read_dir("/proc/self/fd")?;
     let files = paths.iter().map(|path| if_present(identity(path)));
     let files: Vec<_> = files.collect::<io::Result<_>>()?;
@@ -54,10 +54,10 @@ fn look(paths: &[PathBuf]) -> io::Result<Sighting> {
     let locks = fs::read_to_string("/proc/locks").unwrap_or_default();
     let files = Vec::from_iter(files.into_iter().flatten());
     pids.extend(locks.lines().filter_map(|line| locker(line, &files)));
-    Ok(Sighting {
+    Ok(HolderScan {
         seen: pids.into_iter().map(describe).collect(),
         displaced,
-        ..Sighting::default()
+        ..HolderScan::default()
     })
 }
 

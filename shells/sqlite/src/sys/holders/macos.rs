@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Holder, Sighting};
+use super::{Holder, HolderScan};
 use crate::sys::fs::if_present;
 
 const PROC_ALL_PIDS: u32 = 1;
@@ -26,7 +26,7 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
-pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
+pub(super) fn scan(paths: &[PathBuf]) -> HolderScan {
     let us = rustix::process::geteuid();
     let (mut pids, mut blind) = (BTreeSet::new(), false);
     for path in paths {
@@ -41,7 +41,7 @@ pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
         }
     }
     let seen = pids.into_iter().map(|pid| Holder::of_process(pid, "?")).collect();
-    Sighting { seen, blind, ..Sighting::default() }
+    HolderScan { seen, blind, ..HolderScan::default() }
 }
 
 fn users(path: &Path) -> Option<Vec<u32>> {

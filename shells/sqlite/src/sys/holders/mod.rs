@@ -57,7 +57,7 @@ impl fmt::Display for Holder {
 
 /// The result of looking for holders. This process counts, so close your own connections first.
 #[derive(Clone, Debug, Default)]
-pub struct Sighting {
+pub struct HolderScan {
     pub seen: Vec<Holder>,
     /// There is a holder, and the system does not say which process it is.
     pub unnamed: bool,
@@ -67,13 +67,18 @@ pub struct Sighting {
     pub displaced: bool,
 }
 
-/// Why a store is busy whose holder is [displaced](Sighting::displaced).
+/// Why a store is busy whose holder is [displaced](HolderScan::displaced).
 pub(crate) const DISPLACED: &str = "it or its WAL was deleted or replaced while a process had it \
     open, and what that process has written since may be in neither";
 
-impl Sighting {
-    /// What a machine is told. `assume_stopped` answers only for what cannot be seen.
-    pub fn holders(&self, assume_stopped: bool) -> Holders {
+impl HolderScan {
+    /// What a machine is told.
+    pub fn holders(&self) -> Holders {
+        self.holders_assuming(false)
+    }
+
+    /// `assume_stopped` answers only for what cannot be seen.
+    pub fn holders_assuming(&self, assume_stopped: bool) -> Holders {
         match (self.is_held(), self.blind && !assume_stopped) {
             (true, _) => Holders::Some,
             (false, true) => Holders::Unknown,
@@ -100,7 +105,7 @@ impl Sighting {
     }
 }
 
-impl fmt::Display for Sighting {
+impl fmt::Display for HolderScan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names: Vec<_> = self.seen.iter().map(Holder::to_string).collect();
         f.write_str(&if names.is_empty() { "another process".into() } else { names.join(", ") })
@@ -108,7 +113,7 @@ impl fmt::Display for Sighting {
 }
 
 /// Who holds a store or any of its sidecars, even one that has since been deleted.
-pub fn of_store(path: &Path) -> Sighting {
+pub fn of_store(path: &Path) -> HolderScan {
     look(&with_sidecars(path))
 }
 
@@ -117,12 +122,12 @@ pub(crate) fn refuse_displaced(path: &Path) -> Result<()> {
     if !cfg!(target_os = "linux") || !platform::scan(&with_sidecars(path)).displaced {
         return Ok(());
     }
-    let sighting = of_store(path);
-    if !sighting.displaced {
+    let scan = of_store(path);
+    if !scan.displaced {
         return Ok(());
     }
     let error = Error::new(ErrorKind::Busy, DISPLACED).at(path);
-    Err(error.with_hint(format!("stop {sighting}, then run this command again")))
+    Err(error.with_hint(format!("stop {scan}, then run this command again")))
 }
 
 /// The store first, and then its sidecars in the order of [`paths::SIDECARS`].
@@ -133,18 +138,18 @@ fn with_sidecars(path: &Path) -> Vec<PathBuf> {
 }
 
 /// Who holds one ordinary file.
-pub fn of_file(path: &Path) -> Sighting {
+pub fn of_file(path: &Path) -> HolderScan {
     look(&[path.into()])
 }
 
-fn look(paths: &[PathBuf]) -> Sighting {
+fn look(paths: &[PathBuf]) -> HolderScan {
     let shared = paths.iter().take(1).any(|path| mount::shared_kind(fs::parent(path)).is_some());
-    let mut sighting = platform::scan(paths);
-    if sighting.is_held() {
+    let mut scan = platform::scan(paths);
+    if scan.is_held() {
         // A child between fork and exec, or a one-shot reader, is gone on a second look.
         std::thread::sleep(Duration::from_millis(10));
-        sighting = platform::scan(paths);
+        scan = platform::scan(paths);
     }
-    sighting.blind |= shared;
-    sighting
+    scan.blind |= shared;
+    scan
 }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Sighting;
+use super::HolderScan;
 
-pub(super) fn scan(_paths: &[PathBuf]) -> Sighting {
-    Sighting { blind: true, ..Sighting::default() }
+pub(super) fn scan(_paths: &[PathBuf]) -> HolderScan {
+    HolderScan { blind: true, ..HolderScan::default() }
 }

@@ -12,26 +12,26 @@ use windows_sys::Win32::System::RestartManager::{
     RmStartSession,
 };
 
-use super::{Holder, Sighting};
+use super::{Holder, HolderScan};
 use crate::sys::fs::if_present;
 
-pub(super) fn scan(paths: &[PathBuf]) -> Sighting {
+pub(super) fn scan(paths: &[PathBuf]) -> HolderScan {
     let seen = Session::start().and_then(|session| session.users(paths)).unwrap_or_default();
-    let mut sighting = Sighting { seen, ..Sighting::default() };
+    let mut scan = HolderScan { seen, ..HolderScan::default() };
     // The open refuses others while it lasts, so it is not tried beside a known holder.
-    if !sighting.seen.is_empty() {
-        return sighting;
+    if !scan.seen.is_empty() {
+        return scan;
     }
     for path in paths {
         // Locks belong to a handle here, so closing this one costs our connections nothing.
         if let Err(error) = if_present(OpenOptions::new().read(true).share_mode(0).open(path)) {
             match error.raw_os_error() == Some(ERROR_SHARING_VIOLATION as i32) {
-                true => sighting.unnamed = true,
-                false => sighting.blind = true,
+                true => scan.unnamed = true,
+                false => scan.blind = true,
             }
         }
     }
-    sighting
+    scan
 }
 
 struct Session(u32);
