@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use crate::page::Page;
-use crate::{Bytes, be16, be32};
+use crate::{Bytes, Encoding, be16, be32};
 
 /// The length of the header.
 pub const LENGTH: usize = 100;
@@ -212,6 +212,11 @@ impl Header {
 
     /// The header as bytes; `None` for UTF-16, whose byte order is not kept.
     pub fn encode(&self) -> Option<[u8; LENGTH]> {
+        self.utf8.then(|| self.encode_for(Encoding::Utf8))
+    }
+
+    /// The header of a file with this encoding, as bytes.
+    pub fn encode_for(&self, encoding: Encoding) -> [u8; LENGTH] {
         let mut bytes = [0; LENGTH];
         bytes[..16].copy_from_slice(MAGIC);
         let page_size = u16::try_from(self.geometry.page_size).unwrap_or(1);
@@ -219,7 +224,7 @@ impl Header {
         bytes[18..20].fill(1 + u8::from(self.wal));
         bytes[20] = self.geometry.reserved;
         bytes[21..24].copy_from_slice(&PAYLOAD_FRACTIONS);
-        let (change_counter, schema_format, encoding) = (1, 4, 1);
+        let (change_counter, schema_format) = (1, 4);
         for (at, value) in [
             (24, change_counter),
             (28, self.page_count.unwrap_or(0)),
@@ -228,7 +233,7 @@ impl Header {
             (40, self.schema_cookie),
             (44, schema_format),
             (52, self.largest_root),
-            (56, encoding),
+            (56, encoding as u32),
             (60, self.user_version),
             (64, self.incremental_vacuum.into()),
             (68, self.application_id),
@@ -236,7 +241,7 @@ impl Header {
         ] {
             bytes[at..at + 4].copy_from_slice(&u32::to_be_bytes(value));
         }
-        self.utf8.then_some(bytes)
+        bytes
     }
 }
 

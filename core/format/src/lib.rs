@@ -9,6 +9,7 @@
 
 extern crate alloc;
 
+mod encoding;
 pub mod freelist;
 pub mod fts;
 pub mod header;
@@ -18,10 +19,12 @@ pub mod record;
 pub mod salvage;
 pub mod schema;
 mod source;
+pub mod sql;
 pub mod tree;
 pub mod varint;
 pub mod wal;
 
+pub use encoding::Encoding;
 pub use header::{Geometry, Header};
 pub use page_set::PageSet;
 pub use source::{Bytes, Database, Pages};

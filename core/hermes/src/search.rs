@@ -73,9 +73,16 @@ impl Storage {
     }
 }
 
-/// Whether an object is named like a part of Hermes's search.
+/// Whether an object is a part of Hermes's search, or of an earlier one that it is clearing away.
 pub fn is_part(object: &SchemaObject) -> bool {
-    ["messages_fts", "fts_v22_trash_"].iter().any(|start| object.name.starts_with(start))
+    let ends = [
+        "", "_data", "_idx", "_config", "_docsize", "_content", "_src", "_insert", "_delete",
+        "_update",
+    ];
+    let is_of =
+        |index: &&str| object.name.strip_prefix(index).is_some_and(|end| ends.contains(&end));
+    [WORDS, TRIGRAMS, "messages_fts_cjk"].iter().any(is_of)
+        || object.name.starts_with("fts_v22_trash_")
 }
 
 /// The name and statement of each view and trigger that this index needs and the schema lacks.

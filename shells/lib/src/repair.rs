@@ -7,12 +7,13 @@ use statekeep_core::health::repair::Repair;
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::repair::{Past, climb};
 use statekeep_sqlite::salvage::{self, Donors};
-use statekeep_sqlite::sys::{fs, paths};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::paths::real_path;
 use statekeep_sqlite::{Depth, Error, Progress, RebuiltIndex, RepairReport, Result, search};
 
 use crate::health;
 use crate::hermes::{Hermes, Salvaged};
-use crate::home::Layout;
+use crate::home::{Home, Layout};
 use crate::identity::renames;
 use crate::locked::Locked;
 use crate::snapshot::{self, Snapshot};
@@ -91,10 +92,12 @@ impl Past for Snapshots<'_> {
             // The snapshots in a home are of its state.db, and of no other file that lies there.
             Filler::NewestGood => None,
         };
-        let siblings = layout.homes()?.into_iter().map(|home| home.store());
-        let mut schemas: Vec<_> = snapshots.iter().map(Snapshot::store).chain(siblings).collect();
-        schemas.retain(|donor| paths::real_path(donor) != paths::real_path(store));
-        Ok(Donors { schemas, rows })
+        let mut schemas = Vec::from_iter(snapshots.iter().map(Snapshot::store));
+        let mut kin =
+            if store.ends_with(STORE) { Vec::new() } else { std::mem::take(&mut schemas) };
+        kin.extend(layout.homes()?.iter().map(Home::store));
+        kin.retain(|donor| real_path(donor) != real_path(store));
+        Ok(Donors { schemas, kin, rows })
     }
 
     fn newest_copy(&self) -> Result<Option<PathBuf>> {

@@ -2,11 +2,14 @@
 //!
 //! Every method has a default that knows nothing, so a dialect says only what it knows.
 
+use std::path::Path;
+
 use rusqlite::Connection;
-pub use statekeep_format::fts::Declaration;
 pub use statekeep_format::schema::SchemaObject;
 
 use crate::error::Result;
+
+pub use statekeep_format::fts::Declaration;
 
 /// An application's conventions. A file may be any program's, so each answer depends on its schema.
 #[expect(unused_variables, reason = "the names document the defaults")]
@@ -56,9 +59,34 @@ pub trait Dialect: Sync {
         Ok(None)
     }
 
-    /// What a salvage can go by, if this is one of the application's files.
-    fn guide(&self, schema: &[SchemaObject], extent: Extent) -> Option<&dyn Guide> {
+    /// Whether the file is one that its application cannot read if any text is not UTF-8.
+    fn needs_utf8(&self, path: &Path, schema: &[SchemaObject]) -> bool {
+        false
+    }
+
+    /// What a salvage can go by, if this is shown to be one of the application's files.
+    fn guide(&self, evidence: Evidence<'_>) -> Option<&dyn Guide> {
         None
+    }
+}
+
+/// What a file can be recognised by. That its schema is lost shows nothing.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Evidence<'a> {
+    /// Where it lies.
+    pub path: &'a Path,
+    /// Its schema.
+    pub schema: &'a [SchemaObject],
+    /// How much of its schema that is.
+    pub extent: Extent,
+    /// The starts of some records that belong to no table in it.
+    pub records: &'a [Vec<u8>],
+}
+
+impl<'a> Evidence<'a> {
+    pub(crate) fn of_whole(path: &'a Path, schema: &'a [SchemaObject]) -> Self {
+        Self { path, schema, extent: Extent::Whole, records: &[] }
     }
 }
 
@@ -98,6 +126,11 @@ pub trait Guide {
 
     /// Whether an object is part of its search, and so is made anew rather than copied.
     fn is_derived(&self, object: &SchemaObject) -> bool {
+        false
+    }
+
+    /// Whether the application makes this index, view or trigger again when it finds it missing.
+    fn remakes(&self, object: &SchemaObject) -> bool {
         false
     }
 

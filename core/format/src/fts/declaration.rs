@@ -4,7 +4,22 @@ use alloc::borrow::ToOwned;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-const BUILT_IN_TOKENIZERS: [&str; 4] = ["unicode61", "ascii", "porter", "trigram"];
+use crate::sql::{self, unquote};
+
+/// FTS5 takes any start of an option's name for the first of these that begins so.
+const OPTIONS: [&str; 10] = [
+    "prefix",
+    "tokenize",
+    "content",
+    "contentless_delete",
+    "contentless_unindexed",
+    "content_rowid",
+    "columnsize",
+    "locale",
+    "detail",
+    "tokendata",
+];
+const BUILT_IN_TOKENIZERS: [&str; 3] = ["unicode61", "ascii", "trigram"];
 
 /// Where an index's text is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,32 +48,27 @@ pub struct Declaration {
     pub content: Content,
     /// The `tokenize` option; empty for the default.
     pub tokenizer: String,
-    /// Every option but `content`, `content_rowid` and `tokenize`.
-    pub other_options: Vec<String>,
+    /// Every option but `content`, `content_rowid` and `tokenize`, with its value. A column that
+    /// is not indexed counts as the option `unindexed`.
+    pub other_options: Vec<(String, String)>,
 }
 
 impl Declaration {
     /// `None` unless `sql` makes an FTS5 table.
     pub fn parse(sql: &str) -> Option<Self> {
-        let (head, rest) = sql.split_once('(')?;
-        if !head.trim_end().to_ascii_lowercase().ends_with("fts5") {
-            return None;
-        }
+        let (_, arguments) = sql::module(sql).filter(|(module, _)| module == "fts5")?;
         let mut index = Self::default();
         let mut key = "rowid".to_owned();
-        for argument in arguments(&without_comments(rest.rsplit_once(')')?.0)) {
+        for argument in arguments {
             let is_quoted = argument.starts_with(['\'', '"', '`', '[']);
             let Some((option, value)) = argument.split_once('=').filter(|_| !is_quoted) else {
                 let name = without_unindexed(argument);
-                index.other_options.extend(name.map(|_| "unindexed".into()));
+                index.other_options.extend(name.map(|name| ("unindexed".into(), unquote(name))));
                 index.columns.push(unquote(name.unwrap_or(argument)));
                 continue;
             };
-            // FTS5 takes any start of an option's name for the option.
             let option = option.trim().to_ascii_lowercase();
-            let known = ["content", "content_rowid", "tokenize"]
-                .into_iter()
-                .find(|name| name.starts_with(&option));
+            let known = OPTIONS.into_iter().find(|name| name.starts_with(&option));
             match (known.unwrap_or(&option), unquote(value)) {
                 ("content", table) if table.is_empty() => index.content = Content::Discarded,
                 ("content", table) => {
@@ -66,7 +76,7 @@ impl Declaration {
                 }
                 ("content_rowid", column) => key = column,
                 ("tokenize", tokenizer) => index.tokenizer = tokenizer,
-                (other, _) => index.other_options.push(other.into()),
+                (other, value) => index.other_options.push((other.into(), value)),
             }
         }
         if let Content::External { key: slot, .. } = &mut index.content {
@@ -77,67 +87,29 @@ impl Declaration {
 
     /// Whether it needs a tokenizer that is loaded as an extension.
     pub fn needs_extension(&self) -> bool {
-        let first = self.tokenizer.split_whitespace().next();
-        first.is_some_and(|name| !BUILT_IN_TOKENIZERS.contains(&unquote(name).as_str()))
+        // `porter` stems the words of the tokenizer that is named after it.
+        let mut names = self.tokenizer.split_whitespace().map(|name| unquote(name).to_lowercase());
+        names
+            .find(|name| name != "porter")
+            .is_some_and(|name| !BUILT_IN_TOKENIZERS.contains(&&*name))
     }
-}
 
-/// Follows text character by character, and says of each whether it leaves us outside quotes.
-fn outside_quotes() -> impl FnMut(char) -> bool {
-    let mut quote = None;
-    move |c| {
-        quote = match (quote, c) {
-            (None, '\'' | '"' | '`') => Some(c),
-            (None, '[') => Some(']'),
-            (Some(end), _) if end == c => None,
-            _ => quote,
-        };
-        quote.is_none()
+    /// What FTS5 adds to the index's name for the tables that hold its terms. Any other table with
+    /// such a name is somebody else's.
+    pub fn term_tables(&self) -> &'static [&'static str] {
+        let has_sizes = !self.other_options.contains(&("columnsize".into(), "0".into()));
+        if has_sizes {
+            &["_data", "_idx", "_config", "_docsize"]
+        } else {
+            &["_data", "_idx", "_config"]
+        }
     }
-}
-
-fn without_comments(mut sql: &str) -> String {
-    let (mut kept, mut is_outside) = (String::new(), outside_quotes());
-    while let Some(c) = sql.chars().next() {
-        let mut comments = [("--", "\n"), ("/*", "*/")].into_iter();
-        let comment = comments.find_map(|(open, close)| Some((sql.strip_prefix(open)?, close)));
-        sql = match (is_outside(c), comment) {
-            (true, Some((rest, close))) => rest.split_once(close).map_or("", |(_, after)| after),
-            _ => {
-                kept.push(c);
-                &sql[c.len_utf8()..]
-            }
-        };
-    }
-    kept
-}
-
-/// Splits at the commas that are outside quotes.
-fn arguments(list: &str) -> impl Iterator<Item = &str> {
-    let mut is_outside = outside_quotes();
-    let arguments = list.split(move |c| is_outside(c) && c == ',');
-    arguments.map(trim).filter(|argument| !argument.is_empty())
 }
 
 /// The name of a column that is declared `UNINDEXED`.
 fn without_unindexed(column: &str) -> Option<&str> {
     let (name, last) = column.split_at_checked(column.len().checked_sub("unindexed".len())?)?;
-    (last.eq_ignore_ascii_case("unindexed") && name.ends_with([' ', '\'', '"', '`', ']']))
-        .then_some(name)
-}
-
-/// SQLite's white space has the vertical tab, which Rust's ASCII white space lacks.
-fn trim(text: &str) -> &str {
-    text.trim_matches([' ', '\t', '\n', '\x0b', '\x0c', '\r'])
-}
-
-fn unquote(text: &str) -> String {
-    let text = trim(text);
-    let inside = |(open, close): (&str, &str)| {
-        Some(text.strip_prefix(open)?.strip_suffix(close)?.replace(&close.repeat(2), close))
-    };
-    [("'", "'"), ("\"", "\""), ("`", "`"), ("[", "]")]
-        .into_iter()
-        .find_map(inside)
-        .unwrap_or(text.into())
+    (last.eq_ignore_ascii_case("unindexed")
+        && (name.ends_with(sql::SPACE) || name.ends_with(['\'', '"', '`', ']'])))
+    .then_some(name)
 }

@@ -66,6 +66,24 @@ impl Orphans {
         ordered.map(|orphan| orphan.page)
     }
 
+    /// As [`Self::owner`], where a wrong guess is worse than none: the table that names the page,
+    /// or else the only one that it may be of.
+    pub fn sure_owner(number: u32, leaf: Page<'_>, tables: &[(&Shape, &Tree)]) -> Option<usize> {
+        let width = Shape::default().fit(leaf.sound_cells().map(|cell| cell.local)).width;
+        let may_own = |at: &usize| match leaf.kind {
+            TreeKind::Table => Self::owner(number, leaf, [tables[*at]]).is_some(),
+            TreeKind::Index => {
+                tables[*at].0.fit(leaf.sound_cells().map(|c| c.local)).is_plausible()
+            }
+        };
+        let mut owners = Vec::from_iter((0..tables.len()).filter(may_own));
+        let rank =
+            |at: usize| (!tables[at].1.bad_pages.contains(&number), tables[at].0.0.len() != width);
+        let best = owners.iter().map(|at| rank(*at)).min();
+        owners.retain(|at| Some(rank(*at)) == best);
+        owners.pop().filter(|_| owners.is_empty())
+    }
+
     /// Which of `tables` an orphaned leaf belongs to, if any.
     ///
     /// A table that names the page itself has the first claim. Otherwise all of the page's keys must

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::record::{Fields, Value};
+use crate::record::{Field, Fields, Value};
 
 /// What a column turns its values into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +87,19 @@ impl Shape {
             }
         }
         fit
+    }
+
+    /// Whether SQLite would let the table hold a record that starts so, however unusual its types.
+    pub fn could_hold(&self, record: &[u8]) -> bool {
+        let allows = |(field, column): (Field<'_>, &Column)| match (column.affinity, field.value())
+        {
+            (Affinity::Rowid, value) => value == Value::Null,
+            (affinity, Value::Integer(_) | Value::Real(_)) => affinity != Affinity::Text,
+            _ => true,
+        };
+        Fields::new(record).is_none_or(|fields| {
+            fields.clone().count() <= self.0.len() && fields.zip(&self.0).all(allows)
+        })
     }
 
     fn oddities(&self, mut fields: Fields<'_>) -> Option<u32> {

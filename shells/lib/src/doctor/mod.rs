@@ -178,6 +178,12 @@ fn examine_store(
                 Finding { fixed, ..warning("unfinished", Action::Reindex.into()) }
             }
             Topic::SearchDrift => warning("search-drift", "nothing needs doing".into()),
+            Topic::NotChecked => {
+                warning("not-checked", "only the program that made it can check it".into())
+            }
+            Topic::Text => {
+                warning("odd-text", "correct the row, if its program fails on it".into())
+            }
             Topic::Wal if health.lost_commits > 0 => continue,
             Topic::Wal => {
                 let advice =

@@ -148,7 +148,7 @@ impl Shell<'_> {
         let own = own.map(|own| own.store_if_good(progress)).transpose()?.flatten();
         let folder = Workspace::beside(&self.home.store(), "newer", self.locked.journal)?;
         let file = folder.file("salvaged.db");
-        let donors = Donors { schemas: Vec::from_iter(own.clone()), rows: own.clone() };
+        let donors = Donors { rows: own.clone(), ..Donors::default() };
         let report =
             Salvaged::from(salvage::with_donors(damaged, &file, &Hermes, &donors, progress)?);
         if report.table("messages").is_none() || report.table("sessions").is_none() {

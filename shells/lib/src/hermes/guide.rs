@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 use statekeep_format::schema::{SchemaObject, quote};
 use statekeep_hermes::message::{self, PLACEHOLDER_SOURCE};
-use statekeep_hermes::{layouts, search};
+use statekeep_hermes::{layouts, schema, search};
 use statekeep_sqlite::dialect::{Extent, Guide, Layout, MainTable, Outline};
 use statekeep_sqlite::{Result, db};
 
@@ -35,6 +35,10 @@ impl Guide for Hermes {
 
     fn is_derived(&self, object: &SchemaObject) -> bool {
         search::is_part(object)
+    }
+
+    fn remakes(&self, object: &SchemaObject) -> bool {
+        schema::is_remade(object)
     }
 
     /// Hermes makes `schema_version` first.

@@ -12,15 +12,18 @@ use std::path::Path;
 use rusqlite::Connection;
 use statekeep_format::fts::Declaration;
 use statekeep_format::schema::SchemaObject;
+use statekeep_hermes::files::STORE;
 use statekeep_hermes::schema;
 use statekeep_hermes::search::{
     INDEXES, INLINE_TEXT, IS_REACHED, MARKERS, Storage, has_parts, missing_parts,
 };
 use statekeep_sqlite::check::{self, Sharing};
-use statekeep_sqlite::dialect::{Dialect, Extent, Guide, KnownIndex};
+use statekeep_sqlite::dialect::{Dialect, Evidence, Extent, Guide, KnownIndex};
+use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Depth, Health, Progress, Result};
 
 pub use self::salvaged::{Salvaged, SessionLoss};
+use crate::home::lies_in_a_home;
 
 /// The dialect of Hermes's `state.db`.
 #[derive(Clone, Copy, Debug)]
@@ -74,10 +77,20 @@ impl Dialect for Hermes {
         Ok(is_filling.then_some(IS_REACHED))
     }
 
-    fn guide(&self, schema: &[SchemaObject], extent: Extent) -> Option<&dyn Guide> {
+    /// Python reads every database in a home.
+    fn needs_utf8(&self, path: &Path, schema: &[SchemaObject]) -> bool {
+        schema::is_hermes(schema) || lies_in_a_home(path)
+    }
+
+    fn guide(&self, evidence: Evidence<'_>) -> Option<&dyn Guide> {
+        let Evidence { path, schema, extent, records, .. } = evidence;
+        let is_placed =
+            || fs::name(path).is_some_and(|name| name.starts_with(STORE)) && lies_in_a_home(path);
         let is_hermes = match extent {
             Extent::Whole => schema::is_hermes(schema),
-            Extent::Remains => schema::has_hermes_messages(schema) != Some(false),
+            Extent::Remains => {
+                schema::remains_are_hermes(schema, records).unwrap_or_else(is_placed)
+            }
         };
         is_hermes.then_some(self)
     }

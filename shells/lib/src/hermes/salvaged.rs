@@ -17,7 +17,8 @@ pub struct Salvaged {
     pub partial_messages: Vec<i64>,
     /// The ids of lost sessions for which a marked stand-in was made.
     pub placeholder_sessions: Vec<String>,
-    /// Rows that fit no known table. They are kept as raw records in `statekeep_set_aside`.
+    /// Rows that fit no known table. They are kept in [`Self::lost_and_found`], or else as raw
+    /// records in `statekeep_set_aside`.
     pub unplaced_rows: u64,
     /// Rows that were kept though they may have been deleted: the list of free pages is lost, and
     /// so is every index that could tell.
@@ -28,6 +29,16 @@ pub struct Salvaged {
     pub wal_left_out: bool,
     /// Indexes, views and triggers that could not be made again.
     pub skipped_objects: Vec<String>,
+    /// Those of them that nothing will make again, and tables whose definitions cannot be read.
+    pub lost_objects: Vec<String>,
+    /// Indexes and virtual tables that are there and are not right. Only their program can mend them.
+    pub unsound_objects: Vec<String>,
+    /// Another program's search indexes that were rebuilt, and now cover every row of their tables.
+    pub rebuilt_indexes: Vec<String>,
+    /// The tables that were made for [`Self::unplaced_rows`].
+    pub lost_and_found: Vec<String>,
+    /// The pragmas whose values went with the header, and are now the defaults.
+    pub lost_settings: Vec<&'static str>,
     /// Why the snapshot could not be used to fill the holes, or not to the end.
     pub snapshot_error: Option<String>,
     #[serde(skip)]
@@ -47,7 +58,8 @@ pub struct SessionLoss {
 }
 
 impl Salvaged {
-    /// True only if it is certain that the new store has every row, whole.
+    /// True only if it is certain that the new store has every row, whole, and every table, index,
+    /// view and trigger.
     pub fn lossless(&self) -> bool {
         !self.is_lossy
     }
@@ -82,6 +94,11 @@ impl From<SalvageReport> for Salvaged {
             tables_may_be_missing: report.tables_may_be_missing,
             wal_left_out: report.wal_left_out,
             skipped_objects: report.skipped_objects,
+            lost_objects: report.lost_objects,
+            unsound_objects: report.unsound_objects,
+            rebuilt_indexes: report.rebuilt_indexes,
+            lost_and_found: report.lost_and_found,
+            lost_settings: report.lost_settings,
             snapshot_error: report.snapshot_error,
         }
     }

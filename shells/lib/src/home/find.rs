@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use statekeep_core::profile::{ProfileName, enclosing_home};
+use statekeep_core::profile::{IDENTITY_FILES, ProfileName, enclosing_home};
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::sys::fs;
@@ -97,4 +97,16 @@ pub(crate) fn profile_of(path: &Path) -> Option<ProfileName> {
         Some(home) => ProfileName::exact(fs::name(&home)?).ok(),
         None => path.ends_with(STORE).then(ProfileName::default_profile),
     }
+}
+
+/// Whether a folder above `path` is plainly a Hermes home. Many programs have a `config.yaml`.
+pub(crate) fn lies_in_a_home(path: &Path) -> bool {
+    let is_home = |dir: &Path| {
+        let has = |name: &&str| dir.join(name).exists();
+        fs::name(dir).is_some_and(|name| name.starts_with(".hermes"))
+            || has(&"SOUL.md")
+            || (IDENTITY_FILES.iter().any(has)
+                && ["memories", "skills", "cron", "state-snapshots"].iter().any(has))
+    };
+    std::path::absolute(path).is_ok_and(|path| path.ancestors().skip(1).any(is_home))
 }

@@ -13,7 +13,7 @@ use statekeep_sqlite::journal::{self, Journal};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Progress, Result};
 
-pub(crate) use self::find::{home_around, profile_of};
+pub(crate) use self::find::{home_around, lies_in_a_home, profile_of};
 
 /// One root: the default profile's folder, which holds every other profile.
 #[derive(Clone, Debug)]

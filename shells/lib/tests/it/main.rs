@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod foreign;
 mod guarded;
 mod layers;
 mod merging;

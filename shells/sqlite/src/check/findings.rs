@@ -6,9 +6,10 @@ use statekeep_core::health::{Damage, DamageSet, FileState, Obstacle};
 use statekeep_format::wal::Stranded;
 
 use super::Topic;
+use crate::search::Condition;
 
 /// Enough to tell what happened, and few enough to read.
-const MOST_DETAILS: usize = 20;
+pub(super) const MOST_DETAILS: usize = 20;
 
 #[derive(Debug)]
 pub(super) struct Findings {
@@ -18,6 +19,7 @@ pub(super) struct Findings {
     pub(super) objects: Vec<(Damage, String)>,
     pub(super) details: Vec<String>,
     pub(super) warnings: Vec<(Topic, String)>,
+    pub(super) not_checked: Vec<String>,
     /// The search indexes that a repair should rebuild.
     pub(super) stale_search: Vec<String>,
     /// Whether any page is malformed, which rules out repairs in place.
@@ -33,6 +35,7 @@ impl Default for Findings {
             objects: Vec::new(),
             details: Vec::new(),
             warnings: Vec::new(),
+            not_checked: Vec::new(),
             stale_search: Vec::new(),
             bad_pages: false,
             stranded: Stranded::default(),
@@ -53,6 +56,22 @@ impl Findings {
 
     pub(super) fn warn(&mut self, topic: Topic, warning: impl Display) {
         self.warnings.push((topic, warning.to_string()));
+    }
+
+    pub(super) fn unchecked(&mut self, object: &str, why: &str) {
+        self.not_checked.push(object.into());
+        self.warn(Topic::NotChecked, format!("{object}: not checked: {why}"));
+    }
+
+    /// Notes a virtual table's condition, or returns why it is broken.
+    pub(super) fn unless_broken(&mut self, table: &str, condition: Condition) -> Option<String> {
+        match condition {
+            Condition::Sound => {}
+            Condition::Noted(note) => self.warn(Topic::SearchDrift, format!("{table}: {note}")),
+            Condition::Unchecked(why) => self.unchecked(table, &why),
+            Condition::Broken(why) => return Some(why),
+        }
+        None
     }
 
     pub(super) fn search_damaged(&mut self, index: &str, detail: impl Display) {

@@ -4,6 +4,7 @@ mod findings;
 mod pages;
 mod proof;
 mod report;
+mod subject;
 mod text;
 mod triggers;
 mod wal;
@@ -20,13 +21,14 @@ use statekeep_format::schema::SchemaObject;
 use self::findings::Findings;
 use self::proof::Proof;
 pub use self::report::{Health, Topic};
-use crate::db;
+use self::subject::Subject;
+use crate::db::{self, stand_ins};
 use crate::dialect::Dialect;
 use crate::error::advice::Advice;
 use crate::error::failed_reads::checked_reads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
-use crate::search::{self, Condition, Inspection, Reach};
+use crate::search::{self, Inspection, Reach};
 use crate::sys::{fs, holders, paths};
 
 /// How closely to look.
@@ -164,6 +166,8 @@ fn gather(
 
     let db = open()?;
     let schema = load_schema(&db, findings)?;
+    let statements = schema.clone();
+    let open = || open().inspect(|db| stand_ins::lend_overloads(db, &statements));
     if schema.is_empty() {
         findings.file = FileState::NoSchema;
     }
@@ -182,24 +186,48 @@ fn gather(
             Advice::new(sentence, Action::Reindex).aimed_at(None, Some(path)),
         );
     }
-    let proof = match depth {
-        Depth::Probe => Proof::default(),
-        _ => proof::seek(path, open, (&schema, &indexes), depth, progress)?,
-    };
+    let mut subject = Subject { schema, indexes, opaque: Vec::new() };
+    let mut proof = Proof::default();
+    if depth >= Depth::Pages {
+        subject.find_opaque_tables();
+        subject.opaque.iter().for_each(|(table, lack)| findings.unchecked(table, lack));
+        proof = proof::seek(path, open, &subject, depth, progress)?;
+    }
     if sharing == Sharing::Live {
         wal::recall(path, findings)?;
     }
     if depth >= Depth::Pages && !proof.pages {
         wal::check(path, findings)?;
-        pages::check(open, &schema, &indexes, depth, progress, findings)?;
+        pages::check(&subject.with_stand_ins(open()?)?, &subject, depth, progress, findings)?;
     }
     if findings.is_structural() {
         return Ok(());
     }
     if depth == Depth::Deep && !proof.text {
-        text::check(&db, &schema, &indexes, progress, findings)?;
+        let bad = text::find(&subject.with_stand_ins(open()?)?, &subject, progress)?;
+        if dialect.needs_utf8(path, &subject.schema) {
+            text::blame(bad, &subject, findings);
+        } else {
+            bad.into_iter()
+                .for_each(|(table, what)| findings.warn(Topic::Text, format!("{table}: {what}")));
+        }
     }
-    for index in &indexes {
+    check_virtual_tables(&db, &subject, &proof, dialect, depth, progress, findings)
+}
+
+fn check_virtual_tables(
+    db: &Connection,
+    Subject { schema, indexes, .. }: &Subject,
+    proof: &Proof,
+    dialect: &dyn Dialect,
+    depth: Depth,
+    progress: &Progress,
+    findings: &mut Findings,
+) -> Result<()> {
+    // Rows are listed through ordinary indexes, whose damage would be blamed on the wrong thing.
+    let reach =
+        if findings.damage().contains(Damage::Index) { Reach::Blocks } else { depth.reach() };
+    for index in indexes {
         progress.report(&format!("Checking {}", index.name), 0, 0)?;
         let inspection = match proof.search.get(&index.name).copied().unwrap_or_default() {
             // Text that changed on disk is the cause, and has been reported as that.
@@ -209,19 +237,17 @@ fn gather(
             inspection => inspection,
         };
         let condition = match depth {
-            Depth::Probe => search::probe(&db, &schema, index, dialect)?,
-            // Its rows are listed through ordinary indexes, whose damage would be blamed on it.
-            _ if findings.damage().contains(Damage::Index) => {
-                search::check(&db, &schema, index, dialect, Reach::Blocks, inspection)?
-            }
-            _ => search::check(&db, &schema, index, dialect, depth.reach(), inspection)?,
+            Depth::Probe => search::probe(db, schema, index, dialect)?,
+            _ => search::check(db, schema, index, dialect, reach, inspection)?,
         };
-        match condition {
-            Condition::Sound => {}
-            Condition::Noted(note) => {
-                findings.warn(Topic::SearchDrift, format!("{}: {note}", index.name))
-            }
-            Condition::Broken(why) => findings.search_damaged(&index.name, why),
+        if let Some(why) = findings.unless_broken(&index.name, condition) {
+            findings.search_damaged(&index.name, why);
+        }
+    }
+    for table in search::other_tables(schema).filter(|_| depth >= Depth::Pages) {
+        if let Some(why) = findings.unless_broken(table.name, table.check(db, reach)?) {
+            let damage = if table.can_be_rebuilt() { Damage::SearchIndex } else { Damage::Tables };
+            findings.damaged(damage, table.name, why);
         }
     }
     Ok(())
@@ -244,6 +270,9 @@ fn load_schema(db: &Connection, findings: &mut Findings) -> Result<Vec<SchemaObj
         Err(error) if is_malformed(&error) => (Damage::Tables, error),
         Ok(Err(error)) | Err(error) => return Err(error),
     };
+    if damage == Damage::Schema && loads_with_overloads(db)? {
+        return db::schema(db);
+    }
     match damage {
         Damage::Tables => findings.damaged(damage, "file", "it is shorter than its header says"),
         Damage::Header => findings.damaged(damage, "header", error),
@@ -251,4 +280,17 @@ fn load_schema(db: &Connection, findings: &mut Findings) -> Result<Vec<SchemaObj
     }
     db.execute_batch("PRAGMA writable_schema = ON")?;
     db::schema(db)
+}
+
+fn loads_with_overloads(db: &Connection) -> Result<bool> {
+    let load = || {
+        db.execute_batch("PRAGMA writable_schema = ON")?;
+        stand_ins::lend_overloads(db, &db::schema(db)?);
+        db.execute_batch("PRAGMA writable_schema = RESET")?;
+        db::schema(db)
+    };
+    match load() {
+        Err(error) if !error.is_about_content() => Err(error),
+        loaded => Ok(loaded.is_ok()),
+    }
 }

@@ -6,20 +6,20 @@ use statekeep_format::schema::{SchemaObject, quote};
 
 use super::Depth;
 use super::findings::Findings;
+use super::subject::Subject;
 use crate::db;
 use crate::error::{ErrorKind, Result};
 use crate::progress::Progress;
-use crate::search::SearchIndex;
 
+/// `db` is in a transaction of its own, and has stand-ins.
 pub(super) fn check(
-    open: impl Fn() -> Result<Connection>,
-    schema: &[SchemaObject],
-    indexes: &[SearchIndex],
+    db: &Connection,
+    subject: &Subject,
     depth: Depth,
     progress: &Progress,
     findings: &mut Findings,
 ) -> Result<()> {
-    let db = open()?;
+    let Subject { schema, indexes, opaque } = subject;
     db.execute_batch("PRAGMA writable_schema = ON")?;
     // Without FTS5 the pragmas skip search indexes, which are judged one by one elsewhere.
     // SAFETY: the connection is open, and a null list means that no module is kept.
@@ -27,10 +27,13 @@ pub(super) fn check(
     let pragma = if depth == Depth::Deep { "integrity_check" } else { "quick_check" };
 
     progress.report("Checking pages", 0, 0)?;
-    let mut overall = complaints(&db, &format!("PRAGMA {pragma}"))?;
+    let trust = if opaque.is_empty() { Trust::All } else { Trust::Structure(schema) };
+    let mut overall = complaints(db, &format!("PRAGMA {pragma}"), trust)?;
     // SQLite skips the freelist if the first table on its list is a view. This form never does.
-    overall.lines.extend(complaints(&db, "PRAGMA quick_check(sqlite_master)")?.lines);
-    let Some(first) = overall.lines.first() else { return Ok(()) };
+    overall.lines.extend(complaints(db, "PRAGMA quick_check(sqlite_master)", trust)?.lines);
+    if overall.lines.is_empty() && opaque.is_empty() {
+        return Ok(());
+    }
 
     // The whole-file run stops at the first table that it cannot read, so go table by table.
     let known = findings.objects.len();
@@ -38,13 +41,13 @@ pub(super) fn check(
         schema.iter().filter(|object| object.is_stored_table()).map(|table| table.name.as_str());
     for table in ["sqlite_master"].into_iter().chain(tables) {
         progress.check()?;
-        let found = complaints(&db, &format!("PRAGMA {pragma}({})", quote(table)))?;
+        let found = of_table(db, pragma, table, subject)?;
         for line in &found.lines {
             findings.bad_pages |= found.aborted || line.starts_with("Tree ");
-            let subject = subject(line, schema).filter(|object| object.kind == "index");
-            match (indexes.iter().find(|index| index.derives(table)), subject) {
+            let blamed = named_in(line, schema).filter(|object| object.kind == "index");
+            match (indexes.iter().find(|index| index.derives(table)), blamed) {
                 (Some(search), _) => findings.search_damaged(&search.name, line),
-                (None, Some(index)) if !has_lost_rows(&db, table)? => {
+                (None, Some(index)) if !has_lost_rows(db, table)? => {
                     findings.damaged(Damage::Index, &index.name, line)
                 }
                 (None, None) if line.starts_with("Freelist") => {
@@ -52,16 +55,50 @@ pub(super) fn check(
                 }
                 (None, _) => findings.damaged(Damage::Tables, table, line),
             }
-            if subject.is_none() || findings.is_structural() {
+            if blamed.is_none() || findings.is_structural() {
                 break;
             }
         }
     }
     // Every tree is sound alone, so pages are shared between trees or belong to none.
-    if findings.objects.len() == known {
+    if let Some(first) = overall.lines.first().filter(|_| findings.objects.len() == known) {
         findings.damaged(Damage::Tables, "file", first);
     }
     Ok(())
+}
+
+/// SQLite's own check of each real table, which is quick: its time goes on the search indexes.
+pub(super) fn tables_are_sound(db: &Connection, subject: &Subject) -> Result<bool> {
+    for table in subject.real_tables() {
+        if !of_table(db, "integrity_check", &table.name, subject)?.lines.is_empty() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn of_table(db: &Connection, pragma: &str, table: &str, subject: &Subject) -> Result<Complaints> {
+    let trust =
+        if subject.is_opaque(table) { Trust::Structure(&subject.schema) } else { Trust::All };
+    complaints(db, &format!("PRAGMA {pragma}({})", quote(table)), trust)
+}
+
+/// Which of SQLite's complaints count.
+#[derive(Clone, Copy)]
+enum Trust<'a> {
+    All,
+    /// Those that no stand-in can cause: about pages, and the size of a full index of this schema.
+    Structure(&'a [SchemaObject]),
+}
+
+impl Trust<'_> {
+    /// SQLite gives its findings no codes.
+    fn covers(self, finding: &str) -> bool {
+        let Self::Structure(schema) = self else { return true };
+        finding.starts_with("***")
+            || (finding.starts_with("wrong #")
+                && named_in(finding, schema).is_some_and(SchemaObject::is_full_index))
+    }
 }
 
 struct Complaints {
@@ -70,13 +107,16 @@ struct Complaints {
     aborted: bool,
 }
 
-fn complaints(db: &Connection, pragma: &str) -> Result<Complaints> {
+fn complaints(db: &Connection, pragma: &str, trust: Trust<'_>) -> Result<Complaints> {
     let mut lines = Vec::new();
     let mut run = || -> Result<()> {
         let mut statement = db.prepare(pragma)?;
         let mut rows = statement.query([])?;
         while let Some(row) = rows.next()? {
             let text = db::lossy_text(row, 0)?.unwrap_or_default();
+            if !trust.covers(&text) {
+                continue;
+            }
             lines.extend(
                 text.lines()
                     .filter(|line| *line != "ok" && !line.starts_with("***"))
@@ -87,6 +127,9 @@ fn complaints(db: &Connection, pragma: &str) -> Result<Complaints> {
     };
     let aborted = match run() {
         Ok(()) => false,
+        Err(error) if error.kind() == ErrorKind::Sql && matches!(trust, Trust::Structure(_)) => {
+            false
+        }
         Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => {
             if lines.is_empty() {
                 lines.push(error.to_string());
@@ -100,7 +143,7 @@ fn complaints(db: &Connection, pragma: &str) -> Result<Complaints> {
 
 /// The object that a complaint names, by root page (`Tree 7 page ...`) or as `... index NAME`.
 /// One that we cannot read is blamed on the table, which errs towards stopping writes.
-fn subject<'a>(line: &str, schema: &'a [SchemaObject]) -> Option<&'a SchemaObject> {
+fn named_in<'a>(line: &str, schema: &'a [SchemaObject]) -> Option<&'a SchemaObject> {
     if let Some(rest) = line.strip_prefix("Tree ") {
         let root: u32 = rest.split(' ').next()?.parse().ok()?;
         return schema.iter().find(|object| object.root_page == root);

@@ -9,12 +9,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rusqlite::Connection;
-use statekeep_format::schema::{SchemaObject, quote};
 use statekeep_format::tree::{self, Chains};
 use statekeep_format::{Header, PageSet, Pages, freelist};
 
-use super::findings::Findings;
-use super::{Depth, text};
+use super::subject::Subject;
+use super::{Depth, pages, text};
 use crate::db::{self, Image};
 use crate::error::Result;
 use crate::error::failed_reads::checked_reads;
@@ -51,17 +50,18 @@ enum Answer<'a> {
 pub(super) fn seek(
     path: &Path,
     open: impl Fn() -> Result<Connection> + Sync,
-    (schema, indexes): (&[SchemaObject], &[SearchIndex]),
+    subject: &Subject,
     depth: Depth,
     progress: &Progress,
 ) -> Result<Proof> {
     let deep = depth == Depth::Deep;
-    let mut tasks: Vec<_> = indexes.iter().map(Task::Search).collect();
+    let mut tasks: Vec<_> = subject.indexes.iter().map(Task::Search).collect();
     tasks.insert(if deep { tasks.len() } else { 0 }, Task::Walk);
     tasks.extend(deep.then_some([Task::IndexesAgainstTables, Task::Text]).into_iter().flatten());
 
     let perform = |task| {
         let db = || open().and_then(|db| db::copy::settle(&db).map(|()| db));
+        let lenient = || subject.with_stand_ins(db()?);
         let holds = |outcome: Result<bool>| outcome.unwrap_or(false);
         match task {
             Task::Search(index) => {
@@ -71,13 +71,11 @@ pub(super) fn seek(
             }
             Task::Walk => Answer::Pages(holds(db().and_then(|_reader| walk(path, progress)))),
             Task::IndexesAgainstTables => {
-                Answer::Pages(holds(db().and_then(|db| indexes_agree(&db, schema, indexes))))
+                Answer::Pages(holds(lenient().and_then(|db| pages::tables_are_sound(&db, subject))))
             }
-            Task::Text => Answer::Text(holds(db().and_then(|db| {
-                let mut findings = Findings::default();
-                text::check(&db, schema, indexes, progress, &mut findings)?;
-                Ok(findings.objects.is_empty())
-            }))),
+            Task::Text => Answer::Text(holds(
+                lenient().and_then(|db| Ok(text::find(&db, subject, progress)?.is_empty())),
+            )),
         }
     };
     let next = AtomicUsize::new(0);
@@ -121,37 +119,23 @@ fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
     else {
         return Ok(false);
     };
-    let pages = image.pages(header.geometry).limited_to(header.page_count.unwrap_or(u32::MAX));
-    let mut taken = PageSet::new(pages.count());
+    let image_pages =
+        image.pages(header.geometry).limited_to(header.page_count.unwrap_or(u32::MAX));
+    let mut taken = PageSet::new(image_pages.count());
     taken.insert(header.geometry.lock_page());
-    let catalog = Catalog::walk(&pages, &mut taken)?;
-    if !catalog.complete || header.page_count.is_some_and(|count| count != pages.count()) {
+    let catalog = Catalog::walk(&image_pages, &mut taken)?;
+    if !catalog.complete || header.page_count.is_some_and(|count| count != image_pages.count()) {
         return Ok(false);
     }
     for object in catalog.objects.iter().filter(|object| object.root_page != 0) {
         let root = (object.root_page, object.tree_kind());
-        if !tree::walk(&pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?
+        if !tree::walk(&image_pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?
             .is_sound()
         {
             return Ok(false);
         }
     }
-    Ok(freelist::follow(&pages, &header, &mut taken)? && taken.absent().next().is_none())
-}
-
-/// SQLite's own check of each real table, which is quick: its time goes on the search indexes.
-fn indexes_agree(
-    db: &Connection,
-    schema: &[SchemaObject],
-    indexes: &[SearchIndex],
-) -> Result<bool> {
-    for table in search::real_tables(schema, indexes) {
-        let pragma = format!("PRAGMA integrity_check({})", quote(&table.name));
-        if db.query_row(&pragma, [], |row| db::lossy_text(row, 0))?.as_deref() != Some("ok") {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    Ok(freelist::follow(&image_pages, &header, &mut taken)? && taken.absent().next().is_none())
 }
 
 #[cfg(test)]
@@ -192,8 +176,14 @@ mod tests {
         writer.execute_batch(sql).unwrap();
         let schema = db::schema(&writer).unwrap();
         let (open, indexes) = (|| db::open_read_only(&path), search::indexes(&schema, &Notes));
-        let proof =
-            seek(&path, open, (&schema, &indexes), Depth::Deep, &Progress::default()).unwrap();
+        let proof = seek(
+            &path,
+            open,
+            &Subject { schema, indexes, opaque: Vec::new() },
+            Depth::Deep,
+            &Progress::default(),
+        )
+        .unwrap();
         assert!(proof.pages && proof.text);
         assert_eq!(Vec::from_iter(proof.search.into_values()), [Inspection::Faithful; 2]);
     }

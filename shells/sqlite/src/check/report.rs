@@ -30,6 +30,9 @@ pub struct Health {
     pub details: Vec<String>,
     /// What is worth knowing and is not damage.
     pub warnings: Vec<String>,
+    /// The tables of which only the pages were checked, since they need a function, collation,
+    /// tokenizer or module that only their program has. A warning says which.
+    pub not_checked: Vec<String>,
     /// Whether it is empty although a snapshot or its own WAL shows that it had history.
     pub history_lost: bool,
     /// How many commits lie behind a damaged frame of its WAL, where SQLite ignores them.
@@ -57,6 +60,10 @@ pub enum Topic {
     Wal,
     /// A search index works, and is not quite as its rows are.
     SearchDrift,
+    /// A table needs something that only its program has.
+    NotChecked,
+    /// Some text is not UTF-8, which its program may not mind.
+    Text,
 }
 
 /// Writes a verdict as `verdict` and `cause`, for use with `#[serde(flatten)]`.
@@ -82,6 +89,7 @@ impl Health {
             holders: scan.seen,
             details: findings.details,
             warnings,
+            not_checked: findings.not_checked,
             topics,
             profile: None,
             history_lost: false,

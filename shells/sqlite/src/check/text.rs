@@ -3,46 +3,49 @@
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use statekeep_core::health::Damage;
-use statekeep_format::schema::{SchemaObject, quote};
+use statekeep_format::schema::quote;
 
-use super::findings::Findings;
+use super::findings::{Findings, MOST_DETAILS};
+use super::subject::Subject;
 use crate::db;
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::search::{self, SearchIndex};
 
-pub(super) fn check(
+/// The first few such values of each table: the table, and which value it is.
+pub(super) fn find<'a>(
     db: &Connection,
-    schema: &[SchemaObject],
-    indexes: &[SearchIndex],
+    subject: &'a Subject,
     progress: &Progress,
-    findings: &mut Findings,
-) -> Result<()> {
-    for table in search::real_tables(schema, indexes) {
+) -> Result<Vec<(&'a str, String)>> {
+    let mut found = Vec::new();
+    for table in subject.real_tables() {
         progress.report("Checking text", 0, 0)?;
-        let columns = db::columns(db, &table.name)?;
+        let (columns, enough) = (db::columns(db, &table.name)?, found.len() + MOST_DETAILS);
+        let list = Vec::from_iter(columns.iter().map(|column| quote(column))).join(", ");
         let mut statement =
-            db.prepare(&format!("SELECT * FROM {} NOT INDEXED", quote(&table.name)))?;
+            db.prepare(&format!("SELECT {list} FROM {} NOT INDEXED", quote(&table.name)))?;
         let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
+        while let Some(row) = rows.next()?.filter(|_| found.len() < enough) {
             for (at, column) in columns.iter().enumerate() {
                 if matches!(row.get_ref(at)?, ValueRef::Text(bytes) if str::from_utf8(bytes).is_err())
                 {
                     let key = db::lossy_text(row, 0)?.unwrap_or_default();
-                    let key: String = key.chars().take(60).collect();
-                    findings.damaged(
-                        Damage::Text,
-                        &table.name,
-                        format!("{column} of row {key} is not UTF-8"),
-                    );
-                    // If the bytes changed on disk, the indexes still have the words as they were.
-                    indexes
-                        .iter()
-                        .filter(|index| !index.declaration.needs_extension())
-                        .for_each(|index| findings.search_stale(&index.name));
+                    found.push((
+                        table.name.as_str(),
+                        format!("{column} of row {key:.60} is not UTF-8"),
+                    ));
                 }
             }
         }
     }
-    Ok(())
+    Ok(found)
+}
+
+pub(super) fn blame(found: Vec<(&str, String)>, subject: &Subject, findings: &mut Findings) {
+    for (table, what) in found {
+        findings.damaged(Damage::Text, table, what);
+        // If the bytes changed on disk, the indexes still have the words as they were.
+        let known = subject.indexes.iter().filter(|index| index.known.is_some());
+        known.for_each(|index| findings.search_stale(&index.name));
+    }
 }

@@ -6,6 +6,7 @@ mod long_path;
 pub mod patience;
 mod raw;
 mod schema;
+pub(crate) mod stand_ins;
 pub mod stranded;
 mod vfs;
 
@@ -26,6 +27,7 @@ pub use image::{Image, ImagePages};
 pub use patience::within_patience;
 pub use raw::RawFile;
 pub use schema::{columns, has_table, schema, schema_version};
+pub(crate) use schema::{declare, exchange_pages};
 
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 const WRITE_PATIENCE: Duration = Duration::from_secs(5);

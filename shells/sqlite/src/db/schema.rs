@@ -40,3 +40,20 @@ pub fn columns(db: &Connection, table: &str) -> Result<Vec<String>> {
     let names = query.query_map([table], |row| Ok(lossy_text(row, 0)?.unwrap_or_default()))?;
     Ok(names.collect::<rusqlite::Result<_>>()?)
 }
+
+/// Gives each of two tables or indexes the other's pages. The schema must be writable.
+pub(crate) fn exchange_pages(db: &Connection, one: &str, other: &str) -> Result<()> {
+    let named = "FROM sqlite_master WHERE rootpage > 0 AND name IN (?1, ?2)";
+    let sum: i64 =
+        db.query_row(&format!("SELECT sum(rootpage) {named}"), [one, other], |row| row.get(0))?;
+    let exchange =
+        "UPDATE sqlite_master SET rootpage = ? - rootpage WHERE rootpage > 0 AND name IN (?, ?)";
+    Ok(db.execute(exchange, (sum, one, other)).map(drop)?)
+}
+
+/// Makes a virtual table whose own tables are there already. Its module is not asked, or needed.
+pub(crate) fn declare(db: &Connection, name: &str, sql: &str) -> Result<()> {
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    db.execute("INSERT INTO sqlite_master VALUES ('table', ?1, ?1, 0, ?2)", [name, sql])?;
+    Ok(db.execute_batch("PRAGMA writable_schema = RESET")?)
+}

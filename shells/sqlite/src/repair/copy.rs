@@ -6,40 +6,52 @@ use statekeep_core::health::Verdict;
 use statekeep_core::health::repair::Rung;
 use statekeep_format::Header;
 
+use super::RepairReport;
 use crate::check::{self, Depth, Sharing};
 use crate::db::{self, copy};
 use crate::error::{At, Result};
 use crate::repair::Past;
 use crate::replace::Tools;
-use crate::salvage::{self, SalvageReport};
-use crate::search;
 use crate::sys::{fs, paths};
+use crate::{salvage, search};
 
-/// Writes to `staged` what `rung` makes of `store`, as one file. Returns the report of a salvage.
+/// Writes to `staged` what `rung` makes of `store`, as one file, and says in `report` what that lacks.
 pub(super) fn stage(
     rung: Rung,
     store: &Path,
     staged: &Path,
     past: &dyn Past,
     tools: Tools<'_>,
-) -> Result<Option<SalvageReport>> {
-    let salvaged = write(rung, store, staged, past, tools)?;
-    if header_of(store)?.is_none()
-        && header_of(staged)?.is_some()
-        && had_rollback_journal(store, past)?
-    {
-        db::set_journal_mode(&db::open_private(staged)?, "DELETE").at(staged)?;
+    report: &mut RepairReport,
+) -> Result<()> {
+    (report.salvage, report.lost_settings) = (None, Vec::new());
+    if rung == Rung::Salvage {
+        let salvaged =
+            salvage::with_donors(store, staged, tools.dialect, &past.donors()?, tools.progress)?;
+        if salvaged.tables.iter().any(|table| table.from_snapshot + table.completed > 0) {
+            past.update_old_rows(staged)?;
+        }
+        report.lost_settings = salvaged.lost_settings.clone();
+        report.salvage = Some(salvaged);
+    } else {
+        report.lost_settings = mend_copy(rung, store, staged, tools)?;
     }
-    Ok(salvaged)
+    if header_of(store)?.is_none() && header_of(staged)?.is_some_and(|header| header.wal) {
+        let is_unknown = !report.lost_settings.is_empty();
+        if had_rollback_journal(store, past)?.unwrap_or(is_unknown) {
+            db::set_journal_mode(&db::open_private(staged)?, "DELETE").at(staged)?;
+        }
+    }
+    Ok(())
 }
 
 /// Only the header says which journal a store uses. A sidecar can tell too, or else a snapshot.
-fn had_rollback_journal(store: &Path, past: &dyn Past) -> Result<bool> {
+fn had_rollback_journal(store: &Path, past: &dyn Past) -> Result<Option<bool>> {
     if db::has_log(store)? {
-        return fs::exists(&paths::sidecar(store, "-journal"));
+        return fs::exists(&paths::sidecar(store, "-journal")).map(Some);
     }
-    let Some(newest) = past.newest_copy()? else { return Ok(false) };
-    Ok(header_of(&newest)?.is_some_and(|header| !header.wal))
+    let Some(newest) = past.newest_copy()? else { return Ok(None) };
+    Ok(header_of(&newest)?.map(|header| !header.wal))
 }
 
 fn header_of(store: &Path) -> Result<Option<Header>> {
@@ -49,26 +61,17 @@ fn header_of(store: &Path) -> Result<Option<Header>> {
     Ok(Header::parse(&db::Image::open(store)?.opening()?))
 }
 
-fn write(
+/// Returns the settings that went with the header.
+fn mend_copy(
     rung: Rung,
     store: &Path,
     staged: &Path,
-    past: &dyn Past,
     tools: Tools<'_>,
-) -> Result<Option<SalvageReport>> {
+) -> Result<Vec<&'static str>> {
     let Tools { dialect, progress, .. } = tools;
-    if rung == Rung::Salvage {
-        let salvaged = salvage::with_donors(store, staged, dialect, &past.donors()?, progress)?;
-        if salvaged.tables.iter().any(|table| table.from_snapshot + table.completed > 0) {
-            past.update_old_rows(staged)?;
-        }
-        return Ok(Some(salvaged));
-    }
     fs::require_space(fs::parent(staged), copy::footprint(store)?)?;
     copy::consistent(store, staged, progress)?;
-    if rung == Rung::Mend {
-        salvage::mend(staged, dialect)?;
-    }
+    let lost = if rung == Rung::Mend { salvage::mend(staged, dialect)? } else { Vec::new() };
     let health = check::examine(staged, dialect, Sharing::Still, Depth::Deep, progress)?;
     if let Verdict::Busy(_) = health.verdict {
         return Err(health.refusal());
@@ -79,5 +82,5 @@ fn write(
         db.execute_batch("REINDEX")?;
     }
     search::rebuild_private(&mut db, staged, Some(&health.stale_search), dialect, progress)?;
-    db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(None)).at(staged)
+    db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(lost)).at(staged)
 }

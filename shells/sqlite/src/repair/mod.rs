@@ -45,6 +45,8 @@ pub struct RepairReport<S = SalvageReport> {
     pub salvage: Option<S>,
     /// Whether rows are or may be gone from the store that is now in place.
     pub rows_lost: bool,
+    /// The pragmas whose values went with the header, and are the defaults in a store that was mended.
+    pub lost_settings: Vec<&'static str>,
     #[serde(skip)]
     told: Option<Told>,
 }
@@ -52,9 +54,29 @@ pub struct RepairReport<S = SalvageReport> {
 impl<S> RepairReport<S> {
     /// The same report, with the salvage's in another form.
     pub fn map_salvage<T>(self, change: impl FnOnce(S) -> T) -> RepairReport<T> {
-        let Self { before, after, steps, rebuilt, set_aside, salvage, rows_lost, told } = self;
+        let Self {
+            before,
+            after,
+            steps,
+            rebuilt,
+            set_aside,
+            salvage,
+            rows_lost,
+            lost_settings,
+            told,
+        } = self;
         let salvage = salvage.map(change);
-        RepairReport { before, after, steps, rebuilt, set_aside, salvage, rows_lost, told }
+        RepairReport {
+            before,
+            after,
+            steps,
+            rebuilt,
+            set_aside,
+            salvage,
+            rows_lost,
+            lost_settings,
+            told,
+        }
     }
 }
 
@@ -145,6 +167,9 @@ pub fn climb(
         db::stranded::set_aside(store)?;
         report.after = shell.check(Depth::Pages)?;
     }
+    if report.set_aside.is_none() {
+        report.lost_settings.clear();
+    }
     report.rows_lost = outcome == Outcome::RepairedWithLoss
         || report.after.history_lost
         || report.before.lost_commits > 0;
@@ -199,8 +224,7 @@ impl Shell<'_> {
                 let (workspace, _) =
                     self.staged.insert((Workspace::beside(store, "repair", journal)?, None));
                 let staged = workspace.file(STAGED);
-                let stage = || copy::stage(rung, store, &staged, self.past, self.tools);
-                report.salvage = checked_reads(stage)?;
+                checked_reads(|| copy::stage(rung, store, &staged, self.past, self.tools, report))?;
                 return Ok(match &report.salvage {
                     Some(salvaged) if salvaged.holds_nothing => Reply::NothingLeft,
                     Some(salvaged) if !salvaged.lossless() => Reply::Lossy,
@@ -261,6 +285,7 @@ impl Shell<'_> {
                     set_aside: None,
                     salvage: None,
                     rows_lost: false,
+                    lost_settings: Vec::new(),
                     told: None,
                 });
             }

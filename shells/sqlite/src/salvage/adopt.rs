@@ -41,12 +41,12 @@ pub(super) fn adopt(
     survey: &mut Survey<'_>,
     pages: &ImagePages<'_>,
     orphans: &Orphans,
-    undefined: &[SchemaObject],
     donors: &Donors,
     adopted: &mut PageSet,
 ) -> Result<()> {
     let (guide, mut schemas) = (survey.guide, Vec::new());
-    for path in donors.rows.iter().chain(&donors.schemas) {
+    let kin = donors.kin.iter().filter(|_| survey.is_recognised);
+    for path in donors.rows.iter().chain(&donors.schemas).chain(kin) {
         match db::open_source(path).and_then(|db| db::schema(&db)) {
             Ok(objects) => schemas.push((path.as_path(), objects)),
             Err(error) if error.is_obstacle() => return Err(error.at(path)),
@@ -63,13 +63,19 @@ pub(super) fn adopt(
         }
     }
     let mut layouts = guide.layouts(first_value(pages, survey.header.largest_root > 0)?);
-    layouts.push(Layout { name: SEQUENCES.into(), sql: String::new(), expected: true });
+    // Any table of names and numbers looks like this one, so only a dialect can vouch for it.
+    let sequences = Layout { name: SEQUENCES.into(), sql: String::new(), expected: true };
+    layouts.extend(survey.is_recognised.then_some(sequences));
     for Layout { name, sql, expected } in layouts {
         let table = Table::define(&name, &sql, Definition::KnownLayout);
         candidates.extend(table.map(|table| Candidate { table, root: None, expected }));
     }
     let is_lost = |name: &str| !survey.tables.iter().any(|found| found.table.name == name);
-    candidates.retain(|c| is_lost(&c.table.name) && c.table.kind == TreeKind::Table);
+    candidates.retain(|c| {
+        is_lost(&c.table.name)
+            && !c.table.name.starts_with("sqlite_stat")
+            && c.table.kind == TreeKind::Table
+    });
 
     let mut families: BTreeMap<String, Family> = BTreeMap::new();
     for top in orphans.0.iter().filter(|o| o.kind == TreeKind::Table && !o.has_parent) {
@@ -78,7 +84,7 @@ pub(super) fn adopt(
         let records = Vec::from_iter(sample.iter().map(Vec::as_slice));
         let wants = |found: &Found| found.has_holes() && found.table.shape.surely_fits(&records);
         let wanted_by_defined = survey.tables.iter().any(wants);
-        let named = undefined.iter().find(|object| object.root_page == top.page);
+        let named = survey.undefined.iter().find(|object| object.root_page == top.page);
         let eligible = candidates.iter().filter(|c| named.is_none_or(|o| o.name == c.table.name));
         let best = best(eligible, &[top.page], &sample, guide, |name| families.contains_key(name));
         if let Some(table) = best.filter(|_| !sample.is_empty() && !wanted_by_defined) {
@@ -110,8 +116,9 @@ pub(super) fn adopt(
         if (survey.tables_may_be_missing || roots.len() > 1) && name != SEQUENCES {
             tree.lost = vec![EVERY_ROWID];
         }
-        let (table, leaves) = (table.clone(), Vec::new());
-        survey.tables.push(Found { table, roots, roots_are_orphans: true, tree, leaves });
+        survey
+            .tables
+            .push(Found { roots_are_orphans: true, ..Found::new(table.clone(), roots, tree) });
     }
     if let Some((_, objects)) = schemas.into_iter().find(|(_, objects)| is_twin(survey, objects)) {
         borrow_derived(survey, objects);

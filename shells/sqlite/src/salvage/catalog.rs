@@ -7,7 +7,7 @@ use statekeep_format::record::{Field, Fields, Value};
 use statekeep_format::salvage::{Payloads, Recovery};
 use statekeep_format::schema::SchemaObject;
 use statekeep_format::tree::{self, Chains};
-use statekeep_format::{Header, PageSet, Pages, freelist};
+use statekeep_format::{Encoding, Header, PageSet, Pages, freelist};
 
 use crate::db::ImagePages;
 use crate::error::Result;
@@ -21,19 +21,44 @@ pub(crate) struct Catalog {
     pub complete: bool,
     /// The pages of the schema's tree that could not be read.
     pub(super) bad_pages: Vec<u32>,
+    /// That of its first row.
+    pub(super) encoding: Option<Encoding>,
 }
 
 impl Catalog {
     /// Reads the schema's own tree, and adds its pages to `taken`.
     pub(crate) fn walk(pages: &ImagePages<'_>, taken: &mut PageSet) -> Result<Self> {
-        let (mut objects, mut payloads, mut legible) = (Vec::new(), Payloads::new(pages), true);
-        let tree = tree::walk(pages, (1, TreeKind::Table), Chains::Follow, taken, &mut |cell| {
-            let object = read_object(pages, &mut payloads, cell)?;
-            legible &= object.is_some();
-            objects.extend(object);
-            Ok(())
-        })?;
-        Ok(Self { objects, complete: legible && tree.is_sound(), bad_pages: tree.bad_pages })
+        let (mut catalog, mut payloads) =
+            (Self { complete: true, ..Self::default() }, Payloads::new(pages));
+        let mut read = |cell: &Cell<'_>| catalog.read(pages, &mut payloads, cell);
+        let tree = tree::walk(pages, (1, TreeKind::Table), Chains::Follow, taken, &mut read)?;
+        Ok(Self {
+            complete: catalog.complete && tree.is_sound(),
+            bad_pages: tree.bad_pages,
+            ..catalog
+        })
+    }
+
+    fn read(
+        &mut self,
+        pages: &ImagePages<'_>,
+        payloads: &mut Payloads,
+        cell: &Cell<'_>,
+    ) -> Result<()> {
+        let mut record = Vec::new();
+        let is_cut = payloads.read(pages, cell, &mut record)? == Recovery::Cut;
+        match parse(&record) {
+            None => self.complete = false,
+            Some((object, encoding)) => {
+                self.encoding.get_or_insert(encoding);
+                self.objects.push(if is_cut {
+                    SchemaObject { sql: String::new(), ..object }
+                } else {
+                    object
+                });
+            }
+        }
+        Ok(())
     }
 
     /// As [`Self::walk`], and then from every leaf in use that holds nothing but schema rows.
@@ -55,13 +80,13 @@ impl Catalog {
                     for cell in page.sound_cells() {
                         taken.insert(number);
                         tree::take_chain(pages, &cell, taken)?;
-                        catalog.objects.extend(read_object(pages, &mut payloads, &cell)?);
+                        catalog.read(pages, &mut payloads, &cell)?;
                     }
                 }
             }
         }
         let mut seen = HashSet::new();
-        catalog.objects.retain(|o| seen.insert((o.kind == "trigger", o.name.to_lowercase())));
+        catalog.objects.retain(|o| seen.insert((o.kind == "trigger", o.name.to_ascii_lowercase())));
         Ok(catalog)
     }
 }
@@ -87,27 +112,18 @@ pub(super) fn take_free_pages(
     Ok(false)
 }
 
-fn read_object(
-    pages: &ImagePages<'_>,
-    payloads: &mut Payloads,
-    cell: &Cell<'_>,
-) -> Result<Option<SchemaObject>> {
-    let mut record = Vec::new();
-    let whole = payloads.read(pages, cell, &mut record)? != Recovery::Cut;
-    let object = parse(&record);
-    Ok(object.map(|o| if whole { o } else { SchemaObject { sql: String::new(), ..o } }))
-}
-
-fn parse(record: &[u8]) -> Option<SchemaObject> {
+fn parse(record: &[u8]) -> Option<(SchemaObject, Encoding)> {
     let values: Vec<_> = Fields::new(record)?.map(Field::value).take(6).collect();
     let [Value::Text(kind), Value::Text(name), Value::Text(table), Value::Integer(root), sql] =
         values[..]
     else {
         return None;
     };
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let is_kind =
+        |it: &Encoding| ["table", "index", "view", "trigger"].contains(&&*it.decode(kind));
+    let encoding = Encoding::ALL.into_iter().find(is_kind)?;
+    let text = |bytes| encoding.decode(bytes);
     let sql = if let Value::Text(sql) = sql { text(sql) } else { String::new() };
     let (kind, root_page) = (text(kind), u32::try_from(root).ok()?);
-    let known = ["table", "index", "view", "trigger"].contains(&kind.as_str());
-    known.then(|| SchemaObject { kind, name: text(name), table: text(table), root_page, sql })
+    Some((SchemaObject { kind, name: text(name), table: text(table), root_page, sql }, encoding))
 }

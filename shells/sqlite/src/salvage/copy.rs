@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Statement, params, params_from_iter};
+use rusqlite::{Connection, Statement, params};
 use statekeep_format::page::{Cell, Page, TreeKind};
 use statekeep_format::record::{Field, Fields, Value};
 use statekeep_format::salvage::{Affinity, Payloads, Recovery, Testimony};
 use statekeep_format::schema::quote;
 use statekeep_format::tree::{self, Chains};
-use statekeep_format::{PageSet, Pages};
+use statekeep_format::{Encoding, PageSet, Pages};
 
 use super::survey::{Found, Survey};
 use super::table::Table;
+use super::values;
 use super::witness::Witnesses;
 use crate::db::ImagePages;
 use crate::dialect::Guide;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::progress::Progress;
 
 /// What went into one table.
@@ -57,14 +57,17 @@ pub(super) fn copy_all(
     let outline = survey.guide.outline();
     let mut taken = PageSet::new(pages.count());
     let mut buffer = vec![0; pages.geometry().usable()];
-    for Found { table, roots, roots_are_orphans, tree, leaves } in &survey.tables {
+    for Found { table, roots, roots_are_orphans, tree, leaves, .. } in &survey.tables {
         let has_orphans = *roots_are_orphans || !leaves.is_empty();
         let doubtful = has_orphans && !survey.free_pages_known;
+        // A stand-in would fail a row that is as its program wrote it.
+        db.pragma_update(None, "ignore_check_constraints", table.opaque_sql.is_some())?;
         let mut writer = Writer {
             db,
             pages,
             table,
             guide: survey.guide,
+            encoding: survey.encoding,
             payloads: &mut survey.payloads,
             witnesses: doubtful
                 .then(|| Witnesses::of(table, &survey.objects, outline))
@@ -84,10 +87,11 @@ pub(super) fn copy_all(
             let visit = &mut |cell: &Cell<'_>| write(cell, *roots_are_orphans);
             tree::walk(pages, (*root, table.kind), Chains::Skip, &mut taken, visit)?;
         }
+        let is_keyed = table.kind == TreeKind::Index;
         for &number in leaves {
             let leaf = Page::parse(number, pages.read(number, &mut buffer)?, pages.geometry());
             let cells = leaf.into_iter().flat_map(Page::sound_cells);
-            for cell in cells.filter(|cell| tree.lost_range(cell.rowid).is_some()) {
+            for cell in cells.filter(|cell| is_keyed || tree.lost_range(cell.rowid).is_some()) {
                 write(&cell, true)?;
             }
         }
@@ -102,29 +106,12 @@ pub(super) fn copy_all(
     Ok(tallies)
 }
 
-/// Keeps the rows that fit no table, and counts them.
-pub(super) fn set_aside_strays(
+pub(super) fn set_aside(
     db: &Connection,
-    pages: &ImagePages<'_>,
-    survey: &mut Survey<'_>,
-) -> Result<u64> {
-    let (mut buffer, mut record, mut count) = (vec![0; pages.geometry().usable()], Vec::new(), 0);
-    for &number in &survey.strays {
-        let leaf = Page::parse(number, pages.read(number, &mut buffer)?, pages.geometry());
-        for cell in leaf.into_iter().flat_map(Page::sound_cells) {
-            // A search index's own tables hold a rowid and one value.
-            let values = Vec::from_iter(Fields::new(cell.local).into_iter().flatten().take(3));
-            if !matches!(values[..], [Field::Whole(Value::Null), _]) {
-                survey.payloads.read(pages, &cell, &mut record)?;
-                set_aside(db, None, cell.rowid, &record)?;
-                count += 1;
-            }
-        }
-    }
-    Ok(count)
-}
-
-fn set_aside(db: &Connection, table: Option<&str>, rowid: i64, record: &[u8]) -> Result<()> {
+    table: Option<&str>,
+    rowid: i64,
+    record: &[u8],
+) -> Result<()> {
     let create = "CREATE TABLE IF NOT EXISTS statekeep_set_aside
                   (source_table TEXT, source_rowid INTEGER NOT NULL, record BLOB NOT NULL)";
     db.prepare_cached(create)?.execute([])?;
@@ -137,6 +124,7 @@ struct Writer<'a, 'p> {
     pages: &'a ImagePages<'p>,
     table: &'a Table,
     guide: &'a dyn Guide,
+    encoding: Encoding,
     payloads: &'a mut Payloads,
     /// Present when an orphan may be a free page.
     witnesses: Option<Witnesses>,
@@ -149,7 +137,7 @@ struct Writer<'a, 'p> {
 impl Writer<'_, '_> {
     fn write(&mut self, cell: &Cell<'_>, is_orphan: bool) -> Result<()> {
         let table = self.table;
-        if is_orphan && self.has(cell.rowid)? {
+        if is_orphan && table.kind == TreeKind::Table && self.has(cell.rowid)? {
             return Ok(());
         }
         let mut record = std::mem::take(&mut self.record);
@@ -175,7 +163,7 @@ impl Writer<'_, '_> {
             let value = match (fields.get(at)?, &marked) {
                 (_, Some(marked)) if Some(at) == content => Value::Text(marked),
                 (Field::Whole(value), _) => *value,
-                (Field::Cut(rest), _) => stand_in(table, at, *rest)?,
+                (Field::Cut(rest), _) => remainder(table, at, *rest, self.encoding)?,
             };
             Some((at, value))
         });
@@ -200,7 +188,7 @@ impl Writer<'_, '_> {
     }
 
     fn has(&self, rowid: i64) -> Result<bool> {
-        let sql = format!("SELECT 1 FROM {} WHERE _rowid_ = ?", self.table.target());
+        let sql = format!("SELECT 1 FROM {} WHERE {} = ?", self.table.target(), self.table.rowid);
         Ok(self.db.prepare_cached(&sql)?.exists([rowid])?)
     }
 
@@ -215,20 +203,27 @@ impl Writer<'_, '_> {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
                 let given = table.plain_columns().filter(|(at, _)| entry.key().contains(at));
-                let names = rowid.map(|_| "_rowid_").into_iter().chain(given.map(|c| c.1));
-                let statement = self.db.prepare(&insert_sql(table, names))?;
+                let names = rowid.map(|_| table.rowid).into_iter().chain(given.map(|c| c.1));
+                let statement = self.db.prepare(&insert_sql(table, names, self.encoding))?;
                 entry.insert(statement)
             }
         };
-        let values = rowid.iter().chain(values).map(|value| to_sql(*value));
-        Ok(insert.execute(params_from_iter(values))? == 1)
+        match values::execute(insert, self.encoding, &[rowid.as_slice(), values].concat()) {
+            // OR IGNORE does not cover a value of the wrong type, or an expression that fails on it.
+            Err(error) if error.kind() == ErrorKind::Sql => Ok(false),
+            changed => Ok(changed? == 1),
+        }
     }
 }
 
 /// A statement that inserts these columns, or nothing if that would break a constraint.
-pub(super) fn insert_sql<'a>(table: &Table, columns: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn insert_sql<'a>(
+    table: &Table,
+    columns: impl Iterator<Item = &'a str>,
+    encoding: Encoding,
+) -> String {
     let names: Vec<String> = columns.map(quote).collect();
-    let (target, slots) = (table.target(), vec!["?"; names.len()].join(", "));
+    let (target, slots) = (table.target(), values::slots(encoding, names.len()).join(", "));
     format!("INSERT OR IGNORE INTO {target}({}) VALUES ({slots})", names.join(", "))
 }
 
@@ -236,44 +231,24 @@ pub(super) fn insert_sql<'a>(table: &Table, columns: impl Iterator<Item = &'a st
 fn kept_text<'a>(field: Option<&Field<'a>>) -> &'a [u8] {
     match field {
         Some(Field::Whole(Value::Text(text))) => text,
-        Some(Field::Cut(Value::Text(text))) => whole_characters(text),
+        Some(Field::Cut(Value::Text(text))) => Encoding::Utf8.whole_characters(text),
         _ => &[],
     }
 }
 
 /// What takes the place of a value that is cut; `None` for the column's default.
-fn stand_in<'a>(table: &Table, at: usize, rest: Value<'a>) -> Option<Value<'a>> {
+fn remainder<'a>(
+    table: &Table,
+    at: usize,
+    rest: Value<'a>,
+    encoding: Encoding,
+) -> Option<Value<'a>> {
     let column = table.shape.0.get(at)?;
     let required = column.not_null && !column.has_default;
     match rest {
         // Half a JSON document would only break its readers.
         Value::Text([] | [b'{' | b'[', ..]) if !required => None,
-        Value::Text(text) => Some(Value::Text(whole_characters(text))),
+        Value::Text(text) => Some(Value::Text(encoding.whole_characters(text))),
         _ => required.then_some(rest),
-    }
-}
-
-fn whole_characters(text: &[u8]) -> &[u8] {
-    let broken_end = text.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
-    &text[..text.len() - broken_end]
-}
-
-fn to_sql(value: Value<'_>) -> ValueRef<'_> {
-    match value {
-        Value::Null => ValueRef::Null,
-        Value::Integer(number) => ValueRef::Integer(number),
-        Value::Real(number) => ValueRef::Real(number),
-        Value::Text(bytes) => ValueRef::Text(bytes),
-        Value::Blob(bytes) => ValueRef::Blob(bytes),
-    }
-}
-
-pub(super) fn from_sql(value: ValueRef<'_>) -> Value<'_> {
-    match value {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => Value::Integer(number),
-        ValueRef::Real(number) => Value::Real(number),
-        ValueRef::Text(bytes) => Value::Text(bytes),
-        ValueRef::Blob(bytes) => Value::Blob(bytes),
     }
 }

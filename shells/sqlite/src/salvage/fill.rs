@@ -6,15 +6,17 @@ use std::path::Path;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row, params_from_iter};
+use statekeep_format::Encoding;
 use statekeep_format::page::TreeKind;
 use statekeep_format::record::{self, Field, Fields, Value};
 use statekeep_format::salvage::{Affinity, Sameness, Testimony};
 use statekeep_format::schema::quote;
 
-use super::copy::{Partial, Tally, from_sql, insert_sql};
+use super::copy::{Partial, Tally, insert_sql};
 use super::reuse::Reuse;
 use super::survey::{Found, Survey};
 use super::table::{KEPT_SEQUENCES, SEQUENCES, Table};
+use super::values::from_sql;
 use super::witness::Witnesses;
 use crate::db::{self, ImagePages};
 use crate::dialect::MainTable;
@@ -30,11 +32,20 @@ pub(super) fn fill(
     tallies: &mut [Tally],
     progress: &Progress,
 ) -> Result<Option<String>> {
+    if survey.encoding != Encoding::Utf8 {
+        return Ok(Some("rows in UTF-16 cannot be compared with it".into()));
+    }
     let outline = survey.guide.outline();
     let filled = db::open_source(snapshot).and_then(|old| {
         for (found, tally) in survey.tables.iter().zip(tallies) {
             let table = &found.table;
-            if table.kind == TreeKind::Index || table.name == SEQUENCES {
+            let is_opaque =
+                table.opaque_sql.is_some() || found.indexes.iter().any(|it| it.is_opaque);
+            if table.kind == TreeKind::Index
+                || table.is_internal()
+                || is_opaque
+                || table.rowid != "_rowid_"
+            {
                 continue;
             }
             if tally.partial.is_empty() && !found.has_holes() {
@@ -184,7 +195,7 @@ impl Filler<'_> {
     fn add_rows(&self, found: &Found, tally: &mut Tally, progress: &Progress) -> Result<()> {
         let table = self.table;
         let names = ["_rowid_"].into_iter().chain(self.shared.iter().map(|column| column.1));
-        let mut insert = self.db.prepare(&insert_sql(table, names))?;
+        let mut insert = self.db.prepare(&insert_sql(table, names, Encoding::Utf8))?;
         let mut taken =
             self.db.prepare(&format!("SELECT 1 FROM {} WHERE _rowid_ = ?", table.target()))?;
         let index_of = |name| self.shared.iter().position(|column| column.1 == name).map(|n| n + 1);

@@ -1,33 +1,41 @@
 //! The new store's frame: settings and tables before the rows, and derived objects after.
 
-use std::path::Path;
-
 use rusqlite::{Connection, OptionalExtension};
 use statekeep_format::schema::SchemaObject;
 
+use super::SalvageReport;
 use super::survey::Survey;
 use super::table::{KEPT_SEQUENCES, SEQUENCES};
+use crate::db::{self, stand_ins};
 use crate::dialect::Extent;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
-use crate::{db, search};
+
+/// Nobody sees the file before it is whole and synced, so it needs no journal on disk.
+pub(super) const UNSYNCED: &str =
+    "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA cache_size = -16384";
 
 /// Opens the one transaction in which the store is written, and makes its tables.
 pub(super) fn begin(db: &Connection, survey: &Survey<'_>) -> Result<()> {
     let header = &survey.header;
     let vacuum = u8::from(header.largest_root > 0) * (1 + u8::from(header.incremental_vacuum));
-    // Nobody sees the file before it is whole and synced, so it needs no journal on disk.
+    let statements = survey
+        .tables
+        .iter()
+        .map(|found| &found.table.sql)
+        .chain(survey.objects.iter().map(|it| &it.sql));
+    stand_ins::lend(db, statements.map(String::as_str))?;
     db.execute_batch(&format!(
-        "PRAGMA page_size = {}; PRAGMA auto_vacuum = {vacuum}; PRAGMA journal_mode = MEMORY;
-         PRAGMA synchronous = OFF; PRAGMA cache_size = -16384; BEGIN;
-         CREATE TABLE {KEPT_SEQUENCES}(name TEXT NOT NULL, seq INTEGER NOT NULL);",
+        "PRAGMA encoding = '{}'; PRAGMA page_size = {}; PRAGMA auto_vacuum = {vacuum}; {UNSYNCED};
+         BEGIN; CREATE TABLE {KEPT_SEQUENCES}(name TEXT NOT NULL, seq INTEGER NOT NULL);",
+        survey.encoding.name(),
         header.geometry.page_size()
     ))?;
     for found in survey.tables.iter().filter(|found| found.table.name != SEQUENCES) {
-        db.execute(&found.table.sql, [])?;
+        make_table(db, &found.table.sql)?;
     }
     // Made before the rows, these keep out a stale copy or a snapshot's row that would break them.
-    for object in survey.objects.iter().filter(|object| is_unique_index(object)) {
+    for object in survey.objects.iter().filter(|it| is_unique_index(it) && !survey.is_opaque(it)) {
         make(db, survey, object)?;
     }
     Ok(())
@@ -37,6 +45,10 @@ pub(super) fn begin(db: &Connection, survey: &Survey<'_>) -> Result<()> {
 /// twice. Returns that of the main table, if the damaged file itself still had it.
 pub(super) fn restore_sequences(db: &Connection, survey: &Survey<'_>) -> Result<Option<i64>> {
     if !db::has_table(db, SEQUENCES)? {
+        // It outlives the last table that needed it.
+        if survey.objects.iter().any(|object| object.name == SEQUENCES) {
+            make_table(db, "CREATE TABLE sqlite_sequence(name,seq)")?;
+        }
         return Ok(None);
     }
     db.execute_batch(&format!(
@@ -50,29 +62,33 @@ pub(super) fn restore_sequences(db: &Connection, survey: &Survey<'_>) -> Result<
     Ok(db.query_row(query, [main.map(|main| main.name)], |row| row.get(0)).optional()?)
 }
 
-/// Makes indexes, views, triggers and search, and closes the store. Returns what could not be made.
-pub(super) fn end(
-    mut db: Connection,
-    path: &Path,
+/// Makes indexes, views and triggers, declares the virtual tables, and reports what cannot be made.
+pub(super) fn make_derived(
+    db: &Connection,
     survey: &Survey<'_>,
+    report: &mut SalvageReport,
     progress: &Progress,
-) -> Result<Vec<String>> {
-    let mut skipped = Vec::new();
-    let derived = |object: &&SchemaObject| {
-        !object.is_stored_table()
-            && !survey.is_search(object)
-            && !object.name.starts_with("sqlite_")
+) -> Result<()> {
+    let is_made_elsewhere = |it: &SchemaObject| {
+        survey.is_search(it) || survey.is_opaque(it) || it.name.starts_with("sqlite_")
     };
-    let objects = Vec::from_iter(survey.objects.iter().filter(derived));
+    let mut objects = Vec::from_iter(survey.objects.iter().filter(|it| !is_made_elsewhere(it)));
+    // A trigger needs its view.
+    objects.sort_by_key(|object| object.kind == "trigger");
     for (done, object) in objects.iter().enumerate() {
         progress.report("Making indexes", done as u64, objects.len() as u64)?;
-        if !make(&db, survey, object)? {
-            skipped.push(object.name.clone());
+        if make(db, survey, object)? {
+            continue;
+        }
+        if survey.guide.remakes(object) {
+            report.skipped_objects.push(object.name.clone());
+        } else {
+            report.leave_out(&object.name);
         }
     }
     let header = &survey.header;
     let id = if header.application_id == 0 {
-        survey.guide.application_id(&db)
+        survey.guide.application_id(db)
     } else {
         header.application_id as i32
     };
@@ -81,14 +97,14 @@ pub(super) fn end(
     let search = survey.objects.iter().filter(|it| survey.guide.is_derived(it));
     let search = Vec::from_iter(search.filter(|object| !object.is_stored_table()));
     let extent = if survey.schema_is_whole { Extent::Whole } else { Extent::Remains };
-    survey.guide.declare_derived(&db, &search, extent, &|it| make(&db, survey, it).map(drop))?;
-    db.execute_batch("COMMIT")?;
-    search::rebuild_private(&mut db, path, None, survey.dialect, progress)?;
-    if header.wal {
-        db::set_journal_mode(&db, "WAL")?;
-    }
-    db.close().map_err(|(_, error)| error)?;
-    Ok(skipped)
+    survey.guide.declare_derived(db, &search, extent, &|it| make(db, survey, it).map(drop))
+}
+
+/// Also one with a name that SQLite keeps for itself.
+fn make_table(db: &Connection, sql: &str) -> Result<()> {
+    db.execute_batch("PRAGMA writable_schema = ON")?;
+    db.execute(sql, [])?;
+    Ok(db.execute_batch("PRAGMA writable_schema = OFF")?)
 }
 
 fn is_unique_index(object: &SchemaObject) -> bool {
@@ -107,11 +123,7 @@ fn make(db: &Connection, survey: &Survey<'_>, object: &SchemaObject) -> Result<b
     };
     if kind.starts_with("VIRTUAL TABLE") && !survey.is_search(object) {
         // Its own tables were copied like any others, and its module may be one that we lack.
-        db.execute_batch("PRAGMA writable_schema = ON")?;
-        let declare = "INSERT INTO sqlite_master VALUES ('table', ?1, ?1, 0, ?2)";
-        db.execute(declare, [&object.name, &object.sql])?;
-        db.execute_batch("PRAGMA writable_schema = RESET")?;
-        return Ok(true);
+        return db::declare(db, &object.name, &object.sql).map(|()| true);
     }
     match db.execute(&object.sql, []).map_err(Error::from) {
         Err(error) if error.kind() == ErrorKind::Sql => Ok(false),

@@ -1,6 +1,7 @@
 //! Working out what is still missing once every row that could be found is in.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use rusqlite::Connection;
 use statekeep_format::page::TreeKind;
@@ -10,7 +11,6 @@ use statekeep_format::{PageSet, Pages};
 
 use super::copy::Tally;
 use super::survey::{Found, Survey};
-use super::table::SEQUENCES;
 use super::witness::Witnesses;
 use super::{GroupLoss, IdRange, SalvageReport, SalvagedTable};
 use crate::db::{self, ImagePages};
@@ -30,7 +30,7 @@ pub(super) fn account(
 ) -> Result<()> {
     let (outline, mut groups) = (survey.guide.outline(), BTreeMap::<String, GroupLoss>::new());
     let tables = survey.tables.iter().zip(tallies);
-    for (found, tally) in tables.filter(|(found, _)| found.table.name != SEQUENCES) {
+    for (found, tally) in tables.filter(|(found, _)| !found.table.is_internal()) {
         let mut table = SalvagedTable {
             name: found.table.name.clone(),
             definition: found.table.definition.clone(),
@@ -47,7 +47,11 @@ pub(super) fn account(
         let main =
             found.table.as_main(outline).filter(|it| found.table.position(it.group).is_some());
         if !found.tree.lost.is_empty() {
-            let gaps = gaps(db, found, main.and(last_id))?;
+            let gaps = gaps(
+                db,
+                found,
+                first_id(db, survey, found)?..=main.and(last_id).unwrap_or(i64::MAX),
+            )?;
             let roll = Roll::call(pages, survey, found, main, &gaps)?;
             table.lost = roll.missing;
             let adds_up = gaps.is_empty() || roll.entries == Some(table.kept() + table.lost);
@@ -80,17 +84,21 @@ pub(super) fn account(
     Ok(())
 }
 
-/// The parts of a table's lost ranges that still have no rows.
-fn gaps(db: &Connection, found: &Found, last_id: Option<i64>) -> Result<Vec<IdRange>> {
-    let target = found.table.target();
+/// The lowest id that a row may have had. SQLite numbers rows from 1, but a program may choose any.
+fn first_id(db: &Connection, survey: &Survey<'_>, found: &Found) -> Result<i64> {
+    let below = format!("SELECT 1 FROM {} WHERE {} < 1", found.table.target(), found.table.rowid);
+    Ok(if survey.is_recognised && !db.prepare(&below)?.exists([])? { 1 } else { i64::MIN })
+}
+
+/// The parts of a table's lost ranges, among `ids`, that still have no rows.
+fn gaps(db: &Connection, found: &Found, ids: RangeInclusive<i64>) -> Result<Vec<IdRange>> {
+    let (target, rowid) = (found.table.target(), found.table.rowid);
     let mut kept = db.prepare(&format!(
-        "SELECT _rowid_ FROM {target} WHERE _rowid_ BETWEEN ? AND ? ORDER BY 1"
+        "SELECT {rowid} FROM {target} WHERE {rowid} BETWEEN ? AND ? ORDER BY 1"
     ))?;
     let mut gaps = Vec::new();
     for range in &found.tree.lost {
-        // SQLite numbers rows from 1.
-        let (mut next, end) =
-            (*range.start().max(&1), last_id.unwrap_or(i64::MAX).min(*range.end()));
+        let (mut next, end) = (*range.start().max(ids.start()), *range.end().min(ids.end()));
         for id in kept.query_map([next, end], |row| row.get::<_, i64>(0))? {
             let id = id?;
             gaps.extend((next < id).then(|| IdRange { first: next, last: Some(id - 1) }));

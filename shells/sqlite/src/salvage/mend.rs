@@ -6,26 +6,31 @@ use std::path::Path;
 use statekeep_format::header::{self, Header};
 use statekeep_format::{PageSet, Pages, freelist};
 
+use super::Catalog;
 use crate::db::{self, Image};
-use crate::dialect::{Dialect, Extent, Plain};
+use crate::dialect::{Dialect, Evidence};
 use crate::error::{At, ErrorKind, Result};
 use crate::sys::fs;
 
 /// Mends `copy`, which nothing else may have open. It need not be sound afterwards: check it.
-pub fn mend(copy: &Path, dialect: &dyn Dialect) -> Result<()> {
-    let header = rebuilt_header(copy)?;
-    if let Some(bytes) = header {
+///
+/// Returns the pragmas whose values went with the header and cannot be told.
+pub(crate) fn mend(copy: &Path, dialect: &dyn Dialect) -> Result<Vec<&'static str>> {
+    let mut lost = Vec::new();
+    if let Some((bytes, settings)) = rebuilt_header(copy)? {
         let file = fs::private().write(true).open(copy);
         file.and_then(|mut file| file.write_all(&bytes)).at(copy)?;
+        lost = settings;
     }
-    match mend_schema(copy, header.is_some(), dialect) {
-        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => Ok(()),
-        other => other.at(copy),
+    match mend_schema(copy, dialect, &mut lost) {
+        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Sql) => Ok(lost),
+        other => other.map(|()| lost).at(copy),
     }
 }
 
-/// The header that the file should have, if it lacks one and enough is left to tell.
-fn rebuilt_header(copy: &Path) -> Result<Option<[u8; header::LENGTH]>> {
+/// The header that the file should have, if it lacks one and enough is left to tell, and
+/// the settings that it guesses at.
+fn rebuilt_header(copy: &Path) -> Result<Option<([u8; header::LENGTH], Vec<&'static str>)>> {
     let image = Image::open(copy)?;
     let Some(geometry) = image.infer_geometry()? else { return Ok(None) };
     let (opening, mut on_disk) = (image.opening()?, [0; header::LENGTH]);
@@ -33,7 +38,7 @@ fn rebuilt_header(copy: &Path) -> Result<Option<[u8; header::LENGTH]>> {
     let is_sound = |bytes: &[u8]| Header::parse(bytes).is_some_and(|h| h.geometry == geometry);
     if is_sound(&opening) {
         // The WAL may have a good page 1, but SQLite reads the page size from the file.
-        return Ok((!is_sound(&on_disk)).then_some(opening));
+        return Ok((!is_sound(&on_disk)).then_some((opening, Vec::new())));
     }
     let pages = image.pages(geometry);
     let header = match Header::remains(&opening, geometry) {
@@ -51,10 +56,13 @@ fn rebuilt_header(copy: &Path) -> Result<Option<[u8; header::LENGTH]>> {
             }
         }
     };
-    Ok(Header { page_count: Some(pages.count()), ..header }.encode())
+    let encoding = Catalog::walk(&pages, &mut PageSet::new(pages.count()))?.encoding;
+    let bytes = Header { page_count: Some(pages.count()), ..header }
+        .encode_for(encoding.unwrap_or_default());
+    Ok(Some((bytes, super::lost_settings(&opening, geometry))))
 }
 
-fn mend_schema(copy: &Path, header_is_new: bool, dialect: &dyn Dialect) -> Result<()> {
+fn mend_schema(copy: &Path, dialect: &dyn Dialect, lost: &mut Vec<&str>) -> Result<()> {
     let db = db::open_private(copy)?;
     db.execute_batch("PRAGMA writable_schema = ON")?;
     // Rows that differ in their root page name different data, and that is for salvage to sort out.
@@ -68,10 +76,12 @@ fn mend_schema(copy: &Path, header_is_new: bool, dialect: &dyn Dialect) -> Resul
         db.pragma_update(None, "schema_version", cookie.wrapping_add(1))?;
     }
     db.execute_batch("PRAGMA writable_schema = RESET")?;
-    if header_is_new && db.query_row("PRAGMA application_id", [], |row| row.get::<_, i32>(0))? == 0
-    {
-        let guide = dialect.guide(&db::schema(&db)?, Extent::Whole).unwrap_or(&Plain);
-        db.pragma_update(None, "application_id", guide.application_id(&db))?;
+    let schema = db::schema(&db)?;
+    if let Some(guide) = dialect.guide(Evidence::of_whole(copy, &schema)) {
+        if lost.contains(&"application_id") {
+            db.pragma_update(None, "application_id", guide.application_id(&db))?;
+        }
+        lost.clear();
     }
     Ok(())
 }

@@ -1,29 +1,35 @@
 //! Copying every row that still exists from a damaged store into a new one.
 //!
-//! [`survey`] finds which pages hold which table's rows, [`copy`] writes them, [`fill`] adds from
-//! a snapshot what the damage took, [`loss`] counts what is still missing, and [`finish`] makes the
-//! derived objects anew. The rules for what counts are in [`statekeep_format::salvage`].
+//! [`survey`] finds which pages hold which table's rows, [`copy`] writes them, and [`strays`] those
+//! that have no table. [`fill`] adds from a snapshot what the damage took, and [`loss`] counts what
+//! is still missing. [`finish`] and [`search`] make the derived objects anew, and [`carry`] keeps
+//! those that we cannot make. The rules for what counts are in [`statekeep_format::salvage`].
 
 mod adopt;
+mod carry;
 mod catalog;
 mod copy;
 mod fill;
 mod finish;
+mod index;
 mod loss;
 mod mend;
 mod pairing;
 mod report;
 mod reuse;
 mod roots;
+mod search;
+mod strays;
 mod survey;
 mod table;
+mod values;
 mod witness;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rusqlite::Connection;
-use statekeep_format::Header;
+use statekeep_format::{Encoding, Geometry, Header};
 
 use self::survey::Survey;
 use crate::db::{self, Image, ImagePages};
@@ -40,8 +46,10 @@ pub use report::{Definition, GroupLoss, IdRange, SalvageReport, SalvagedTable};
 /// Sound stores that can make up for what a damaged one has lost.
 #[derive(Clone, Debug, Default)]
 pub struct Donors {
-    /// Stores whose table definitions may be this one's, likeliest first.
+    /// Older copies of this very store, whose table definitions may be its own; likeliest first.
     pub schemas: Vec<PathBuf>,
+    /// Other stores of the dialect's application, for a file that is recognised as one too.
+    pub kin: Vec<PathBuf>,
     /// An older copy of this very store, to fill holes from.
     pub rows: Option<PathBuf>,
 }
@@ -71,7 +79,7 @@ pub fn with_donors(
     db::refuse_odd_files(source)?;
     refuse_existing(output)?;
     fs::require_space(fs::parent(output), fs::size(source)?)?;
-    let source = paths::real_path(source);
+    let (named, source) = (source, paths::real_path(source));
     let recovered = roll_back_copy(&source, output, progress)?;
     let source = recovered.as_ref().map_or(source, |dir| dir.path().join("store"));
 
@@ -83,12 +91,14 @@ pub fn with_donors(
     let opening = image.opening()?;
     let header = Header::parse(&opening).filter(|header| header.geometry == geometry);
     let header = header.or_else(|| Header::remains(&opening, geometry));
-    if header.is_some_and(|header| !header.utf8) {
-        let error = Error::new(ErrorKind::Refused, "its text is UTF-16");
-        return Err(error.with_hint("check that this is the right file").at(&source));
-    }
     let pages = image.pages(geometry);
-    let survey = checked_reads(|| Survey::take(&pages, header, dialect, donors, progress))?;
+    let start = (named, header, header.and(Encoding::of_header(&opening)));
+    let mut survey = checked_reads(|| Survey::take(&pages, start, dialect, donors, progress))?;
+    let mut report = SalvageReport::default();
+    if !survey.is_recognised && Header::parse(&opening).is_none() {
+        survey.header.wal = fs::exists(&paths::sidecar(&source, "-wal"))?;
+        report.lost_settings = lost_settings(&opening, geometry);
+    }
     if survey.found_nothing() {
         return Ok(SalvageReport::nothing());
     }
@@ -97,13 +107,19 @@ pub fn with_donors(
     draft.discard()?;
     draft.attempt(|| {
         let db = db::create(draft.path())?;
-        let write = || write(db, draft.path(), &pages, survey, donors, progress);
-        let mut report = checked_reads(write).at(output)?;
+        let write = || write(db, draft.path(), &pages, survey, donors, &mut report, progress);
+        checked_reads(write).at(output)?;
         report.wal_left_out = alone.is_some() || db::stranded::find(&source)?.is_loss();
         stillness.confirm(&source, &paired)?;
         refuse_existing(output)?;
         draft.publish(output).map(|()| report)
     })
+}
+
+/// What a header that is not sound can no longer tell.
+fn lost_settings(opening: &[u8], geometry: Geometry) -> Vec<&'static str> {
+    let all = ["journal_mode", "user_version", "application_id"];
+    all[..if Header::remains(opening, geometry).is_some() { 1 } else { 3 }].into()
 }
 
 /// A log under the output's name would be replayed over it, so that counts too.
@@ -124,22 +140,34 @@ fn write(
     pages: &ImagePages<'_>,
     mut survey: Survey<'_>,
     donors: &Donors,
+    report: &mut SalvageReport,
     progress: &Progress,
-) -> Result<SalvageReport> {
+) -> Result<()> {
     progress.watch(&mut db)?;
-    let mut report = SalvageReport::default();
     finish::begin(&db, &survey)?;
     let mut tallies = copy::copy_all(&db, pages, &mut survey, progress)?;
-    report.unplaced_rows = copy::set_aside_strays(&db, pages, &mut survey)?;
+    strays::keep(&db, pages, &mut survey, report)?;
     if let Some(snapshot) = &donors.rows {
         report.snapshot_error = fill::fill(&db, pages, &survey, snapshot, &mut tallies, progress)?;
     }
     let last_id = finish::restore_sequences(&db, &survey)?;
-    loss::account(&db, pages, &survey, &tallies, last_id, &mut report)?;
+    loss::account(&db, pages, &survey, &tallies, last_id, report)?;
     report.tables_may_be_missing = survey.tables_may_be_missing;
     report.unconfirmed_rows = tallies.iter().map(|tally| tally.unconfirmed).sum();
-    report.skipped_objects = finish::end(db, output, &survey, progress)?;
-    Ok(report)
+    finish::make_derived(&db, &survey, report, progress)?;
+    carry::carry_all(&db, pages, &survey, &tallies, report)?;
+    db.execute_batch("COMMIT")?;
+    db.close().map_err(|(_, error)| error)?;
+    // With no stand-ins, which would put wrong text into an index over a view.
+    let mut db = db::open_private(output)?;
+    progress.watch(&mut db)?;
+    db::stand_ins::lend_overloads(&db, &survey.objects);
+    db.execute_batch(finish::UNSYNCED)?;
+    search::mend_all(&mut db, output, survey.dialect, report, progress)?;
+    if survey.header.wal {
+        db::set_journal_mode(&db, "WAL")?;
+    }
+    Ok(db.close().map_err(|(_, error)| error)?)
 }
 
 /// With a rollback journal beside it, the file may hold half a transaction. SQLite undoes that, on

@@ -7,7 +7,6 @@ use statekeep_format::tree::{self, Chains};
 use statekeep_format::{PageSet, Pages};
 
 use super::Catalog;
-use super::roots::is_full_index;
 use crate::db::Image;
 use crate::error::Result;
 use crate::progress::Progress;
@@ -38,7 +37,7 @@ fn measure(image: &Image, progress: &Progress) -> Result<Soundness> {
         soundness.entries += tree.entries;
         entries.insert(&object.name, tree.entries);
     }
-    let indexes = catalog.objects.iter().filter(|object| is_full_index(object));
+    let indexes = catalog.objects.iter().filter(|object| object.is_full_index());
     let out_of_step = indexes.filter(|index| entries.get(&index.name) != entries.get(&index.table));
     soundness.faults += out_of_step.count() as u64;
     Ok(soundness)

@@ -18,7 +18,8 @@ pub struct SalvageReport {
     pub partial_rows: Vec<i64>,
     /// The keys of lost groups for which a marked stand-in was made.
     pub placeholders: Vec<String>,
-    /// Rows that fit no known table. They are kept as raw records in `statekeep_set_aside`.
+    /// Rows that fit no known table. They are kept in [`Self::lost_and_found`], or else as raw
+    /// records in `statekeep_set_aside`.
     pub unplaced_rows: u64,
     /// Rows that were kept though they may have been deleted: the list of free pages is lost, and
     /// so is every index that could tell.
@@ -29,6 +30,16 @@ pub struct SalvageReport {
     pub wal_left_out: bool,
     /// Indexes, views and triggers that could not be made again.
     pub skipped_objects: Vec<String>,
+    /// Those of them that nothing will make again, and tables whose definitions cannot be read.
+    pub lost_objects: Vec<String>,
+    /// Indexes and virtual tables that are there and are not right. Only their program can mend them.
+    pub unsound_objects: Vec<String>,
+    /// Another program's search indexes that were rebuilt, and now cover every row of their tables.
+    pub rebuilt_indexes: Vec<String>,
+    /// The tables that were made for [`Self::unplaced_rows`].
+    pub lost_and_found: Vec<String>,
+    /// The pragmas whose values went with the header, and are now the defaults.
+    pub lost_settings: Vec<&'static str>,
     /// Why the snapshot could not be used to fill the holes, or not to the end.
     pub snapshot_error: Option<String>,
 }
@@ -100,13 +111,25 @@ impl SalvageReport {
         Self { holds_nothing: true, ..Self::default() }
     }
 
-    /// True only if it is certain that the new store has every row, whole.
+    /// True only if it is certain that the new store has every row, whole, and every table, index,
+    /// view and trigger.
     pub fn lossless(&self) -> bool {
         !self.holds_nothing
             && !self.tables_may_be_missing
             && !self.wal_left_out
             && self.unplaced_rows == 0
+            && self.lost_objects.is_empty()
+            && self.unsound_objects.is_empty()
             && self.tables.iter().all(SalvagedTable::lossless)
+    }
+
+    pub(super) fn leave_out(&mut self, object: &str) {
+        self.skipped_objects.push(object.into());
+        self.lost_objects.push(object.into());
+    }
+
+    pub(super) fn has_lost_rows_of(&self, table: &str) -> bool {
+        self.table(table).is_some_and(|table| !table.lossless())
     }
 
     /// The table of this name.

@@ -14,9 +14,10 @@ use statekeep_format::schema::{SchemaObject, quote};
 use statekeep_format::tree::{self, Chains};
 use statekeep_format::{PageSet, Pages};
 
-use super::copy::{Partial, from_sql};
+use super::copy::Partial;
 use super::survey::Found;
 use super::table::Table;
+use super::values::from_sql;
 use super::witness::{Witness, Witnesses};
 use crate::db::{self, ImagePages};
 use crate::dialect::{MainTable, Outline};

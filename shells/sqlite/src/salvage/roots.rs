@@ -14,12 +14,21 @@ use super::table::Table;
 use crate::db::ImagePages;
 use crate::error::Result;
 
+/// Which values a program puts into a column.
+#[derive(Clone, Copy)]
+pub(super) enum Typing {
+    AsDeclared,
+    /// Whichever SQLite allows.
+    Any,
+}
+
 /// Whether the first rows under `root` cannot be `table`'s, and are plainly another's.
 pub(super) fn is_anothers<'a>(
     pages: &ImagePages<'_>,
     root: u32,
     table: &Table,
     all: impl Iterator<Item = &'a Table>,
+    typing: Typing,
 ) -> Result<bool> {
     let column = |affinity| Column { affinity, not_null: false, has_default: false };
     let of_search = Shape(vec![column(Affinity::Rowid), column(Affinity::Any)]);
@@ -34,7 +43,11 @@ pub(super) fn is_anothers<'a>(
         let fit = |shape: &Shape| shape.fit(page.sound_cells().map(|cell| cell.local));
         let suits = |shape: &Shape| fit(shape).is_plausible() && fit(shape).width == shape.0.len();
         let mut others = all.map(|other| &other.shape);
-        return Ok(fit(&table.shape).possible == 0 && (suits(&of_search) || others.any(suits)));
+        let cannot_be = match typing {
+            Typing::AsDeclared => fit(&table.shape).possible == 0,
+            Typing::Any => !page.sound_cells().any(|cell| table.shape.could_hold(cell.local)),
+        };
+        return Ok(cannot_be && (suits(&of_search) || others.any(suits)));
     }
     Ok(false)
 }
@@ -45,13 +58,8 @@ pub(super) fn is_outnumbered(
     objects: &[SchemaObject],
     derived: &HashMap<u32, Tree>,
 ) -> bool {
-    let indexes = objects.iter().filter(|o| is_full_index(o) && o.table == found.table.name);
+    let indexes = objects.iter().filter(|o| o.is_full_index() && o.table == found.table.name);
     let trees = indexes.filter_map(|index| derived.get(&index.root_page));
     let fewest = trees.filter(|tree| tree.is_sound()).map(|tree| tree.entries).min();
     found.table.kind == TreeKind::Table && !found.has_holes() && fewest > Some(found.tree.entries)
-}
-
-/// Whether it is an index with an entry for every row of its table.
-pub(super) fn is_full_index(object: &SchemaObject) -> bool {
-    object.kind == "index" && !object.sql.to_ascii_uppercase().contains("WHERE")
 }

@@ -1,22 +1,30 @@
 //! A table's definition, as SQLite understands it.
 
-use rusqlite::Connection;
 use statekeep_format::page::TreeKind;
 use statekeep_format::record::{Field, Fields, Value};
 use statekeep_format::salvage::{Affinity, Beginning, Column, Shape};
 use statekeep_format::schema::quote;
+use statekeep_format::sql;
 
 use super::Definition;
+use crate::db::{self, stand_ins};
 use crate::dialect::{Guide, MainTable, Outline};
 
 /// SQLite owns the table of this name, so its rows wait in a temporary one.
 pub(super) const SEQUENCES: &str = "sqlite_sequence";
-pub(super) const KEPT_SEQUENCES: &str = "temp.kept_sequence";
+pub(super) const KEPT_SEQUENCES: &str = "temp.statekeep_sequence";
+
+pub(super) const ROWID_NAMES: [&str; 3] = ["_rowid_", "rowid", "oid"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Table {
     pub(super) name: String,
+    /// The statement under which its rows are written.
     pub(super) sql: String,
+    /// Its own statement, if that needs a function or a collation that we lack.
+    pub(super) opaque_sql: Option<String>,
+    /// A name of the rowid that none of its columns has.
+    pub(super) rowid: &'static str,
     pub(super) definition: Definition,
     pub(super) kind: TreeKind,
     /// The stored columns' names in stored order; `None` for a generated one.
@@ -34,10 +42,9 @@ impl Table {
             ),
             _ => (name, sql),
         };
-        let mut db = Connection::open_in_memory().ok()?;
-        // Making a table takes a few dozen steps. Anything longer is a query, and may never end.
-        db.progress_handler(100_000, Some(|| true)).ok()?;
-        db.execute(sql.starts_with("CREATE TABLE").then_some(sql)?, []).ok()?;
+        let opaque_sql = stand_ins::lack(&[sql]).map(|_| sql.to_owned());
+        let sql = opaque_sql.as_deref().map_or(sql.into(), sql::without_generation);
+        let db = stand_ins::model(&[&sql]).ok()?;
         let ask = |query| db.query_row(query, [made], |row| row.get::<_, bool>(0)).ok();
         let without_rowid = ask("SELECT wr FROM pragma_table_list(?)")?;
         let key_is_indexed = ask("SELECT count(*) FROM pragma_index_list(?) WHERE origin = 'pk'")?;
@@ -61,14 +68,23 @@ impl Table {
         });
         let (columns, shape) = rows.ok()?.collect::<Result<(Vec<_>, Vec<_>), _>>().ok()?;
         let kind = if without_rowid { TreeKind::Index } else { TreeKind::Table };
+        let taken = db::columns(&db, made).ok()?;
+        let is_free = |name: &&str| !taken.iter().any(|column| column.eq_ignore_ascii_case(name));
         Some(Self {
+            rowid: ROWID_NAMES.into_iter().find(is_free)?,
+            opaque_sql,
             name: name.into(),
-            sql: sql.into(),
+            sql,
             definition,
             kind,
             columns,
             shape: Shape(shape),
         })
+    }
+
+    /// Whether it is one of SQLite's own, whose loss is no loss of rows.
+    pub(super) fn is_internal(&self) -> bool {
+        self.name == SEQUENCES || self.name.starts_with("sqlite_stat")
     }
 
     /// Where its rows go, as SQL.

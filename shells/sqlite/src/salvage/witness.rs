@@ -1,6 +1,5 @@
 //! Asking what is left of a table's indexes whether a row existed.
 
-use rusqlite::Connection;
 use statekeep_format::page::TreeKind;
 use statekeep_format::record::Value;
 use statekeep_format::salvage::Testimony;
@@ -8,7 +7,7 @@ use statekeep_format::schema::SchemaObject;
 use statekeep_format::tree;
 
 use super::table::Table;
-use crate::db::ImagePages;
+use crate::db::{ImagePages, stand_ins};
 use crate::dialect::Outline;
 use crate::error::Result;
 
@@ -33,8 +32,7 @@ pub(super) struct Witnesses {
 impl Witnesses {
     pub(super) fn of(table: &Table, objects: &[SchemaObject], outline: Outline) -> Result<Self> {
         let mut witnesses = Self { by_rowid: table.names_rowid(), ..Self::default() };
-        let db = Connection::open_in_memory()?;
-        db.execute(&table.sql, [])?;
+        let db = stand_ins::model(&[&table.sql])?;
         let stored = || objects.iter().filter(|object| object.root_page != 0);
         for index in stored().filter(|object| object.kind == "index" && object.table == table.name)
         {

@@ -17,6 +17,8 @@ pub(crate) enum Condition {
     Sound,
     /// It works, and there is something to say about it.
     Noted(String),
+    /// It needs something that only its program has.
+    Unchecked(String),
     Broken(String),
 }
 
@@ -101,11 +103,8 @@ fn try_probe(
     index: &SearchIndex,
     dialect: &dyn Dialect,
 ) -> Result<Condition> {
-    if index.declaration.needs_extension() {
-        return Ok(Condition::Noted(format!(
-            "not checked: it needs the tokenizer {}",
-            index.declaration.tokenizer
-        )));
+    if let Some(lack) = index.lack(db)? {
+        return Ok(Condition::Unchecked(lack));
     }
     if index.misdeclared {
         return Err(broken("its declaration is missing or garbled"));
@@ -166,10 +165,10 @@ fn compare_rows(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> 
         (_, Some(known)) => format!("SELECT id FROM {}", known.table),
         _ => return Ok(Condition::Sound),
     };
-    if !db::has_table(db, &sizes)? {
+    if !index.derives(&sizes) || !db::has_table(db, &sizes)? {
         return Ok(Condition::Sound);
     }
-    let due = dialect.rows_due(db)?;
+    let due = index.known.as_ref().map(|_| dialect.rows_due(db)).transpose()?.flatten();
     let (backfilling, due) = (due.is_some(), due.unwrap_or("1").replace('@', "source"));
     let sizes = quote(&sizes);
     let count = |sql: String| {
@@ -177,6 +176,9 @@ fn compare_rows(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> 
     };
     let lacking =
         count(format!("({rows}) source WHERE {due} AND id NOT IN (SELECT id FROM {sizes})"))?;
+    if lacking > 0 && index.known.is_none() {
+        return Ok(Condition::Noted(format!("it leaves out {lacking} rows, which may be meant")));
+    }
     if lacking > 0 {
         return Err(broken(format!("it lacks {lacking} of the rows that it should index")));
     }

@@ -2,12 +2,11 @@
 
 use rusqlite::Connection;
 use statekeep_format::fts::{Content, Declaration};
-use statekeep_format::schema::SchemaObject;
+use statekeep_format::schema::{SchemaObject, quote};
 
 use super::STAGING;
 use crate::dialect::{Dialect, KnownIndex};
-
-const SHADOWS: [&str; 5] = ["_data", "_idx", "_docsize", "_config", "_content"];
+use crate::error::{Error, ErrorKind, Result};
 
 /// One FTS5 table, or what is left of one.
 #[derive(Clone, Debug)]
@@ -33,7 +32,7 @@ pub fn indexes(schema: &[SchemaObject], dialect: &dyn Dialect) -> Vec<SearchInde
         let index = own.or_else(|| SearchIndex::parse(known.name, &known.sql));
         found.extend(index.map(|index| SearchIndex { misdeclared, known: Some(known), ..index }));
     }
-    for object in schema.iter().filter(|object| object.kind == "table" && object.root_page == 0) {
+    for object in schema.iter().filter(|object| object.is_virtual_table()) {
         if found.iter().all(|index| index.name != object.name) && !object.name.starts_with(STAGING)
         {
             found.extend(SearchIndex::parse(&object.name, &object.sql));
@@ -78,20 +77,36 @@ impl SearchIndex {
         self.known.as_ref().map(parts).unwrap_or_default()
     }
 
-    /// The names of the ordinary tables that it can be stored in.
-    pub(crate) fn shadows(&self) -> impl Iterator<Item = String> {
-        SHADOWS.iter().map(|suffix| format!("{}{suffix}", self.name))
+    /// The names of its own tables that can be computed again.
+    pub(crate) fn derived_tables(&self) -> impl Iterator<Item = String> {
+        let terms = self.declaration.term_tables().iter();
+        let suffixes = terms.chain(self.copied_from().map(|_| &"_content"));
+        let has_text = self.declaration.content != Content::Discarded;
+        suffixes.filter(move |_| has_text).map(|suffix| format!("{}{suffix}", self.name))
     }
 
     /// Whether `table` is part of it and can be computed again.
     pub(crate) fn derives(&self, table: &str) -> bool {
-        match (&self.declaration.content, table.strip_prefix(&self.name)) {
-            _ if table.strip_prefix(STAGING).is_some_and(|rest| rest.starts_with(&self.name)) => {
-                true
-            }
-            (Content::Discarded, _) | (_, None) => false,
-            (Content::Own, Some("_content")) => self.known.is_some(),
-            (_, Some(suffix)) => SHADOWS.contains(&suffix),
+        table.strip_prefix(STAGING).is_some_and(|rest| rest.starts_with(&self.name))
+            || self.derived_tables().any(|own| own == table)
+    }
+
+    /// Why it can be neither checked nor rebuilt on `db`, if that is for want of something that
+    /// its program has.
+    pub(crate) fn lack(&self, db: &Connection) -> Result<Option<String>> {
+        let Declaration { tokenizer, content, columns, .. } = &self.declaration;
+        if self.declaration.needs_extension() {
+            return Ok(Some(format!("it needs the tokenizer {tokenizer}")));
+        }
+        let (Content::External { table, key }, None) = (content, &self.known) else {
+            return Ok(None);
+        };
+        let columns =
+            Vec::from_iter([key].into_iter().chain(columns).map(|it| format!("it.{}", quote(it))));
+        let query = format!("SELECT {} FROM {} AS it", columns.join(", "), quote(table));
+        match db.prepare(&query).map_err(Error::from) {
+            Err(error) if error.kind() == ErrorKind::Sql => Ok(Some(error.to_string())),
+            other => other.map(|_| None),
         }
     }
 }

@@ -4,11 +4,13 @@ mod check;
 mod layout;
 mod native;
 mod online;
+mod other;
 mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};
 pub use layout::{SearchIndex, indexes, real_tables};
 pub(crate) use native::{Inspection, Reach, STAGING, inspect};
+pub(crate) use other::other_tables;
 pub(crate) use rebuild::rebuild_private;
 pub use rebuild::rebuild_store;
 pub use rebuild::{Builder, RebuiltIndex};

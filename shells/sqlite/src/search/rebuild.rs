@@ -93,13 +93,16 @@ impl Job {
     ) -> Result<Self> {
         // The markers speak for all the indexes, so clearing them means filling all.
         let is_marked = !dialect.search_markers(db)?.is_empty();
-        let mut chosen = indexes(&db::schema(db)?, dialect);
-        chosen.retain(|index| {
-            let is_named = only.is_some_and(|names| names.contains(&index.name));
+        let mut chosen = Vec::new();
+        for index in indexes(&db::schema(db)?, dialect) {
             let has_text = index.declaration.content != Content::Discarded;
-            !index.declaration.needs_extension()
-                && (is_named || (has_text && (is_marked || only.is_none())))
-        });
+            let is_named = only.map_or(has_text, |names| names.contains(&index.name));
+            if (is_named || (is_marked && has_text && index.known.is_some()))
+                && index.lack(db)?.is_none()
+            {
+                chosen.push(index);
+            }
+        }
         let plans = chosen.iter().filter_map(|index| IndexPlan::of(db, index).transpose());
         Ok(Self { plans: plans.collect::<Result<_>>()?, chosen, is_marked })
     }
@@ -148,8 +151,7 @@ fn refill(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result
                 quote(&column)
             )
         }
-        (Content::Own, _) => return Ok(db.execute_batch(&from_source)?),
-        (Content::External { .. }, _) => from_source,
+        (Content::Own | Content::External { .. }, _) => from_source,
         (Content::Discarded, _) => {
             let message = format!("{} keeps no text, so it cannot be rebuilt", index.name);
             return Err(Error::new(ErrorKind::Corrupt, message));
@@ -161,15 +163,47 @@ fn refill(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result
 
 /// Leaves the index empty, with every part that it needs.
 fn recreate(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result<()> {
-    undeclare(db, &index.name)?;
-    for shadow in index.shadows() {
-        db.execute_batch(&format!("DROP TABLE IF EXISTS {}", quote(&shadow)))?;
+    // Its settings, such as how it ranks, are no derived data. A damaged index may have lost them.
+    let config = quote(&format!("{}_config", index.name));
+    db.execute_batch("CREATE TEMP TABLE statekeep_settings(k, v)")?;
+    match db
+        .execute_batch(&format!("INSERT INTO statekeep_settings SELECT k, v FROM {config}"))
+        .map_err(Error::from)
+    {
+        Err(error) if !error.is_about_content() => return Err(error),
+        _ => {}
     }
-    db.execute(&index.sql, [])?;
+    undeclare(db, &index.name)?;
+    for table in index.derived_tables() {
+        db.execute_batch(&format!("DROP TABLE IF EXISTS main.{}", quote(&table)))?;
+    }
+    if index.declaration.content == Content::Own && index.known.is_none() {
+        declare_around_text(db, index)?;
+    } else {
+        db.execute(&index.sql, [])?;
+    }
+    db.execute_batch(&format!(
+        "INSERT OR IGNORE INTO {config} SELECT k, v FROM statekeep_settings WHERE k <> 'version';
+         DROP TABLE statekeep_settings"
+    ))?;
     for (_, sql) in index.missing_parts(&db::schema(db)?, dialect) {
         db.execute_batch(&sql)?;
     }
     Ok(())
+}
+
+/// Makes an index whose table of text is there already, and has the only copy.
+fn declare_around_text(db: &Connection, index: &SearchIndex) -> Result<()> {
+    let model = Connection::open_in_memory()?;
+    model.execute(&index.sql, [])?;
+    for table in db::schema(&model)?.iter().filter(|table| index.derives(&table.name)) {
+        db.execute(&table.sql, [])?;
+    }
+    let config = quote(&format!("{}_config", index.name));
+    let version = format!("SELECT v FROM {config} WHERE k = 'version'");
+    let version: i64 = model.query_row(&version, [], |row| row.get(0))?;
+    db.execute(&format!("INSERT INTO {config} VALUES ('version', ?)"), [version])?;
+    db::declare(db, &index.name, &index.sql)
 }
 
 /// Removes a virtual table and leaves its own tables. DROP TABLE must first open the index, which

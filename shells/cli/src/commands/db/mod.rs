@@ -136,6 +136,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let salvaged = context.root().unwrap_or(around).salvage(&file, &output)?;
             let mut report = Report::new(&salvaged);
             salvage_report::describe(&mut report, &salvaged);
+            salvage_report::lost_settings(&mut report, &salvaged.lost_settings);
             if !salvaged.holds_nothing {
                 report.field("output", &output).line(format!("Wrote {}.", output.display()));
             }
@@ -230,6 +231,7 @@ fn repair_report(repaired: &Repaired) -> Report {
     if let Some(salvaged) = repaired.salvage.as_ref().filter(|_| repaired.set_aside.is_some()) {
         salvage_report::describe(&mut report, salvaged);
     }
+    salvage_report::lost_settings(&mut report, &repaired.lost_settings);
     match &repaired.set_aside {
         Some(kept) => report.line(format!("The original is kept at {}.", kept.display())),
         None if repaired.after.is_trouble() && repaired.salvage.is_some() => {

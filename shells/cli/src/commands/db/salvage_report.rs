@@ -54,10 +54,11 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
     }
     let doubts = [
         (salvaged.unplaced_rows > 0).then(|| {
-            format!(
-                "{} fit no table, and are kept raw in statekeep_set_aside",
-                count(salvaged.unplaced_rows, "row")
-            )
+            let place = match salvaged.lost_and_found.as_slice() {
+                [] => "raw in statekeep_set_aside".into(),
+                tables => format!("in {}", tables.join(", ")),
+            };
+            format!("{} fit no table, and are kept {place}", count(salvaged.unplaced_rows, "row"))
         }),
         (salvaged.unconfirmed_rows > 0).then(|| {
             format!(
@@ -67,12 +68,13 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
         }),
         salvaged
             .tables_may_be_missing
-            .then(|| "part of the schema is lost, so whole tables may be missing".into()),
+            .then(|| "part of the schema is lost, so whole tables, indexes, views or triggers may be missing".into()),
         salvaged.wal_left_out.then(|| {
             "commits in the WAL were left out: it is damaged, or belongs to another file".into()
         }),
-        (!salvaged.skipped_objects.is_empty())
-            .then(|| format!("could not be made again: {}", salvaged.skipped_objects.join(", "))),
+        named("could not be made again", &salvaged.skipped_objects),
+        named("not right until their own program has rebuilt them", &salvaged.unsound_objects),
+        named("rebuilt, and now cover every row of their tables", &salvaged.rebuilt_indexes),
         salvaged
             .snapshot_error
             .as_ref()
@@ -86,8 +88,25 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
     }
 }
 
+/// A warning of the settings that a lost header took.
+pub fn lost_settings(report: &mut Report, settings: &[&str]) {
+    if !settings.is_empty() {
+        report.warn(format!(
+            "the header was lost, and with it {}; the defaults are used, so set these pragmas \
+             again before the file's program opens it",
+            settings.join(", ")
+        ));
+    }
+}
+
+fn named(what: &str, objects: &[String]) -> Option<String> {
+    (!objects.is_empty()).then(|| format!("{what}: {}", objects.join(", ")))
+}
+
 fn range(range: &IdRange) -> String {
     match range.last {
+        Some(last) if range.first == i64::MIN => format!("up to {last}"),
+        None if range.first == i64::MIN => "any".into(),
         Some(last) if last == range.first => last.to_string(),
         Some(last) => format!("{}-{last}", range.first),
         None => format!("{} on", range.first),

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, TransactionBehavior};
 use statekeep_format::schema::quote;
 
 use super::{IndexPlan, STAGING, oracle};
@@ -212,20 +212,11 @@ pub(in crate::search) fn swap(
          INSERT INTO {config} SELECT k, v FROM {fresh};"
     ))?;
 
-    let schema = db::schema(db)?;
-    let root = |name: &str| schema.iter().find(|object| object.name == name).map(|o| o.root_page);
     db.execute_batch("PRAGMA writable_schema = ON")?;
     for (suffix, _) in EXCHANGED {
-        let (live, staged) = (plan.live(suffix), plan.staged(suffix));
-        for (name, other) in [(&live, &staged), (&staged, &live)] {
-            let exchange =
-                "UPDATE sqlite_master SET rootpage = ? WHERE type = 'table' AND name = ?";
-            db.execute(exchange, params![root(other), name])?;
-        }
+        db::exchange_pages(db, &plan.live(suffix), &plan.staged(suffix))?;
     }
-    let declare = "INSERT INTO sqlite_master VALUES ('table', ?1, ?1, 0, ?2)";
-    db.execute(declare, [plan.name(), &plan.index.sql])?;
-    db.execute_batch("PRAGMA writable_schema = RESET")?;
+    db::declare(db, plan.name(), &plan.index.sql)?;
     for (_, sql) in plan.index.missing_parts(&db::schema(db)?, dialect) {
         db.execute_batch(&sql)?;
     }

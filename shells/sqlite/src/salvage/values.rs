@@ -1,0 +1,48 @@
+//! Passing a record's values to SQLite unchanged.
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Statement, params_from_iter};
+use statekeep_format::Encoding;
+use statekeep_format::record::Value;
+
+use crate::error::Result;
+
+/// The SQL for each of so many values that [`execute`] passes.
+///
+/// UTF-16 text goes as a blob, which `||` reads in the file's encoding: by way of UTF-8, a lone
+/// surrogate would be lost.
+pub(super) fn slots(encoding: Encoding, count: usize) -> Vec<String> {
+    let slot = |at| match encoding {
+        Encoding::Utf8 => format!("?{at}"),
+        _ => format!("iif(?{}, ?{at} || '', ?{at})", count + at),
+    };
+    (1..=count).map(slot).collect()
+}
+
+/// Returns how many rows it changed.
+pub(super) fn execute(
+    statement: &mut Statement<'_>,
+    encoding: Encoding,
+    values: &[Value<'_>],
+) -> Result<usize> {
+    let plain = values.iter().map(|value| match *value {
+        Value::Null => ValueRef::Null,
+        Value::Integer(number) => ValueRef::Integer(number),
+        Value::Real(number) => ValueRef::Real(number),
+        Value::Text(bytes) if encoding == Encoding::Utf8 => ValueRef::Text(bytes),
+        Value::Text(bytes) | Value::Blob(bytes) => ValueRef::Blob(bytes),
+    });
+    let flagged = values.iter().filter(|_| encoding != Encoding::Utf8);
+    let flags = flagged.map(|value| ValueRef::Integer(matches!(value, Value::Text(_)).into()));
+    Ok(statement.execute(params_from_iter(plain.chain(flags)))?)
+}
+
+pub(super) fn from_sql(value: ValueRef<'_>) -> Value<'_> {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Text(bytes) => Value::Text(bytes),
+        ValueRef::Blob(bytes) => Value::Blob(bytes),
+    }
+}
