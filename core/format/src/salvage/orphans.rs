@@ -66,22 +66,26 @@ impl Orphans {
         ordered.map(|orphan| orphan.page)
     }
 
-    /// As [`Self::owner`], where a wrong guess is worse than none: the table that names the page,
-    /// or else the only one that it may be of.
-    pub fn sure_owner(number: u32, leaf: Page<'_>, tables: &[(&Shape, &Tree)]) -> Option<usize> {
-        let width = Shape::default().fit(leaf.sound_cells().map(|cell| cell.local)).width;
-        let may_own = |at: &usize| match leaf.kind {
-            TreeKind::Table => Self::owner(number, leaf, [tables[*at]]).is_some(),
-            TreeKind::Index => {
-                tables[*at].0.fit(leaf.sound_cells().map(|c| c.local)).is_plausible()
-            }
+    /// The trees that a page is likeliest to be of, where nothing is known of a program's habits:
+    /// those that name it, or else those that SQLite would let hold its records.
+    ///
+    /// Unless there is just one, any choice may put rows where they never were.
+    pub fn possible_owners(number: u32, page: Page<'_>, trees: &[(&Shape, &Tree)]) -> Vec<usize> {
+        let cells = Vec::from_iter(page.sound_cells());
+        let rank = |(shape, tree): &(&Shape, &Tree)| {
+            let named = tree.bad_pages.contains(&number);
+            let range = cells.first().and_then(|first| tree.lost_range(first.rowid));
+            let within = page.kind == TreeKind::Index
+                || range.is_some_and(|range| cells.iter().all(|cell| range.contains(&cell.rowid)));
+            let fit = shape.fit(cells.iter().map(|cell| cell.local));
+            let is_short = fit.width != shape.0.len();
+            let could_hold = cells.iter().all(|cell| shape.could_hold(cell.local));
+            ((named || within) && (fit.is_plausible() || (could_hold && !is_short)))
+                .then_some((!named, is_short))
         };
-        let mut owners = Vec::from_iter((0..tables.len()).filter(may_own));
-        let rank =
-            |at: usize| (!tables[at].1.bad_pages.contains(&number), tables[at].0.0.len() != width);
-        let best = owners.iter().map(|at| rank(*at)).min();
-        owners.retain(|at| Some(rank(*at)) == best);
-        owners.pop().filter(|_| owners.is_empty())
+        let ranks = Vec::from_iter(trees.iter().map(rank));
+        let best = ranks.iter().flatten().min();
+        (0..trees.len()).filter(|at| best.is_some() && ranks[*at].as_ref() == best).collect()
     }
 
     /// Which of `tables` an orphaned leaf belongs to, if any.

@@ -26,13 +26,14 @@ pub struct Payloads {
     /// Pages that may still be read. Chains can be made to share pages, so the total is bounded.
     budget: u64,
     buffer: Vec<u8>,
+    suspects: u64,
 }
 
 impl Payloads {
     /// A reader that joins no broken chains.
     pub fn new<P: Pages>(pages: &P) -> Self {
         let buffer = vec![0; pages.geometry().usable()];
-        Self { loose: BTreeMap::new(), budget: u64::from(pages.count()) * 4, buffer }
+        Self { loose: BTreeMap::new(), budget: u64::from(pages.count()) * 4, buffer, suspects: 0 }
     }
 
     /// A reader that may join a broken chain to one made of pages not in `taken`.
@@ -94,6 +95,7 @@ impl Payloads {
             if !trusted {
                 return Ok(Recovery::Cut);
             }
+            self.suspects += u64::from(is_blank(bytes) && out.last_chunk() != Some(&[0; 4]));
             out.extend_from_slice(piece);
             if piece.len() < wanted {
                 return Ok(Recovery::Cut);
@@ -107,6 +109,12 @@ impl Payloads {
             };
         }
         Ok(recovery)
+    }
+
+    /// How many records since the last call were taken as whole although their data turns to
+    /// zeros just where their last page begins. A blob may end so, and hardly ever does.
+    pub fn take_suspects(&mut self) -> u64 {
+        core::mem::take(&mut self.suspects)
     }
 
     /// Takes the loose chain of this length that starts on the very next page, or is the only one.

@@ -182,7 +182,7 @@ fn examine_store(
                 warning("not-checked", "only the program that made it can check it".into())
             }
             Topic::Text => {
-                warning("odd-text", "correct the row, if its program fails on it".into())
+                warning("odd-text", "read that row, and correct it if it is wrong".into())
             }
             Topic::Wal if health.lost_commits > 0 => continue,
             Topic::Wal => {

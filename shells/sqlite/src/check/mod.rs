@@ -204,13 +204,8 @@ fn gather(
         return Ok(());
     }
     if depth == Depth::Deep && !proof.text {
-        let bad = text::find(&subject.with_stand_ins(open()?)?, &subject, progress)?;
-        if dialect.needs_utf8(path, &subject.schema) {
-            text::blame(bad, &subject, findings);
-        } else {
-            bad.into_iter()
-                .for_each(|(table, what)| findings.warn(Topic::Text, format!("{table}: {what}")));
-        }
+        let odd = text::find(&subject.with_stand_ins(open()?)?, &subject, progress)?;
+        text::note(odd, dialect.needs_utf8(path, &subject.schema), &subject, findings);
     }
     check_virtual_tables(&db, &subject, &proof, dialect, depth, progress, findings)
 }

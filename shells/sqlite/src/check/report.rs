@@ -62,7 +62,7 @@ pub enum Topic {
     SearchDrift,
     /// A table needs something that only its program has.
     NotChecked,
-    /// Some text is not UTF-8, which its program may not mind.
+    /// Some text looks damaged, and may be as its program wrote it.
     Text,
 }
 

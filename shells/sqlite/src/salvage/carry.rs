@@ -162,6 +162,6 @@ impl Job<'_> {
         let count = format!("SELECT sum(1) FROM {target} NOT INDEXED");
         let rows = db.query_row(&count, [], |row| row.get::<_, Option<i64>>(0))?.unwrap_or(0);
         let has_all = if self.index.is_partial { tree.is_sound() } else { carried == rows };
-        Ok(has_all && (is_whole || self.is_table()))
+        Ok(has_all && ((is_whole && payloads.take_suspects() == 0) || self.is_table()))
     }
 }

@@ -29,6 +29,7 @@ pub(super) struct Tally {
     pub(super) set_aside: u64,
     pub(super) unconfirmed: u64,
     pub(super) completed: u64,
+    pub(super) suspect: u64,
     /// Rows from the snapshot that nothing vouches for: each may stand where a newer row was.
     pub(super) unvouched: u64,
     /// In order of rowid.
@@ -95,7 +96,7 @@ pub(super) fn copy_all(
                 write(&cell, true)?;
             }
         }
-        let mut tally = writer.tally;
+        let mut tally = Tally { suspect: writer.payloads.take_suspects(), ..writer.tally };
         tally.partial.sort_unstable_by_key(|row| row.rowid);
         if table.as_main(outline).is_some() {
             let rowids = Vec::from_iter(tally.partial.iter().map(|row| row.rowid));

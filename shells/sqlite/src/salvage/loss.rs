@@ -39,6 +39,7 @@ pub(super) fn account(
             from_snapshot: tally.from_snapshot,
             completed: tally.completed,
             partial: tally.partial.len() as u64,
+            suspect: tally.suspect,
             set_aside: tally.set_aside,
             lost: 0,
             lost_is_exact: !found.has_holes(),

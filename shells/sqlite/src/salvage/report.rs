@@ -62,6 +62,8 @@ pub struct SalvagedTable {
     pub completed: u64,
     /// Of the rows kept, those that lack their end.
     pub partial: u64,
+    /// Of the rows kept, those whose last page is all zeros, which may have been written over it.
+    pub suspect: u64,
     /// Rows that break the table's constraints, kept as raw records in `statekeep_set_aside`.
     pub set_aside: u64,
     /// How many rows are known to be gone.
@@ -146,6 +148,6 @@ impl SalvagedTable {
 
     /// True only if it is certain that the table has every row, whole.
     pub fn lossless(&self) -> bool {
-        self.lost_is_exact && self.lost + self.partial + self.set_aside == 0
+        self.lost_is_exact && self.lost + self.partial + self.suspect + self.set_aside == 0
     }
 }

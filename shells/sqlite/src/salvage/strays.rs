@@ -87,33 +87,25 @@ fn claim(
     let first = page.sound_cells().next().unwrap_or_default();
     wanting.sort_by_key(|found| found.table.beginning(first.local, survey.guide));
     let mut claims = Vec::from_iter(wanting.iter().map(|found| (&found.table.shape, &found.tree)));
-    let owner = if survey.is_recognised && page.kind == TreeKind::Table {
-        Orphans::owner(number, page, claims)
+    let owners = if survey.is_recognised && page.kind == TreeKind::Table {
+        Vec::from_iter(Orphans::owner(number, page, claims.clone()))
     } else {
-        let fits = |(shape, _): &(&Shape, &Tree)| {
-            shape.fit(page.sound_cells().map(|it| it.local)).is_plausible()
-        };
-        let may_be_rows = claims.iter().any(fits);
-        claims.extend(
-            rivals
-                .iter()
-                .filter(|_| page.kind == TreeKind::Index)
-                .map(|(shape, tree)| (shape, tree)),
-        );
-        // A table whose definition is lost may look just like one that has its own.
-        let is_sure =
-            |at: &usize| !survey.has_unknown_tables || claims[*at].1.bad_pages.contains(&number);
-        match Orphans::sure_owner(number, page, &claims).filter(is_sure) {
-            None if may_be_rows && page.kind == TreeKind::Index => return Claimed::Contested,
-            None if claims[wanting.len()..].iter().any(fits) && !survey.has_unknown_tables => {
-                return Claimed::Yes;
-            }
-            owner => owner,
-        }
+        let rivals = rivals.iter().filter(|_| page.kind == TreeKind::Index);
+        claims.extend(rivals.map(|(shape, tree)| (shape, tree)));
+        Orphans::possible_owners(number, page, &claims)
     };
-    let Some(owner) = owner else { return Claimed::No };
-    wanting.get_mut(owner).into_iter().for_each(|found| found.leaves.push(number));
-    Claimed::Yes
+    // A table whose definition is lost may look just like one that has its own.
+    let is_sure =
+        |at: usize| !survey.has_unknown_tables || claims[at].1.bad_pages.contains(&number);
+    match owners[..] {
+        [] => Claimed::No,
+        [first, ..] if first >= wanting.len() && is_sure(first) => Claimed::Yes,
+        [only] if is_sure(only) => {
+            wanting[only].leaves.push(number);
+            Claimed::Yes
+        }
+        _ => Claimed::Contested,
+    }
 }
 
 /// The damaged trees of entries that are not copied. Their pages look like a table's without rowids.

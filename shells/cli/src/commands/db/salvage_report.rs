@@ -80,6 +80,13 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
             .as_ref()
             .map(|error| format!("the snapshot could not fill the holes: {error}")),
     ];
+    for table in salvaged.tables.iter().filter(|table| table.suspect > 0) {
+        let rows = count(table.suspect, "row");
+        report.warn(format!(
+            "{}: a page of zeros ends {rows}, and may have replaced data",
+            table.name
+        ));
+    }
     for doubt in doubts.into_iter().flatten() {
         report.warn(doubt);
     }

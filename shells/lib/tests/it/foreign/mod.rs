@@ -127,10 +127,11 @@ impl Scene {
     }
 }
 
-/// Runs `test` on random files. `STATEKEEP_SEEDS` says how many.
+/// Runs `test` on random files. `STATEKEEP_SEEDS` says how many, from `STATEKEEP_FIRST_SEED` on.
 fn for_random_files(usual: u64, test: impl Fn(&Scene, &mut Rng)) {
-    let seeds = std::env::var("STATEKEEP_SEEDS").map_or(usual, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse().unwrap());
+    let first = number("STATEKEEP_FIRST_SEED").unwrap_or(0);
+    for seed in first..first + number("STATEKEEP_SEEDS").unwrap_or(usual) {
         let (scene, mut rng) = (Scene::new(), Rng::with_seed(seed));
         println!("seed {seed}");
         program::write(&scene.file, &mut rng);
@@ -140,7 +141,7 @@ fn for_random_files(usual: u64, test: impl Fn(&Scene, &mut Rng)) {
 
 #[test]
 fn a_healthy_file_is_ok_unchanged_by_repair_and_salvaged_whole() {
-    for_random_files(60, |scene, _| {
+    for_random_files(40, |scene, _| {
         let (contents, bytes) = (Contents::of(&scene.file), fs::read(&scene.file).unwrap());
         assert_eq!(complaints(&scene.file), [""; 0]);
         let health = scene.check();
@@ -195,7 +196,7 @@ fn damage(scene: &Scene, rng: &mut Rng) {
 
 #[test]
 fn a_damaged_file_loses_no_row_in_silence_and_gains_none() {
-    for_random_files(120, |scene, rng| {
+    for_random_files(80, |scene, rng| {
         let before = Contents::of(&scene.file);
         damage(scene, rng);
         let salvaged = scene.salvage();

@@ -152,6 +152,22 @@ fn text_that_is_not_unicode_is_no_damage_and_is_copied_as_it_is() {
 }
 
 #[test]
+fn zeros_over_the_last_page_of_a_value_are_not_passed_over() {
+    for (value, warnings) in [("hex(randomblob(4000))", 1), ("randomblob(8000)", 0)] {
+        let scene = Scene::with(&format!(
+            "CREATE TABLE t(a); INSERT INTO t VALUES (zeroblob(9000)), ({value})"
+        ));
+        assert!(scene.salvage().lossless());
+        std::fs::remove_file(&scene.output).unwrap();
+        let last = scene
+            .number("SELECT pageno FROM dbstat WHERE pagetype = 'overflow' ORDER BY path DESC");
+        scene.edit(|bytes| bytes[(last - 1) * 4096..][..4096].fill(0));
+        assert_eq!(scene.check().warnings.len(), warnings);
+        assert!(!scene.salvage().lossless());
+    }
+}
+
+#[test]
 fn a_plugins_tables_in_a_hermes_store_outlive_a_repair() {
     let scene = Scene::new();
     statekeep_sample::Spec::new(statekeep_sample::Layout::External).write(&scene.file).unwrap();
