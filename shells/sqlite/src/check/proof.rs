@@ -141,7 +141,7 @@ fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::dialect::{Dialect, KnownIndex};
+    use crate::dialect::{Dialect, KnownIndex, SchemaObject};
 
     struct Notes;
 
