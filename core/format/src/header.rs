@@ -249,3 +249,8 @@ impl Header {
 pub fn is_pointer_map(second_page: &[u8]) -> bool {
     second_page.starts_with(&[1, 0, 0, 0, 0])
 }
+
+/// Whether a header is of a schema format before 4, in which SQLite ignores `DESC` in an index.
+pub fn is_legacy(header: &[u8]) -> bool {
+    matches!(be32(header, 44), Some(1..=3))
+}

@@ -91,8 +91,8 @@ pub fn calls(sql: &str) -> Vec<(String, usize)> {
     // For each bracket that is open: where its call is, if it is a call's.
     let (tokens, mut calls, mut open) = (tokens(sql), Vec::<(String, usize)>::new(), Vec::new());
     for (before, token) in tokens.iter().zip(tokens.iter().skip(1)) {
-        if token.is("REGEXP") {
-            calls.push(("regexp".into(), 2));
+        if token.is("REGEXP") || token.is("MATCH") {
+            calls.push((token.text.to_ascii_lowercase(), 2));
         } else if token.is("(") {
             open.push(calls.len());
             calls.push((unquote(before.text), 0));

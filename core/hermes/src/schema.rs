@@ -9,10 +9,15 @@ use crate::layouts;
 pub fn dropped_history_table(schema: &[SchemaObject]) -> Option<&'static str> {
     let has = |name| schema.iter().any(|object| object.name == name);
     match (has("schema_version") && has("state_meta"), has("sessions"), has("messages")) {
-        (true, false, true) => Some("sessions"),
-        (true, true, false) => Some("messages"),
+        (true, false, true) if has_hermes_messages(schema) == Some(true) => Some("sessions"),
+        (true, true, false) if schema.iter().any(is_hermes_sessions) => Some("messages"),
         _ => None,
     }
+}
+
+fn is_hermes_sessions(object: &SchemaObject) -> bool {
+    let has = |column| object.sql.contains(column);
+    object.name == "sessions" && has("parent_session_id") && has("tool_call_count")
 }
 
 /// Whether `messages` is Hermes's, and so `messages_fts` too: other programs use those names.
@@ -21,26 +26,27 @@ pub fn has_hermes_messages(schema: &[SchemaObject]) -> Option<bool> {
     let messages = schema.iter().find(|object| object.kind == "table" && object.name == "messages");
     let sql = &messages.filter(|table| table.sql.contains('('))?.sql;
     let has = |name: &&str| schema.iter().any(|object| object.name == *name);
-    // The two tables vouch for a statement in which a byte has changed.
-    Some(
-        ["session_id", "tool_name", "tool_calls"].iter().all(|column| sql.contains(column))
-            || ["state_meta", "schema_version"].iter().all(has),
-    )
+    let columns =
+        ["session_id", "tool_name", "tool_calls", "tool_call_id", "token_count", "finish_reason"];
+    let found = columns.iter().filter(|column| sql.contains(*column)).count();
+    // The two tables vouch for a statement in which some bytes have changed.
+    Some(found == columns.len() || (found >= 2 && ["state_meta", "schema_version"].iter().all(has)))
 }
 
 /// Whether a whole schema is a Hermes store's.
 pub fn is_hermes(schema: &[SchemaObject]) -> bool {
-    has_hermes_messages(schema).unwrap_or(schema.iter().any(|object| object.name == "state_meta"))
+    let has = |name| schema.iter().any(|object| object.name == name);
+    let is_alone = has("state_meta") && !has("sessions");
+    has_hermes_messages(schema).unwrap_or(is_alone || schema.iter().any(is_hermes_sessions))
 }
 
 /// Whether what is left of a schema, and some records that have lost theirs, are a Hermes store's.
 /// `None` if they do not tell.
 pub fn remains_are_hermes(schema: &[SchemaObject], records: &[Vec<u8>]) -> Option<bool> {
     let is_telling = |object: &SchemaObject| {
-        let has = |column| object.sql.contains(column);
         object.name == "state_meta"
             || object.name.starts_with("messages_fts_trigram")
-            || (object.name == "sessions" && has("parent_session_id") && has("tool_call_count"))
+            || is_hermes_sessions(object)
     };
     let shows = schema.iter().any(is_telling) || records.iter().any(|record| is_message(record));
     has_hermes_messages(schema).or(shows.then_some(true))

@@ -9,7 +9,7 @@ use crate::Holders;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Damage {
-    /// A value is not UTF-8. The store stays usable.
+    /// A value is not UTF-8, or a virtual table that cannot be rebuilt is wrong. The store stays usable.
     Text,
     /// A full-text index is broken, or lacks messages.
     SearchIndex,

@@ -129,6 +129,11 @@ pub trait Guide {
         false
     }
 
+    /// Whether `start` begins the text that its search keeps a copy of for this row of `db`.
+    fn is_search_text(&self, db: &Connection, rowid: i64, start: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Whether the application makes this index, view or trigger again when it finds it missing.
     fn remakes(&self, object: &SchemaObject) -> bool {
         false

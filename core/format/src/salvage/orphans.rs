@@ -73,7 +73,10 @@ impl Orphans {
     pub fn possible_owners(number: u32, page: Page<'_>, trees: &[(&Shape, &Tree)]) -> Vec<usize> {
         let cells = Vec::from_iter(page.sound_cells());
         let rank = |(shape, tree): &(&Shape, &Tree)| {
-            let named = tree.bad_pages.contains(&number);
+            // A page whose keys do not belong where the tree has it was written there by mistake.
+            let outside = cells.iter().filter(|cell| tree.lost_range(cell.rowid).is_none());
+            let named = tree.bad_pages.contains(&number)
+                && (page.kind == TreeKind::Index || outside.count() <= 1);
             let range = cells.first().and_then(|first| tree.lost_range(first.rowid));
             let within = page.kind == TreeKind::Index
                 || range.is_some_and(|range| cells.iter().all(|cell| range.contains(&cell.rowid)));

@@ -58,7 +58,7 @@ fn a_trace_has_each_effect_and_reply_and_no_message_or_secret() {
     for command in [
         &["backup"][..],
         &["backup"],
-        &["snapshot", "prune", "--keep", "1", "--older-than", "0s", "--yes"],
+        &["snapshot", "prune", "--keep", "1", "--yes"],
     ] {
         let ran = user.run(&[&["-v"], command].concat());
         assert_eq!(ran.code, 0, "{ran:?}");

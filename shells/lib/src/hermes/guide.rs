@@ -37,6 +37,16 @@ impl Guide for Hermes {
         search::is_part(object)
     }
 
+    fn is_search_text(&self, db: &Connection, rowid: i64, start: &[u8]) -> Result<bool> {
+        if schema::has_hermes_messages(&db::schema(db)?) != Some(true) {
+            return Ok(false);
+        }
+        let text = search::INLINE_TEXT.replace('@', "messages");
+        let sql =
+            format!("SELECT 1 FROM messages WHERE id = ? AND instr(CAST({text} AS BLOB), ?) = 1");
+        Ok(db.prepare_cached(&sql)?.exists((rowid, start))?)
+    }
+
     fn remakes(&self, object: &SchemaObject) -> bool {
         schema::is_remade(object)
     }

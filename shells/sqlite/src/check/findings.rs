@@ -79,6 +79,12 @@ impl Findings {
         self.search_stale(index);
     }
 
+    /// A virtual table that only its program can mend. Like bad text, it leaves the rest of the
+    /// store usable, and an older copy is no cure that anyone asked for.
+    pub(super) fn beyond_repair(&mut self, table: &str, detail: impl Display) {
+        self.damaged(Damage::Text, table, format!("only its program can rebuild it: {detail}"));
+    }
+
     pub(super) fn search_stale(&mut self, index: &str) {
         if self.stale_search.iter().all(|name| name != index) {
             self.stale_search.push(index.into());

@@ -16,6 +16,7 @@ use statekeep_core::Action;
 use statekeep_core::health::{
     Confirmation, Damage, FileState, Obstacle, Readings, Signal, Verdict,
 };
+use statekeep_format::fts::Content;
 use statekeep_format::schema::SchemaObject;
 
 use self::findings::Findings;
@@ -204,7 +205,9 @@ fn gather(
         return Ok(());
     }
     if depth == Depth::Deep && !proof.text {
-        let odd = text::find(&subject.with_stand_ins(open()?)?, &subject, progress)?;
+        let lenient = subject.with_stand_ins(open()?)?;
+        lenient.execute_batch("PRAGMA writable_schema = ON")?;
+        let odd = text::find(&lenient, &subject, progress)?;
         text::note(odd, dialect.needs_utf8(path, &subject.schema), &subject, findings);
     }
     check_virtual_tables(&db, &subject, &proof, dialect, depth, progress, findings)
@@ -235,14 +238,27 @@ fn check_virtual_tables(
             Depth::Probe => search::probe(db, schema, index, dialect)?,
             _ => search::check(db, schema, index, dialect, reach, inspection)?,
         };
-        if let Some(why) = findings.unless_broken(&index.name, condition) {
-            findings.search_damaged(&index.name, why);
+        match findings.unless_broken(&index.name, condition) {
+            Some(why) if index.declaration.content == Content::Discarded => {
+                findings.beyond_repair(&index.name, why)
+            }
+            Some(why) => findings.search_damaged(&index.name, why),
+            None => {}
         }
     }
     for table in search::other_tables(schema).filter(|_| depth >= Depth::Pages) {
-        if let Some(why) = findings.unless_broken(table.name, table.check(db, reach)?) {
-            let damage = if table.can_be_rebuilt() { Damage::SearchIndex } else { Damage::Tables };
-            findings.damaged(damage, table.name, why);
+        match findings.unless_broken(table.name, table.check(db, reach)?) {
+            Some(why) if table.can_be_rebuilt() => {
+                findings.damaged(Damage::SearchIndex, table.name, why)
+            }
+            Some(why) => findings.beyond_repair(table.name, why),
+            None => {}
+        }
+    }
+    if depth >= Depth::Pages {
+        for (table, count) in search::lost_text(db, schema, indexes)? {
+            let why = format!("it lacks {count} rows that its search index lists");
+            findings.damaged(Damage::Tables, &table, why);
         }
     }
     Ok(())

@@ -142,7 +142,7 @@ impl Health {
             Verdict::Busy(Obstacle::Io) => ("check the disk and the mount, then try again", None),
             Verdict::Busy(_) => ("wait for the holder or stop it, then try again", None),
             Verdict::Corrupt(Damage::Text) if self.stale_search.is_empty() => {
-                ("the store is usable; correct or delete the rows named", None)
+                ("the store is usable; correct or delete what is named", None)
             }
             Verdict::Empty(_) if self.history_lost => (
                 "run `statekeep snapshot list`, and restore the newest good one",

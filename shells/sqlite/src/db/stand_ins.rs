@@ -64,13 +64,15 @@ pub(crate) fn lend_overloads(db: &Connection, schema: &[SchemaObject]) {
 
 fn unknown_calls(statement: &str) -> impl Iterator<Item = (String, i32)> {
     let calls = sql::calls(statement).into_iter();
-    calls.filter_map(|(name, count)| Some((name, count.try_into().ok()?))).filter(
-        |(name, count)| {
-            !BUILT_IN
-                .iter()
-                .any(|own| (own.1 < 0 || own.1 == *count) && name.eq_ignore_ascii_case(&own.0))
-        },
-    )
+    let calls = calls.filter_map(|(name, count)| Some((name, count.try_into().ok()?)));
+    calls.filter(|(name, count)| !is_built_in(name, *count))
+}
+
+fn is_built_in(name: &str, count: i32) -> bool {
+    let fits =
+        |own: &(String, i32)| (own.1 < 0 || own.1 == count) && name.eq_ignore_ascii_case(&own.0);
+    // SQLite's own `match` only keeps the place for a program's.
+    !name.eq_ignore_ascii_case("match") && BUILT_IN.iter().any(fits)
 }
 
 /// A database of no consequence in which these tables and indexes are made, with stand-ins.
@@ -98,7 +100,8 @@ fn make(mut db: Connection, statements: &[&str]) -> Result<Connection> {
 /// Makes one more table or index in a [`model`].
 pub(crate) fn add(db: &Connection, statement: &str) -> Result<()> {
     let starts = ["CREATE TABLE", "CREATE INDEX", "CREATE UNIQUE INDEX"];
-    if !starts.iter().any(|start| statement.starts_with(start)) {
+    let upper = statement.to_ascii_uppercase();
+    if !starts.iter().any(|start| upper.starts_with(start)) {
         return Err(Error::new(ErrorKind::Sql, "the statement makes no table or index"));
     }
     Ok(db.execute(statement, []).map(drop)?)

@@ -128,9 +128,13 @@ impl fmt::Display for Advice {
 /// A path as one word of a shell command.
 pub fn quoted(path: impl AsRef<Path>) -> String {
     let text = path.as_ref().to_string_lossy();
-    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => text.into(),
-        false if cfg!(windows) => format!("\"{text}\""),
-        false => format!("'{}'", text.replace('\'', "'\\''")),
+    // A word that begins with a dash would be taken for an option.
+    let text = if text.starts_with('-') { format!("./{text}") } else { text.into() };
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        text
+    } else if cfg!(windows) {
+        format!("\"{text}\"")
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
     }
 }

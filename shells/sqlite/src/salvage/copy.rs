@@ -11,6 +11,7 @@ use statekeep_format::schema::quote;
 use statekeep_format::tree::{self, Chains};
 use statekeep_format::{Encoding, PageSet, Pages};
 
+use super::index::{Index, Part};
 use super::survey::{Found, Survey};
 use super::table::Table;
 use super::values;
@@ -32,6 +33,9 @@ pub(super) struct Tally {
     pub(super) suspect: u64,
     /// Rows from the snapshot that nothing vouches for: each may stand where a newer row was.
     pub(super) unvouched: u64,
+    /// Whether the tree of a table without rowids had rows out of order, as when one of its pages
+    /// is another tree's.
+    pub(super) is_disordered: bool,
     /// In order of rowid.
     pub(super) partial: Vec<Partial>,
 }
@@ -58,11 +62,12 @@ pub(super) fn copy_all(
     let outline = survey.guide.outline();
     let mut taken = PageSet::new(pages.count());
     let mut buffer = vec![0; pages.geometry().usable()];
-    for Found { table, roots, roots_are_orphans, tree, leaves, .. } in &survey.tables {
+    for Found { table, roots, roots_are_orphans, tree, leaves, indexes } in &survey.tables {
         let has_orphans = *roots_are_orphans || !leaves.is_empty();
         let doubtful = has_orphans && !survey.free_pages_known;
-        // A stand-in would fail a row that is as its program wrote it.
-        db.pragma_update(None, "ignore_check_constraints", table.opaque_sql.is_some())?;
+        // A stand-in would fail a row that is as its program wrote it, and a program may turn them off.
+        let skips_checks = table.opaque_sql.is_some() || !survey.is_recognised;
+        db.pragma_update(None, "ignore_check_constraints", skips_checks)?;
         let mut writer = Writer {
             db,
             pages,
@@ -72,6 +77,9 @@ pub(super) fn copy_all(
             payloads: &mut survey.payloads,
             witnesses: doubtful
                 .then(|| Witnesses::of(table, &survey.objects, outline))
+                .transpose()?,
+            later_rows: later_rows(table, indexes, survey.encoding)
+                .map(|sql| db.prepare(&sql))
                 .transpose()?,
             inserts: HashMap::new(),
             record: Vec::new(),
@@ -107,6 +115,20 @@ pub(super) fn copy_all(
     Ok(tallies)
 }
 
+/// A query for the rows of a table without rowids whose keys begin with more than a given value.
+fn later_rows(table: &Table, indexes: &[Index], encoding: Encoding) -> Option<String> {
+    let own = indexes.iter().find(|index| index.name == table.name && !index.is_opaque)?;
+    let Part { column, collation, descending, .. } = own.parts.first()?;
+    Some(format!(
+        "SELECT 1 FROM {} WHERE {} {} {} COLLATE {} LIMIT 1",
+        table.target(),
+        quote(column.as_ref()?),
+        if *descending { '<' } else { '>' },
+        values::slots(encoding, 1).concat(),
+        quote(collation)
+    ))
+}
+
 pub(super) fn set_aside(
     db: &Connection,
     table: Option<&str>,
@@ -129,6 +151,7 @@ struct Writer<'a, 'p> {
     payloads: &'a mut Payloads,
     /// Present when an orphan may be a free page.
     witnesses: Option<Witnesses>,
+    later_rows: Option<Statement<'a>>,
     /// A statement for each set of positions that rows have values for.
     inserts: HashMap<Vec<usize>, Statement<'a>>,
     record: Vec<u8>,
@@ -154,6 +177,12 @@ impl Writer<'_, '_> {
                 return Ok(());
             }
             self.tally.unconfirmed += u64::from(testimony == Testimony::Silent);
+        }
+
+        if let (Some(query), Some(Field::Whole(key)), false) =
+            (&mut self.later_rows, fields.first(), is_orphan)
+        {
+            self.tally.is_disordered |= query.exists(values::params(self.encoding, &[*key]))?;
         }
 
         let content =

@@ -1,5 +1,6 @@
 //! The new store's frame: settings and tables before the rows, and derived objects after.
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension};
 use statekeep_format::schema::SchemaObject;
 
@@ -24,6 +25,7 @@ pub(super) fn begin(db: &Connection, survey: &Survey<'_>) -> Result<()> {
         .iter()
         .map(|found| &found.table.sql)
         .chain(survey.objects.iter().map(|it| &it.sql));
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_LEGACY_FILE_FORMAT, survey.is_legacy)?;
     stand_ins::lend(db, statements.map(String::as_str))?;
     db.execute_batch(&format!(
         "PRAGMA encoding = '{}'; PRAGMA page_size = {}; PRAGMA auto_vacuum = {vacuum}; {UNSYNCED};
@@ -85,6 +87,11 @@ pub(super) fn make_derived(
         } else {
             report.leave_out(&object.name);
         }
+    }
+    // Its counters start again from the highest ids that are left, which may have been passed.
+    let sequences = survey.tables.iter().find(|found| found.table.name == SEQUENCES);
+    if sequences.is_some_and(|found| !found.tree.is_sound()) {
+        report.skipped_objects.push(SEQUENCES.into());
     }
     let header = &survey.header;
     let id = if header.application_id == 0 {

@@ -42,7 +42,7 @@ pub(super) fn account(
             suspect: tally.suspect,
             set_aside: tally.set_aside,
             lost: 0,
-            lost_is_exact: !found.has_holes(),
+            lost_is_exact: !found.has_holes() && !tally.is_disordered,
             lost_ids: Vec::new(),
         };
         let main =

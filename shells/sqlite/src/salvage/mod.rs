@@ -9,6 +9,7 @@ mod adopt;
 mod carry;
 mod catalog;
 mod copy;
+mod derived;
 mod fill;
 mod finish;
 mod index;
@@ -146,10 +147,10 @@ fn write(
     progress.watch(&mut db)?;
     finish::begin(&db, &survey)?;
     let mut tallies = copy::copy_all(&db, pages, &mut survey, progress)?;
-    strays::keep(&db, pages, &mut survey, report)?;
     if let Some(snapshot) = &donors.rows {
         report.snapshot_error = fill::fill(&db, pages, &survey, snapshot, &mut tallies, progress)?;
     }
+    strays::keep(&db, pages, &mut survey, report)?;
     let last_id = finish::restore_sequences(&db, &survey)?;
     loss::account(&db, pages, &survey, &tallies, last_id, report)?;
     report.tables_may_be_missing = survey.tables_may_be_missing;

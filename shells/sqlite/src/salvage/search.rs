@@ -21,6 +21,11 @@ pub(super) fn mend_all(
     progress: &Progress,
 ) -> Result<()> {
     let schema = db::schema(db)?;
+    for (name, count) in search::lost_text(db, &schema, &search::indexes(&schema, dialect))? {
+        for table in report.tables.iter_mut().filter(|table| table.name == name) {
+            table.lost = table.lost.max(count);
+        }
+    }
     let (known, others): (Vec<_>, Vec<_>) =
         search::indexes(&schema, dialect).into_iter().partition(|it| it.known.is_some());
     let names = Vec::from_iter(known.into_iter().map(|index| index.name));

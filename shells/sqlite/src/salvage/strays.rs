@@ -12,7 +12,7 @@ use statekeep_format::{PageSet, Pages};
 use super::copy::set_aside;
 use super::survey::{Found, Survey};
 use super::table::Table;
-use super::{Definition, SalvageReport, values};
+use super::{Definition, SalvageReport, derived, values};
 use crate::db::ImagePages;
 use crate::error::Result;
 
@@ -56,7 +56,7 @@ pub(super) fn share_out(
         let is_stray = match claim(survey, number, page, &rivals) {
             Claimed::Yes => false,
             Claimed::Contested => true,
-            Claimed::No => wants_strays && !(survey.is_recognised && ends_in_rowids(page)),
+            Claimed::No => wants_strays,
         };
         if is_stray {
             let ancestors = std::iter::successors(Some(number), |page| parents.get(page).copied());
@@ -124,13 +124,6 @@ fn broken_indexes(survey: &Survey<'_>) -> Vec<(Shape, Tree)> {
     rivals
 }
 
-/// Whether a page may be of an index whose definition is lost.
-fn ends_in_rowids(page: Page<'_>) -> bool {
-    let last = |record| Fields::new(record)?.last().map(Field::value);
-    page.kind == TreeKind::Index
-        && page.sound_cells().all(|cell| matches!(last(cell.local), None | Some(Value::Integer(_))))
-}
-
 /// Keeps the rows of the strays. An application's own are kept raw, and any others as they read.
 pub(super) fn keep(
     db: &Connection,
@@ -145,16 +138,15 @@ pub(super) fn keep(
         else {
             continue;
         };
+        if survey.is_recognised && derived::is_derived(db, survey, page)? {
+            continue;
+        }
         let rowid =
             |rowid| if page.kind == TreeKind::Table { Value::Integer(rowid) } else { Value::Null };
         for cell in page.sound_cells() {
             survey.payloads.read(pages, &cell, &mut record)?;
             let fields = Vec::from_iter(Fields::new(&record).into_iter().flatten());
             let is_raw = survey.is_recognised && page.kind == TreeKind::Table;
-            // A search index's own tables hold a rowid and one value.
-            if is_raw && matches!(fields[..], [Field::Whole(Value::Null), _]) {
-                continue;
-            }
             report.unplaced_rows += 1;
             if is_raw || fields.is_empty() || fields.len() > WIDEST {
                 set_aside(db, None, cell.rowid, &record)?;

@@ -65,6 +65,8 @@ pub(super) struct Survey<'a> {
     pub(super) guide: &'a dyn Guide,
     pub(super) is_recognised: bool,
     pub(super) encoding: Encoding,
+    /// Whether the file is of a format before 4, in which every index ascends.
+    pub(super) is_legacy: bool,
     /// The file's header, or the best guess at it.
     pub(super) header: Header,
     /// The file's own objects, then any that a donor supplied.
@@ -111,6 +113,8 @@ impl<'a> Survey<'a> {
             guide: &Plain,
             is_recognised: false,
             encoding: catalog.encoding.or(stated).unwrap_or_default(),
+            is_legacy: header.is_some()
+                && header::is_legacy(pages.read(1, &mut [0; header::LENGTH])?),
             has_unknown_tables: false,
             undefined: Vec::new(),
             objects: catalog.objects,
@@ -149,8 +153,8 @@ impl<'a> Survey<'a> {
             survey.recognise(path, extent, &records);
             let cut = assumed.page_count.is_some_and(|count| count > pages.count());
             // If only the top of the schema's tree is lost, the orphans show all that was below it.
-            let is_found =
-                catalog.complete || (catalog.bad_pages == [1] && !survey.objects.is_empty());
+            let is_top_lost = catalog.bad_pages == [1] && !is_leaf(pages, 1)?;
+            let is_found = catalog.complete || (is_top_lost && !survey.objects.is_empty());
             let has_wreckage = cut || has_wreckage(pages, &taken, &catalog.bad_pages)?;
             survey.tables_may_be_missing =
                 was_dropped || has_wreckage || !(is_found || survey.is_recognised);
@@ -160,6 +164,9 @@ impl<'a> Survey<'a> {
         }
         for found in survey.tables.iter_mut().filter(|found| !found.table.is_internal()) {
             found.indexes = Index::all(&found.table, &survey.objects)?;
+            for part in found.indexes.iter_mut().flat_map(|index| &mut index.parts) {
+                part.descending &= !survey.is_legacy;
+            }
         }
         strays::share_out(&mut survey, pages, &orphans, &adopted)?;
         let mut trees =
@@ -257,6 +264,12 @@ impl<'a> Survey<'a> {
         }
         Ok(())
     }
+}
+
+fn is_leaf(pages: &ImagePages<'_>, number: u32) -> Result<bool> {
+    let mut buffer = vec![0; pages.geometry().usable()];
+    let page = Page::parse(number, pages.read(number, &mut buffer)?, pages.geometry());
+    Ok(page.is_some_and(|page| page.is_leaf() && page.sound_cells().next().is_some()))
 }
 
 /// The start of the first record of some orphans, from all over the file.

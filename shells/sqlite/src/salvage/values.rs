@@ -1,7 +1,7 @@
 //! Passing a record's values to SQLite unchanged.
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Statement, params_from_iter};
+use rusqlite::{Params, Statement, params_from_iter};
 use statekeep_format::Encoding;
 use statekeep_format::record::Value;
 
@@ -25,16 +25,21 @@ pub(super) fn execute(
     encoding: Encoding,
     values: &[Value<'_>],
 ) -> Result<usize> {
-    let plain = values.iter().map(|value| match *value {
+    Ok(statement.execute(params(encoding, values))?)
+}
+
+/// What fills the [`slots`] of `values`.
+pub(super) fn params(encoding: Encoding, values: &[Value<'_>]) -> impl Params {
+    let plain = values.iter().map(move |value| match *value {
         Value::Null => ValueRef::Null,
         Value::Integer(number) => ValueRef::Integer(number),
         Value::Real(number) => ValueRef::Real(number),
         Value::Text(bytes) if encoding == Encoding::Utf8 => ValueRef::Text(bytes),
         Value::Text(bytes) | Value::Blob(bytes) => ValueRef::Blob(bytes),
     });
-    let flagged = values.iter().filter(|_| encoding != Encoding::Utf8);
+    let flagged = values.iter().filter(move |_| encoding != Encoding::Utf8);
     let flags = flagged.map(|value| ValueRef::Integer(matches!(value, Value::Text(_)).into()));
-    Ok(statement.execute(params_from_iter(plain.chain(flags)))?)
+    params_from_iter(plain.chain(flags))
 }
 
 pub(super) fn from_sql(value: ValueRef<'_>) -> Value<'_> {

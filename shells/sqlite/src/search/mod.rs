@@ -2,6 +2,7 @@
 
 mod check;
 mod layout;
+mod lost_text;
 mod native;
 mod online;
 mod other;
@@ -9,6 +10,7 @@ mod rebuild;
 
 pub(crate) use check::{Condition, check, probe};
 pub use layout::{SearchIndex, indexes, real_tables};
+pub(crate) use lost_text::lost_text;
 pub(crate) use native::{Inspection, Reach, STAGING, inspect};
 pub(crate) use other::other_tables;
 pub(crate) use rebuild::rebuild_private;

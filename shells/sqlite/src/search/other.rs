@@ -12,24 +12,37 @@ use crate::error::{ErrorKind, Result};
 pub(crate) struct OtherTable<'a> {
     pub(crate) name: &'a str,
     module: String,
-    /// Whether it is a search index that does not hold its text plainly.
-    has_text_elsewhere: bool,
+    text: Text,
+}
+
+/// Where a search index has its text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Text {
+    Plain,
+    /// In another table, or compressed.
+    Elsewhere,
+    Discarded,
 }
 
 pub(crate) fn other_tables(schema: &[SchemaObject]) -> impl Iterator<Item = OtherTable<'_>> {
     schema.iter().filter(|object| object.is_virtual_table()).filter_map(|object| {
         let (module, arguments) = sql::module(&object.sql).filter(|it| it.0 != "fts5")?;
-        let mut options = arguments.iter().filter_map(|it| Some(it.split_once('=')?.0.trim()));
-        let has_text_elsewhere = module == "fts4"
-            && options.any(|it| ["content", "compress"].contains(&&*it.to_ascii_lowercase()));
-        Some(OtherTable { name: &object.name, module, has_text_elsewhere })
+        let options = arguments.iter().filter(|_| module == "fts4");
+        let text = options.filter_map(|it| it.split_once('=')).find_map(|(option, value)| {
+            match (&*option.trim().to_ascii_lowercase(), value.trim()) {
+                ("content", "" | "''" | "\"\"") => Some(Text::Discarded),
+                ("content" | "compress", _) => Some(Text::Elsewhere),
+                _ => None,
+            }
+        });
+        Some(OtherTable { name: &object.name, text: text.unwrap_or(Text::Plain), module })
     })
 }
 
 impl OtherTable<'_> {
     /// Whether it is a search index that can be made again from its own text.
     pub(crate) fn can_be_rebuilt(&self) -> bool {
-        ["fts3", "fts4"].contains(&&*self.module) && !self.has_text_elsewhere
+        ["fts3", "fts4"].contains(&&*self.module) && self.text == Text::Plain
     }
 
     /// The names of the tables that [`Self::rebuild`] fills.
@@ -59,7 +72,7 @@ impl OtherTable<'_> {
         };
         Ok(match check() {
             Ok(None) => Condition::Sound,
-            Ok(Some(_)) if self.has_text_elsewhere => Condition::Unchecked(
+            Ok(Some(_)) if self.text == Text::Elsewhere => Condition::Unchecked(
                 "it cannot be compared with its text, or leaves some out".into(),
             ),
             Ok(Some(finding)) => Condition::Broken(finding.replace('\n', " ")),

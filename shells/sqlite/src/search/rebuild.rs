@@ -157,8 +157,12 @@ fn refill(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result
             return Err(Error::new(ErrorKind::Corrupt, message));
         }
     };
+    // A program may have put triggers and indexes of its own on the tables that are dropped.
+    let mut additions = db::schema(db)?;
+    additions.retain(|it| it.kind != "table" && !it.sql.is_empty() && index.derives(&it.table));
     recreate(db, index, dialect)?;
-    Ok(db.execute_batch(&fill)?)
+    db.execute_batch(&fill)?;
+    additions.iter().try_for_each(|object| Ok(db.execute(&object.sql, []).map(drop)?))
 }
 
 /// Leaves the index empty, with every part that it needs.

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use serde_json::json;
 use statekeep::{
-    Depth, Error, ErrorKind, Health, Repaired, Result, Root, Rung, Tolerance, Verdict,
+    Action, Advice, Depth, Error, ErrorKind, Health, Repaired, Result, Root, Rung, Tolerance,
+    Verdict,
 };
 
 use crate::advice;
@@ -103,7 +104,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let mut report =
                 Report::new(&json!({ "path": store.to_string_lossy(), "rebuilt": rebuilt }));
             report.line(if rebuilt.is_empty() {
-                format!("{} has no search index to rebuild.", store.display())
+                format!("{} has no FTS5 index to rebuild.", store.display())
             } else {
                 format!(
                     "Rebuilt {} in {}.",
@@ -177,6 +178,13 @@ fn status(health: &Health) -> Status {
 }
 
 fn describe(report: &mut Report, health: &Health) {
+    show(report, health);
+    if let Some(advice) = health.next_step() {
+        report.line(format!("Next: {}.", advice::words(&advice)));
+    }
+}
+
+fn show(report: &mut Report, health: &Health) {
     report
         .status(status(health))
         .toned(tone(health), format!("{}: {}", health.path.display(), health.verdict));
@@ -194,9 +202,6 @@ fn describe(report: &mut Report, health: &Health) {
     }
     for warning in &health.warnings {
         report.warn(warning);
-    }
-    if let Some(advice) = health.next_step() {
-        report.line(format!("Next: {}.", advice::words(&advice)));
     }
 }
 
@@ -232,14 +237,19 @@ fn repair_report(repaired: &Repaired) -> Report {
         salvage_report::describe(&mut report, salvaged);
     }
     salvage_report::lost_settings(&mut report, &repaired.lost_settings);
-    match &repaired.set_aside {
-        Some(kept) => report.line(format!("The original is kept at {}.", kept.display())),
-        None if repaired.after.is_trouble() && repaired.salvage.is_some() => {
-            report.line("Nothing worked, and the file is as it was. Trying again will not help; see `statekeep snapshot list`.")
-        }
-        None => &mut report,
-    };
-    describe(&mut report, &repaired.after);
+    if let Some(kept) = &repaired.set_aside {
+        report.line(format!("The original is kept at {}.", kept.display()));
+    }
+    if repaired.set_aside.is_none() && repaired.after.is_trouble() && repaired.salvage.is_some() {
+        show(&mut report, &repaired.after);
+        let salvage = Advice::new("`{}` copies what is left", Action::Salvage("found.db".into()));
+        report.line(format!(
+            "Nothing worked, and the file is as it was. Trying again will not help: restore a snapshot, or {}.",
+            advice::words(&salvage.aimed_at(None, Some(&repaired.after.path)))
+        ));
+    } else {
+        describe(&mut report, &repaired.after);
+    }
     report.status(if repaired.rows_lost { Status::Damaged } else { Status::Done });
     report
 }

@@ -80,6 +80,10 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
             .as_ref()
             .map(|error| format!("the snapshot could not fill the holes: {error}")),
     ];
+    for table in salvaged.tables.iter().filter(|table| table.set_aside > 0) {
+        let rows = count(table.set_aside, "row");
+        report.warn(format!("{}: {rows} broke its rules; see statekeep_set_aside", table.name));
+    }
     for table in salvaged.tables.iter().filter(|table| table.suspect > 0) {
         let rows = count(table.suspect, "row");
         report.warn(format!(

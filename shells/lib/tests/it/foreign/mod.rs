@@ -1,6 +1,8 @@
 //! Files of other programs: a healthy one is left as it is, and a damaged one loses nothing in silence.
 
+mod plugins;
 mod program;
+mod quiet_losses;
 mod samples;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -120,11 +122,37 @@ impl Scene {
         program::open(&self.file).query_row(query, [], |row| row.get::<_, i64>(0)).unwrap() as usize
     }
 
+    fn page(&self, number: usize) -> Vec<u8> {
+        fs::read(&self.file).unwrap()[(number - 1) * 4096..][..4096].into()
+    }
+
+    fn put_page(&self, number: usize, page: &[u8]) {
+        self.edit(|bytes| bytes[(number - 1) * 4096..][..4096].copy_from_slice(page));
+    }
+
+    /// The number of a table's or an index's `nth` leaf.
+    fn leaf(&self, name: &str, nth: usize) -> usize {
+        let leaves =
+            format!("SELECT pageno FROM dbstat WHERE name = '{name}' AND pagetype = 'leaf'");
+        self.number(&format!("{leaves} LIMIT 1 OFFSET {nth}"))
+    }
+
     fn zero_root_of(&self, name: &str) {
         let page =
             self.number(&format!("SELECT rootpage FROM sqlite_master WHERE name = '{name}'"));
         self.edit(|bytes| bytes[(page - 1) * 4096..][..4096].fill(0));
     }
+}
+
+const ROWS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500)
+    INSERT INTO t SELECT i, printf('row %d %60s', i, 'x') FROM n";
+
+fn scene(table: &str, then: &str) -> Scene {
+    Scene::with(&format!("{table}; {ROWS}; {then}"))
+}
+
+fn plain(then: &str) -> Scene {
+    scene("CREATE TABLE t(id INTEGER PRIMARY KEY, a TEXT)", then)
 }
 
 /// Runs `test` on random files. `STATEKEEP_SEEDS` says how many, from `STATEKEEP_FIRST_SEED` on.

@@ -5,18 +5,7 @@ use std::error::Error as _;
 use statekeep::rusqlite::{self, ffi};
 use statekeep::{Damage, Store, Tolerance, Verdict};
 
-use super::{Contents, Scene, complaints, program, texts};
-
-const ROWS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500)
-    INSERT INTO t SELECT i, printf('row %d %60s', i, 'x') FROM n";
-
-fn scene(table: &str, then: &str) -> Scene {
-    Scene::with(&format!("{table}; {ROWS}; {then}"))
-}
-
-fn plain(then: &str) -> Scene {
-    scene("CREATE TABLE t(id INTEGER PRIMARY KEY, a TEXT)", then)
-}
+use super::{Contents, Scene, complaints, plain, scene, texts};
 
 #[test]
 fn what_needs_its_own_program_is_listed_as_not_checked() {
@@ -165,20 +154,6 @@ fn zeros_over_the_last_page_of_a_value_are_not_passed_over() {
         assert_eq!(scene.check().warnings.len(), warnings);
         assert!(!scene.salvage().lossless());
     }
-}
-
-#[test]
-fn a_plugins_tables_in_a_hermes_store_outlive_a_repair() {
-    let scene = Scene::new();
-    statekeep_sample::Spec::new(statekeep_sample::Layout::External).write(&scene.file).unwrap();
-    let table = "CREATE TABLE t(id INTEGER PRIMARY KEY, a TEXT UNIQUE COLLATE backwards)";
-    let sql = format!("{table}; {ROWS}; CREATE TABLE messages_fts_notes AS SELECT * FROM t");
-    program::open(&scene.file).execute_batch(&sql).unwrap();
-    scene.zero_root_of("messages_fts_data");
-    let repaired = scene.root.repair(&scene.file, Tolerance::Lossless).unwrap();
-    assert!(repaired.salvage.is_some() && repaired.after.verdict == Verdict::Ok);
-    assert_eq!(scene.number("SELECT count(*) FROM messages_fts_notes JOIN t USING (id, a)"), 500);
-    assert_eq!(complaints(&scene.file), [""; 0]);
 }
 
 #[test]
