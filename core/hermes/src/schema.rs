@@ -30,7 +30,7 @@ pub fn has_hermes_messages(schema: &[SchemaObject]) -> Option<bool> {
         ["session_id", "tool_name", "tool_calls", "tool_call_id", "token_count", "finish_reason"];
     let found = columns.iter().filter(|column| sql.contains(*column)).count();
     // The two tables vouch for a statement in which some bytes have changed.
-    Some(found == columns.len() || (found >= 2 && ["state_meta", "schema_version"].iter().all(has)))
+    Some(found == columns.len() || (found >= 4 && ["state_meta", "schema_version"].iter().all(has)))
 }
 
 /// Whether a whole schema is a Hermes store's.

@@ -30,6 +30,7 @@ fn main() -> ExitCode {
         tracing_subscriber::fmt()
             .with_max_level(tracing::Level::DEBUG)
             .with_target(false)
+            .with_ansi(false)
             .with_writer(std::io::stderr)
             .init();
     }

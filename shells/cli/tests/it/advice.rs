@@ -55,11 +55,7 @@ fn a_trace_has_each_effect_and_reply_and_no_message_or_secret() {
         "SELECT substr(content, 1, 12) FROM messages WHERE length(content) > 12",
     );
     let mut trace = String::new();
-    for command in [
-        &["backup"][..],
-        &["backup"],
-        &["snapshot", "prune", "--keep", "1", "--yes"],
-    ] {
+    for command in [&["backup"][..], &["backup"], &["snapshot", "prune", "--keep", "1", "--yes"]] {
         let ran = user.run(&[&["-v"], command].concat());
         assert_eq!(ran.code, 0, "{ran:?}");
         trace += &ran.stderr;

@@ -24,7 +24,7 @@ pub(crate) fn declare_missing(db: &Connection) -> Result<()> {
 
 /// The markers that are set.
 pub(crate) fn markers(db: &Connection) -> Result<Vec<String>> {
-    if !db::has_table(db, "state_meta")? {
+    if db::columns(db, "state_meta")?.iter().all(|column| column != "key") {
         return Ok(Vec::new());
     }
     let mut query = db.prepare(&format!("SELECT key FROM state_meta WHERE key IN {MARKERS}"))?;

@@ -2,9 +2,11 @@
 //! file. Both lie about without a definition, and only the table's rows are worth keeping.
 
 use rusqlite::Connection;
+use statekeep_format::fts::{AVERAGES_ID, STRUCTURE_ID, Structure};
 use statekeep_format::page::{Cell, Page, TreeKind};
 use statekeep_format::record::{Field, Fields, Value};
 use statekeep_format::schema::quote;
+use statekeep_format::varint;
 
 use super::survey::Survey;
 use super::values;
@@ -12,8 +14,8 @@ use crate::error::Result;
 
 /// FTS5 keeps its leaves from this rowid on.
 const FIRST_LEAF: i64 = 1 << 37;
-/// The most bytes in which it keeps the lengths of a row's few columns.
-const LONGEST_SIZES: usize = 9;
+/// The most bytes in which it keeps the totals of an index of a few columns.
+const LONGEST_TOTALS: usize = 24;
 
 /// Whether most of the page repeats what the tables in `db` say.
 pub(super) fn is_derived(db: &Connection, survey: &Survey<'_>, page: Page<'_>) -> Result<bool> {
@@ -36,19 +38,37 @@ fn is_search_row(db: &Connection, survey: &Survey<'_>, cell: &Cell<'_>) -> Resul
     Ok(match values_of(cell)[..] {
         [Value::Null, Value::Blob(block)] => {
             cell.rowid >= FIRST_LEAF
-                || [1, 10].contains(&cell.rowid)
-                || block.len() <= LONGEST_SIZES
+                || (cell.rowid == AVERAGES_ID && block.len() <= LONGEST_TOTALS)
+                || (cell.rowid == STRUCTURE_ID && Structure::parse(block).is_some())
+                || is_sizes_of_a_row(db, survey, cell.rowid, block)?
         }
         [Value::Null, Value::Text(start)] => survey.guide.is_search_text(db, cell.rowid, start)?,
         _ => false,
     })
 }
 
+/// Whether `block` has a count of words for each of a few columns, of a row that there is or was.
+fn is_sizes_of_a_row(
+    db: &Connection,
+    survey: &Survey<'_>,
+    rowid: i64,
+    mut block: &[u8],
+) -> Result<bool> {
+    let outline = survey.guide.outline();
+    let main = survey.tables.iter().find(|found| found.table.as_main(outline).is_some());
+    let columns = std::iter::from_fn(|| varint::take(&mut block)).count();
+    let Some(main) = main.filter(|_| block.is_empty() && (1..=3).contains(&columns)) else {
+        return Ok(false);
+    };
+    let sql = format!("SELECT 1 FROM {} WHERE {} = ?", main.table.target(), main.table.rowid);
+    Ok(main.tree.lost_range(rowid).is_some() || db.prepare_cached(&sql)?.exists([rowid])?)
+}
+
 fn is_index_entry(db: &Connection, survey: &Survey<'_>, cell: &Cell<'_>) -> Result<bool> {
     let (first, rowid) = match values_of(cell)[..] {
         // No table's key is NULL, and these two shapes are FTS5's `_idx` and `_config`.
         [Value::Null, ..]
-        | [Value::Integer(_), Value::Blob(_), Value::Integer(_)]
+        | [Value::Integer(1..=2000), Value::Blob([] | [b'0', ..]), Value::Integer(_)]
         | [Value::Text(b"version" | b"usermerge" | b"automerge"), Value::Integer(_)] => {
             return Ok(true);
         }

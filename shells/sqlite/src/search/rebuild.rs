@@ -161,7 +161,8 @@ fn refill(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result
     let mut additions = db::schema(db)?;
     additions.retain(|it| it.kind != "table" && !it.sql.is_empty() && index.derives(&it.table));
     recreate(db, index, dialect)?;
-    db.execute_batch(&fill)?;
+    // FTS5 keeps new terms in memory until a commit or a savepoint.
+    db.execute_batch(&format!("{fill}; SAVEPOINT flush; RELEASE flush"))?;
     additions.iter().try_for_each(|object| Ok(db.execute(&object.sql, []).map(drop)?))
 }
 

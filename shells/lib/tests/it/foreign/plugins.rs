@@ -63,7 +63,7 @@ fn a_program_with_some_of_hermess_names_is_not_taken_for_it() {
     for sql in [
         "CREATE TABLE messages(id INTEGER PRIMARY KEY, session_id, content, tool_name, tool_calls);
          CREATE VIRTUAL TABLE messages_fts USING fts5(content); INSERT INTO messages_fts VALUES ('only here')",
-        "CREATE TABLE state_meta(key, value); CREATE TABLE schema_version(n); CREATE TABLE sessions(id)",
+        "CREATE TABLE state_meta(k, v); CREATE TABLE schema_version(n); CREATE TABLE sessions(id)",
     ] {
         let scene = Scene::with(sql);
         assert_eq!(scene.check().verdict, Verdict::Ok);
