@@ -15,7 +15,8 @@ pub fn check(input: &[u8]) {
     let db = Connection::open(&path).unwrap();
     db.execute_batch(&format!(
         "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN;
-         CREATE TABLE messages(id INTEGER PRIMARY KEY, content, tool_name, tool_calls, role, session_id);
+         CREATE TABLE messages(id INTEGER PRIMARY KEY, content, tool_name, tool_calls, role, session_id,
+             tool_call_id, token_count, finish_reason);
          CREATE VIRTUAL TABLE messages_fts USING fts5(content, tool_name, content='messages',
              content_rowid='id', tokenize='{}'); {TERMS}",
         if options & 1 == 0 { "unicode61" } else { "trigram" }
