@@ -24,7 +24,7 @@ use crate::repair::{self, Filler};
 use crate::{health, restore};
 pub use finding::{Finding, Severity};
 
-/// How to run [`Root::doctor`].
+/// How to run [`Root::doctor`](crate::Root::doctor).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DoctorOptions {

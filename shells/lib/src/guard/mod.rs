@@ -41,7 +41,7 @@ pub struct GuardOptions {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct GuardBegun {
-    /// What [`Root::guard_finish`] takes. It is good for a week.
+    /// What [`Root::guard_finish`](crate::Root::guard_finish) takes. It is good for a week.
     pub token: String,
     /// The snapshots that were taken.
     pub snapshots: Vec<Snapshot>,

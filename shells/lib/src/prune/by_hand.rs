@@ -29,7 +29,7 @@ impl Stored for Pin {
     const VERSION: u32 = 1;
 }
 
-/// What [`Root::remove_snapshot`] would destroy.
+/// What [`Root::remove_snapshot`](crate::Root::remove_snapshot) would destroy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Removal {

@@ -94,7 +94,7 @@ pub struct PrunePlan {
     pub removed: Vec<Pruned>,
     /// Old set-aside stores that stay, since [`PruneOptions::set_aside`] is not set.
     pub offered: Vec<Pruned>,
-    /// What stays although the options would let it go. [`Root::remove_snapshot`] removes one.
+    /// What stays although the options would let it go. [`Root::remove_snapshot`](crate::Root::remove_snapshot) removes one.
     pub spared: Vec<Spared>,
     /// What is wrong with each snapshot whose manifest could not be read. Those stay too.
     pub unreadable: Vec<String>,

@@ -42,7 +42,7 @@ impl Bytes for &Extent {
 /// A store as of one commit.
 ///
 /// Beside a writer it stays so only while a read transaction that began earlier keeps checkpoints
-/// from passing that commit, and until [`Image::wal_restarted`].
+/// from passing that commit, and until `Image::wal_restarted`.
 #[derive(Debug)]
 pub struct Image {
     path: PathBuf,

@@ -146,7 +146,7 @@ pub(crate) fn lock_creation(
     FileLock::acquire(&fs::suffixed(store, dialect.creation_lock()), patience, progress)
 }
 
-/// Sets aside a store of no bytes, and its sidecars, for an opener that holds [`lock_creation`].
+/// Sets aside a store of no bytes, and its sidecars, for an opener that holds `lock_creation`.
 pub fn quarantine(store: &Path, tools: Tools<'_>, held: &FileLock) -> Result<Option<PathBuf>> {
     let basis = Fingerprint::of(store, tools.progress)?;
     // A program that takes no lock may have filled it since the verdict.

@@ -1,8 +1,8 @@
 //! Copying every row that still exists from a damaged store into a new one.
 //!
-//! [`survey`] finds which pages hold which table's rows, [`copy`] writes them, and [`strays`] those
-//! that have no table. [`fill`] adds from a snapshot what the damage took, and [`loss`] counts what
-//! is still missing. [`finish`] and [`search`] make the derived objects anew, and [`carry`] keeps
+//! `survey` finds which pages hold which table's rows, `copy` writes them, and `strays` those
+//! that have no table. `fill` adds from a snapshot what the damage took, and `loss` counts what
+//! is still missing. `finish` and `search` make the derived objects anew, and `carry` keeps
 //! those that we cannot make. The rules for what counts are in [`statekeep_format::salvage`].
 
 mod adopt;

@@ -157,9 +157,9 @@ fn table(db: &Connection, name: &str, number: usize, rng: &mut Rng) {
                 _ if column == "id" => Value::Integer(rng.i64(-5000..5000)),
                 0 if rng.usize(..6) == 0 => Value::Text(text(rng, 3000)),
                 ..12 => Value::Text(text(rng, 30)),
-                ..16 => Value::Integer(rng.i64(..) >> rng.u32(..64)),
-                ..19 => Value::Real(f64::from(rng.i32(..)) / 4.0),
-                ..22 => Value::Blob(text(rng, 200).into_bytes()),
+                12..16 => Value::Integer(rng.i64(..) >> rng.u32(..64)),
+                16..19 => Value::Real(f64::from(rng.i32(..)) / 4.0),
+                19..22 => Value::Blob(text(rng, 200).into_bytes()),
                 _ => Value::Null,
             });
         db.prepare_cached(&insert).unwrap().execute(params_from_iter(values)).unwrap();
