@@ -3,7 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 
-use crate::profile::{Intent, Prefer};
+use crate::profile::{Intent, Prefer, ProfileName};
 
 /// Something that a person or a program can do next. Each is one command, or one option.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +39,8 @@ pub enum Action {
     FinishGuard(String),
     /// List the profiles.
     ListProfiles,
+    /// Lift the tombstone from this profile, which has been made again.
+    Unhide(ProfileName),
     /// Carry out this operation on a profile, and settle its collisions so.
     Change(Intent, Option<Prefer>),
     /// Try again, vouching that nobody has the store open.
@@ -73,9 +75,8 @@ impl Action {
             Check | Repair | Reindex => Aim::Store,
             Salvage(_) => Aim::File,
             Merge(_) | ListSessions | Backup | ListSnapshots | MergeSnapshot(_) => Aim::Profile,
-            Unpin(_) | Prune | Examine | Fix | FinishGuard(_) | ListProfiles | Change(..) => {
-                Aim::Root
-            }
+            Unpin(_) | Prune | Examine | Fix | FinishGuard(_) | ListProfiles | Unhide(_)
+            | Change(..) => Aim::Root,
             AssumeStopped | Force | NameRoot => Aim::SameCommand,
         }
     }
@@ -98,6 +99,7 @@ impl Action {
             Self::Fix => "doctor --fix".into(),
             Self::FinishGuard(token) => format!("guard finish {}", quoted(token)),
             Self::ListProfiles => "profile list".into(),
+            Self::Unhide(name) => format!("profile unhide {name}"),
             Self::Change(intent, prefer) => {
                 let prefer = match prefer {
                     None => "",

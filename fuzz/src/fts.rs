@@ -50,6 +50,9 @@ fn terms(db: &Connection) -> rusqlite::Result<Rows> {
 
 /// Terms, positions and the sizes that ranks come from are SQLite's, and its strict check passes.
 fn builder_agrees(db: Connection, path: &std::path::Path) {
+    // This shows the rebuild how this SQLite indexes a NUL.
+    db.execute_batch("INSERT INTO messages(id, content) VALUES (-9999, char(0) || 'nul')").unwrap();
+    db.execute_batch(REBUILD).unwrap();
     drop(db);
     let built = Root::open(path.parent().unwrap()).unwrap().reindex(path).unwrap();
     let db = &Connection::open(path).unwrap();

@@ -1,6 +1,7 @@
 //! How a message is stored, and when two are the same.
 
 use statekeep_core::restore::align::Entry;
+use statekeep_core::restore::join::{Message, Visibility};
 
 /// Marks `content` that is JSON and not prose.
 pub const STRUCTURED: &str = "\0json:";
@@ -33,15 +34,22 @@ pub struct Columns<'a> {
 
 impl Columns<'_> {
     /// The message as two stores are compared by. An export and an import do not change that.
-    pub fn entry(self, id: i64, time: f64) -> Entry {
-        let content = digest(&[
-            &time.to_le_bytes(),
-            &self.role.trim_ascii().to_ascii_lowercase(),
+    pub fn message(self, id: i64, time: f64, visibility: Visibility) -> Message {
+        let role = self.role.trim_ascii().to_ascii_lowercase();
+        let words = digest(&[
+            &role,
             &as_exported(self.content),
             &canonical(self.tool_calls).unwrap_or_else(|| self.tool_calls.to_vec()),
             self.tool_call_id,
         ]);
-        Entry { id, time, content, identity: (!self.uid.is_empty()).then(|| digest(&[self.uid])) }
+        let content = digest(&[&time.to_le_bytes(), &words.to_le_bytes()]);
+        let identity = (!self.uid.is_empty()).then(|| digest(&[self.uid]));
+        Message {
+            entry: Entry { id, time, content, identity },
+            words,
+            visibility,
+            is_prompt: role == b"user",
+        }
     }
 }
 

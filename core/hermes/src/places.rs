@@ -13,10 +13,14 @@ pub enum Kind {
     Name,
     /// The name as a person may have typed it, in any case.
     TypedName,
+    /// Such names, with commas between them.
+    TypedNames,
     /// A routing key.
     Key,
     /// A path at or below the profile's folder.
     Path,
+    /// A system prompt, which says the profile's name and has paths into its folder.
+    Prompt,
     /// The profile's folder or its `sessions`, under any root: these outlive a move of the root.
     OwnFolder,
     /// A list of destinations, of which `bot-chat:<name>` may be one.
@@ -78,6 +82,8 @@ pub struct TextFile {
     pub fields: &'static [Field],
     /// Whether it mirrors the routes: a gateway owns it, and a purge drops its keys.
     pub is_routes: bool,
+    /// Whether a path into the profile is followed wherever it stands, in any kind of text.
+    pub has_paths: bool,
     /// The lock file beside it that its other writers take.
     pub lock: Option<&'static str>,
 }
@@ -95,8 +101,11 @@ const fn purged(purge: Purge, table: Table) -> Table {
 }
 
 const fn text(file: &'static str, fields: &'static [Field]) -> TextFile {
-    TextFile { file, fields, is_routes: false, lock: None }
+    TextFile { file, fields, is_routes: false, has_paths: false, lock: None }
 }
+
+/// The table whose rows are filed under the SHA-256 of their `prompt`.
+pub const PROMPTS: &str = "system_prompts";
 
 /// The places in `state.db`.
 #[rustfmt::skip]
@@ -108,7 +117,9 @@ pub const STORE: Database = Database { file: "state.db", tables: &[
         ("origin_json", &[(&["profile"], Name)]),
         ("cwd", PATH),
         ("git_repo_root", PATH),
+        ("system_prompt", &[(&[], Prompt)]),
     ]),
+    table(PROMPTS, &[("prompt", &[(&[], Prompt)])]),
     Table { is_routes: true, ..purged(Purge::Delete, table("gateway_routing", &[
         ("scope", &[(&[], OwnFolder)]),
         ("session_key", ROUTING_KEY),
@@ -135,7 +146,7 @@ pub const STORE: Database = Database { file: "state.db", tables: &[
 #[rustfmt::skip]
 const KANBAN: &[Table] = &[
     table("tasks", &[("assignee", NAME), ("created_by", NAME), ("workspace_path", PATH)]),
-    table("task_events", &[("payload", &[(&["assignee"], Name), (&["from"], Name), (&["author"], Name), (&["workspace_path"], Path)])]),
+    table("task_events", &[("payload", &[(&["assignee"], Name), (&["from"], Name), (&["author"], Name), (&["implementer"], Name), (&["reviewer"], Name), (&["workspace_path"], Path)])]),
     table("task_runs", &[("profile", NAME)]),
     table("task_comments", &[("author", NAME)]),
     table("kanban_notify_subs", &[("notifier_profile", NAME)]),
@@ -180,15 +191,17 @@ pub const TEXT_FILES: &[TextFile] = &[
         (&["jobs", "*", "workdir"], Path),
         (&["jobs", "*", "profile"], TypedName),
     ]) },
-    text("config.yaml", &[
+    TextFile { has_paths: true, ..text(".env", &[]) },
+    TextFile { has_paths: true, ..text("config.yaml", &[
         (&["gateway", "profile_routes", "*", "profile"], TypedName),
         (&["gateway", "profile_routes", "*", "bot_profile"], TypedName),
         (&["profile_routes", "*", "profile"], TypedName),
         (&["profile_routes", "*", "bot_profile"], TypedName),
         (&["kanban", "default_assignee"], TypedName),
         (&["kanban", "orchestrator_profile"], TypedName),
-        (&["terminal", "cwd"], Path),
-    ]),
+        (&["kanban", "dispatch_profiles"], TypedNames),
+        (&["kanban", "dispatch_profiles", "*"], TypedName),
+    ]) },
     text("gateway_voice_mode.json", &[(&[KEY], Chat)]),
     text("webhook_subscriptions.json", &[(&["*", "profile"], TypedName)]),
     text("gateway_state.json", &[(&["hermes_home"], OwnFolder)]),
@@ -196,12 +209,25 @@ pub const TEXT_FILES: &[TextFile] = &[
     text("pending_messages/*", &[(&["session_key"], Key)]),
 ];
 
-/// What may keep the old name and cannot be rewritten by the table, with what to do about it.
+/// What may keep the old name and cannot be rewritten by the table, with what to do about it: a
+/// path, a word that it must have if it is a file of settings, and the advice.
 #[rustfmt::skip]
-pub const LEFT_ALONE: &[(&str, &str)] = &[
-    ("checkpoints/store", "checkpoints are filed under a hash of their folder's path, so those of folders inside the profile are no longer found; `hermes profile migrate-identity OLD NEW` moves them, in releases that have it"),
-    ("shared-state.db", "hosted rooms are shared with other installations, so their members are not rewritten; add NEW to any room that had OLD"),
-    ("state-snapshots", "these snapshots keep the old name; after restoring one with Hermes, run `statekeep profile migrate-identity OLD NEW`"),
+pub const LEFT_ALONE: &[(&str, &str, &str)] = &[
+    (".env", "RETAINDB", "RetainDB's project is hermes-OLD unless one is set; set RETAINDB_PROJECT to that, so as to keep its memories"),
+    ("config.yaml", "\nsecrets:", "a secret whose name ends in _ and the profile's name in capitals counts only for that profile; rename those of OLD for NEW"),
+    ("/run/service/gateway-OLD", "", "this container still supervises OLD; `hermes -p NEW gateway start` registers NEW"),
+    ("shared-state.db", "", "hosted rooms are shared with other installations, so their members are not rewritten; add NEW to any room that had OLD"),
+    ("state-snapshots", "", "these snapshots keep the old name; after restoring one with Hermes, run `statekeep profile migrate-identity OLD NEW`"),
+];
+
+/// The tables of `state.db` that tell of the past, and so rightly keep an old name.
+pub const HISTORY: [&str; 1] = ["messages"];
+
+/// The folders that are not searched for an old name: copies, logs, caches and installed programs.
+#[rustfmt::skip]
+pub const NOT_SEARCHED: [&str; 13] = [
+    "backups", "state-snapshots", ".statekeep", "logs", "cache", ".cache", "hermes-agent", "node_modules",
+    "site-packages", "__pycache__", ".git", "objects", ".deleted",
 ];
 
 /// Whether a column holds nothing but a name or a key, and so says whose row it is.

@@ -5,7 +5,8 @@
 use statekeep_format::fts::{Content, Declaration};
 use statekeep_format::schema::{SchemaObject, quote};
 
-const WORDS: &str = "messages_fts";
+/// The name of the word index.
+pub const WORDS: &str = "messages_fts";
 const TRIGRAMS: &str = "messages_fts_trigram";
 /// The names of the two indexes.
 pub const INDEXES: [&str; 2] = [WORDS, TRIGRAMS];
@@ -15,6 +16,10 @@ pub const EVENTS: [&str; 3] = ["insert", "delete", "update"];
 // In these fragments `@` stands for the message.
 /// The one column of an inline index.
 pub const INLINE_TEXT: &str = "coalesce(@.content, '') || ' ' || coalesce(@.tool_name, '') || ' ' || coalesce(@.tool_calls, '')";
+/// That column of a tool's output, as releases from 0.21 write it.
+pub const SHORT_INLINE_TEXT: &str = "iif(@.role = 'tool', substr(coalesce(@.content, ''), 1, 8192) || ' ' || coalesce(@.tool_name, '') || ' ' || coalesce(@.tool_calls, ''), NULL)";
+/// The `state_meta` key of storage 2: up to this id, tools' output is indexed whole.
+pub const WHOLE_UP_TO: &str = "fts_tool_full_content_high_water";
 const SHORTENED_CONTENT: &str =
     "iif(@.role = 'tool', substr(coalesce(@.content, ''), 1, 8192), @.content)";
 const IS_SPOKEN: &str = "@.role <> 'tool' AND EXISTS (
@@ -37,6 +42,11 @@ fn has(schema: &[SchemaObject], name: &str) -> bool {
 pub fn has_parts(schema: &[SchemaObject], index: &str) -> bool {
     let parts = ["", "_data", "_idx", "_config", "_docsize", "_insert", "_delete", "_update"];
     has(schema, "messages") && parts.iter().any(|part| has(schema, &format!("{index}{part}")))
+}
+
+/// Whether the triggers go by [`WHOLE_UP_TO`].
+pub fn has_boundary(schema: &[SchemaObject]) -> bool {
+    schema.iter().any(|object| object.kind == "trigger" && object.sql.contains(WHOLE_UP_TO))
 }
 
 /// The two ways in which Hermes's releases keep an index.
@@ -96,6 +106,9 @@ pub fn missing_parts(
     let value = |column: &String| match column.as_str() {
         "content" if index.content == Content::Own => INLINE_TEXT.into(),
         "content" if name == WORDS && reads_view => format!("{SHORTENED_CONTENT} AS content"),
+        "content" if name == WORDS && has_boundary(schema) => format!(
+            "iif(@.id > coalesce((SELECT CAST(value AS INTEGER) FROM state_meta WHERE key = '{WHOLE_UP_TO}'), -1), {SHORTENED_CONTENT}, @.content)"
+        ),
         _ => format!("@.{}", quote(column)),
     };
     let values = index.columns.iter().map(value).collect::<Vec<_>>().join(", ");

@@ -121,6 +121,12 @@ impl Intent {
         }
     }
 
+    /// Whether it makes, moves or removes the folder of `name`.
+    pub fn is_moving(&self, name: &ProfileName) -> bool {
+        !matches!(self, Self::Migrate { .. } | Self::Purge { .. })
+            && self.names().any(|it| it == name)
+    }
+
     fn is_same(&self, other: &Self) -> bool {
         self.after_move() == other.after_move()
     }

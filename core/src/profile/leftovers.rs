@@ -10,11 +10,16 @@ pub const IDENTITY_FILES: [&str; 6] =
 const REMADE: [&str; 5] =
     [".lock", "_cache.json", "_cache.etag", "ticker_heartbeat", "ticker_last_success"];
 
+/// The folders of `cache` that can be filled again. Others hold what a user sent, or may.
+const DOWNLOADED: [&str; 6] =
+    ["web", "exec", "terminal", "mcp", "connectors", "project_skill_scans"];
+
 /// Whether a file of `length` bytes, at this path below a dead profile's folder, holds no data.
 pub fn is_disposable(path: &[&str], length: u64) -> bool {
     match path {
         [name] if IDENTITY_FILES.contains(name) => false,
-        ["logs" | "cache", _, ..] => true,
+        ["logs", _, ..] | ["cache", _] => true,
+        ["cache", folder, _, ..] if DOWNLOADED.contains(folder) => true,
         _ if length == 0 => true,
         [name] | ["cron", name] => REMADE.iter().any(|ending| name.ends_with(ending)),
         _ => false,

@@ -38,7 +38,7 @@ pub enum RetireEffect {
     LiftTargetTombstone,
     /// Add the old name to the profile's `previous_names`.
     NotePreviousName,
-    /// Remove the old name's service.
+    /// Remove the old name's service, and in a rename give the new name one like it.
     RemoveService,
     /// Point the aliases and `active_profile` at the new name, or remove them.
     Repoint,
@@ -52,7 +52,7 @@ pub enum RetireEffect {
     SweepSubject,
     /// Remove the old name's tombstone.
     LiftTombstone,
-    /// Tell a live gateway. It also looks by itself, so a failure does not matter.
+    /// Tell a live gateway, and start the service again if it ran. A failure does not undo anything.
     Announce,
     /// Replace the intent in the journal with its [remainder](Intent::remainder).
     Remember,

@@ -1,4 +1,4 @@
-//! Joining two copies of one conversation.
+//! Putting the messages of two copies of one conversation in one order, and giving them ids.
 //!
 //! Row ids mean nothing across stores, so messages are matched by what they say and when, or by
 //! their own identity. Matching is one to one, which keeps a message that was really said twice.
@@ -35,51 +35,81 @@ pub enum Slot {
 ///
 /// Both orders are kept, and ours wins where they contradict each other. What only one side has is
 /// interleaved by time.
+#[deprecated(note = "it knows nothing of hidden or rewritten messages; see `join::join`")]
 pub fn align(ours: &[Entry], theirs: &[Entry]) -> Vec<Slot> {
-    let mut partner_of_ours = vec![None; ours.len()];
-    let mut partner_of_theirs = vec![None; theirs.len()];
-    let keys: [fn(&Entry) -> Option<u128>; 2] =
-        [|entry| Some(entry.content), |entry| entry.identity];
-    for key in keys {
-        let mut unmatched = BTreeMap::<_, VecDeque<_>>::new();
-        for (at, entry) in ours.iter().enumerate().filter(|(at, _)| partner_of_ours[*at].is_none())
-        {
-            unmatched.entry(key(entry)).or_default().push_back(at);
+    let mut pairs = Pairs::new(ours.len(), theirs.len());
+    pairs.by(|at| Some(ours[at].content), |at| Some(theirs[at].content));
+    pairs.by(|at| ours[at].identity, |at| theirs[at].identity);
+    let slot = |turn| match turn {
+        Turn::Both(our, their) => Slot::Both(ours[our], theirs[their]),
+        Turn::Ours(our) => Slot::Ours(ours[our]),
+        Turn::Theirs(their) => Slot::Theirs(theirs[their]),
+    };
+    pairs.interleave(|at| ours[at], |at| theirs[at]).into_iter().map(slot).collect()
+}
+
+/// The place on the other side of each message's counterpart.
+pub(super) struct Pairs {
+    of_ours: Vec<Option<usize>>,
+    pub(super) of_theirs: Vec<Option<usize>>,
+}
+
+/// A [`Slot`], by places.
+pub(super) enum Turn {
+    Both(usize, usize),
+    Ours(usize),
+    Theirs(usize),
+}
+
+impl Pairs {
+    pub(super) fn new(ours: usize, theirs: usize) -> Self {
+        Self { of_ours: vec![None; ours], of_theirs: vec![None; theirs] }
+    }
+
+    /// Pairs those that have no counterpart yet and share a key, first with first.
+    pub(super) fn by<K: Ord>(
+        &mut self,
+        ours: impl Fn(usize) -> Option<K>,
+        theirs: impl Fn(usize) -> Option<K>,
+    ) {
+        let mut single = BTreeMap::<K, VecDeque<usize>>::new();
+        for at in (0..self.of_ours.len()).filter(|at| self.of_ours[*at].is_none()) {
+            if let Some(key) = ours(at) {
+                single.entry(key).or_default().push_back(at);
+            }
         }
-        unmatched.remove(&None);
-        for (entry, partner) in
-            theirs.iter().zip(&mut partner_of_theirs).filter(|(_, partner)| partner.is_none())
-        {
-            *partner = unmatched.get_mut(&key(entry)).and_then(VecDeque::pop_front);
-            if let Some(at) = *partner {
-                partner_of_ours[at] = Some(*entry);
+        for (at, partner) in self.of_theirs.iter_mut().enumerate().filter(|it| it.1.is_none()) {
+            *partner = theirs(at).and_then(|key| single.get_mut(&key)?.pop_front());
+            if let Some(our) = *partner {
+                self.of_ours[our] = Some(at);
             }
         }
     }
 
-    let mut slots = Vec::new();
-    let mut rest = ours.iter().zip(partner_of_ours).enumerate().peekable();
-    let slot = |(_, (ours, partner)): (usize, (&Entry, Option<Entry>))| {
-        partner.map_or(Slot::Ours(*ours), |theirs| Slot::Both(*ours, theirs))
-    };
-    for (entry, partner) in theirs.iter().zip(partner_of_theirs) {
-        let comes_first =
-            |(at, (our, our_partner)): &(usize, (&Entry, Option<Entry>))| match partner {
-                Some(partner) => *at <= partner,
-                // The digest breaks ties, so that it does not matter which side is "ours".
-                None => {
-                    our_partner.is_none() && (our.time, our.content) <= (entry.time, entry.content)
-                }
+    /// Both orders as one. What only one side has is interleaved by time.
+    pub(super) fn interleave(
+        &self,
+        ours: impl Fn(usize) -> Entry,
+        theirs: impl Fn(usize) -> Entry,
+    ) -> Vec<Turn> {
+        let (mut turns, mut rest) = (Vec::new(), (0..self.of_ours.len()).peekable());
+        let turn =
+            |our: usize| self.of_ours[our].map_or(Turn::Ours(our), |their| Turn::Both(our, their));
+        // The digest breaks ties, so that it does not matter which side is "ours".
+        let order = |entry: Entry| (entry.time, entry.content);
+        for (their, partner) in self.of_theirs.iter().enumerate() {
+            let comes_first = |our: &usize| match partner {
+                Some(partner) => our <= partner,
+                None => self.of_ours[*our].is_none() && order(ours(*our)) <= order(theirs(their)),
             };
-        while let Some(next) = rest.next_if(comes_first) {
-            slots.push(slot(next));
+            while let Some(our) = rest.next_if(comes_first) {
+                turns.push(turn(our));
+            }
+            turns.extend(partner.is_none().then_some(Turn::Theirs(their)));
         }
-        if partner.is_none() {
-            slots.push(Slot::Theirs(*entry));
-        }
+        turns.extend(rest.map(turn));
+        turns
     }
-    slots.extend(rest.map(slot));
-    slots
 }
 
 /// A row that a merge writes.

@@ -34,7 +34,7 @@ pub enum Effect {
 pub enum Work {
     /// Nothing.
     Nothing,
-    /// New rows only.
+    /// New rows, or changes to ours that keep their ids.
     Adds,
     /// New rows, and new ids for some of ours.
     Renumbers,
@@ -109,8 +109,8 @@ impl Machine for Merge {
             },
             (MendSource, Reply::Done) => Do(ExamineTarget),
             (ExamineTarget, Reply::Examined(verdict)) => match verdict {
-                // An older SQLite indexes some text differently, so a flawed search index may
-                // well take writes. If it does not, the transaction fails and nothing changes.
+                // A flawed search index may well take writes. If it does not, the transaction
+                // fails and nothing changes.
                 Verdict::Ok | Verdict::Corrupt(Damage::Text | Damage::SearchIndex) => Do(Plan),
                 Verdict::Empty(_) => Do(Adopt),
                 _ => Finish(Outcome::BadTarget),

@@ -1,10 +1,12 @@
 //! Snapshots, and going back to them without losing anything.
 
 pub mod align;
+pub mod beside;
 mod decision;
 pub mod files;
 pub mod go_back;
 pub mod guard;
+pub mod join;
 pub mod loss;
 pub mod manual;
 pub mod merge;

@@ -1,5 +1,7 @@
 //! Properties of the pure parts of a merge and a prune.
 
+#![expect(deprecated, reason = "`align` shares its order with `join`, and must keep working")]
+
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;

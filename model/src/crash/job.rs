@@ -163,9 +163,9 @@ fn rewrite(oracle: &mut Oracle<Item>, start: &Reading, end: &Reading) {
     for item in new {
         oracle.to_add(item);
         // On its way, a file may have its new name and still its old text.
-        let files = before
-            .difference(after)
-            .filter(|old| [old, item].iter().all(|it| it.part == Part::File));
+        let files = before.difference(after).filter(|old| {
+            old.text != item.text && [old, item].iter().all(|it| it.part == Part::File)
+        });
         files.for_each(|old| {
             oracle.erased(&Item::new(Fact { text: old.text.clone(), ..Fact::clone(item) }))
         });

@@ -176,6 +176,11 @@ pub(super) const SCENES: &[Scene] = &[
         with_mybot(stage)?;
         Ok(Job::new("profile delete mybot --yes").deletes("mybot"))
     }),
+    scene("profile-unhide", |stage| {
+        stage.add_profile("mybot")?;
+        stage.write("profiles/.deleted/mybot", "deleted\n")?;
+        Ok(Job::new("profile unhide mybot").rewrites())
+    }),
     scene("profile-migrate", |stage| {
         stage.add_routes("mybot")?;
         stage.add_profile("mybot")?;
@@ -223,5 +228,7 @@ fn with_mybot(stage: &Stage<'_>) -> Result<()> {
     stage.add_profile("mybot")?;
     stage.write("../.local/bin/mybot", "#!/bin/sh\nexec hermes -p mybot \"$@\"\n")?;
     stage.write("../.config/systemd/user/hermes-gateway-mybot.service", "[Service]\n")?;
+    stage
+        .write("../.config/systemd/user/hermes-gateway-mybot.service.d/own.conf", "[Service]\n")?;
     stage.write("active_profile", "mybot\n")
 }

@@ -1,7 +1,8 @@
 //! The effects of [`Merge`]. All messages count as one conversation, said in the order of their numbers.
 
 use statekeep_core::health::Verdict;
-use statekeep_core::restore::align::{Entry, Placement, Slot, align, place};
+use statekeep_core::restore::align::{Entry, Placement};
+use statekeep_core::restore::join::{Line, Message, Stores, Visibility, join};
 use statekeep_core::restore::merge::{Effect, Merge, Reply, Work};
 use statekeep_core::restore::snapshot::TakeSnapshot;
 use statekeep_core::{Holders, World};
@@ -11,22 +12,24 @@ use super::world::{Calls, Sim};
 use super::{Flaw, layout};
 use crate::disk::{Fault, Io, Node, Store};
 
-fn entries(store: &Store) -> Vec<Entry> {
-    let entry = |(id, message): (i64, u32)| Entry {
-        id,
-        time: message.into(),
-        content: message.into(),
-        identity: None,
+fn messages(store: &Store) -> Vec<Message> {
+    let message = |(id, said): (i64, u32)| Message {
+        entry: Entry { id, time: said.into(), content: said.into(), identity: None },
+        words: said.into(),
+        visibility: Visibility::Active,
+        is_prompt: false,
     };
-    store.by_id().map(entry).collect()
+    store.by_id().map(message).collect()
 }
 
 /// The rows that a merge of their messages with ids above `above` writes.
 fn plan(ours: &Store, theirs: &Store, above: Option<i64>) -> Vec<Placement> {
-    let mut slots = align(&entries(ours), &entries(theirs));
-    slots.retain(|slot| !matches!(slot, Slot::Theirs(entry) if Some(entry.id) <= above));
-    let mut last_id = ours.ids.len().max(theirs.ids.len()) as i64;
-    place(&slots, &mut last_id, |id| ours.by_id().all(|(taken, _)| taken != id)).unwrap_or_default()
+    let (our_sequence, their_sequence) = (ours.ids.len() as i64, theirs.ids.len() as i64);
+    let stores = Stores { our_sequence, their_sequence, can_hide: true, ..Stores::default() };
+    let mut joined = join(&messages(ours), &messages(theirs), &stores, false);
+    joined.lines.retain(|line| !matches!(line, Line::Theirs(it) if Some(it.entry.id) <= above));
+    let is_vacant = |id| ours.by_id().all(|(taken, _)| taken != id);
+    joined.place(&stores, &mut our_sequence.max(their_sequence), &[], is_vacant).unwrap_or_default()
 }
 
 fn work(plan: &[Placement]) -> Work {

@@ -71,7 +71,11 @@ impl Context {
 
     /// The profile that `-p` names, or all of them.
     pub fn homes(&self, root: &Root) -> Result<Vec<Home>> {
-        self.global.profile.as_ref().map_or_else(|| root.homes(), |name| Ok(vec![root.home(name)?]))
+        let all = root.homes_on_disk()?;
+        let Some(name) = &self.global.profile else { return Ok(all) };
+        Ok(vec![
+            all.into_iter().find(|home| home.name() == name).map_or_else(|| root.home(name), Ok)?,
+        ])
     }
 
     /// Leaves the terminal to another program.

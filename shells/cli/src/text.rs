@@ -76,3 +76,8 @@ mod tests {
         assert_eq!([size(999), size(1_190_000_000)], ["999 B", "1.2 GB"]);
     }
 }
+
+/// What is said of the processes under which a store's history has changed.
+pub fn restart(who: &str) -> String {
+    format!("restart {who}: it remembers the chats that it has open as they were before")
+}

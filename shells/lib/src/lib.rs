@@ -60,7 +60,7 @@ pub use profile::{Contents, ProfileChange, ProfileDetails, ProfileOptions, Profi
 pub use prune::by_hand::Removal;
 pub use prune::{PruneOptions, PrunePlan, Pruned, SpareReason, Spared};
 pub use repair::Repaired;
-pub use restore::{Diff, Restored};
+pub use restore::{Diff, RestoreOptions, Restored};
 pub use root::Root;
 pub use rusqlite;
 pub use snapshot::{BackupOptions, Listing, Snapshot, Verification};

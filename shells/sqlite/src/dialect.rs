@@ -24,6 +24,11 @@ pub trait Dialect: Sync {
         ".statekeep-search.lock"
     }
 
+    /// Likewise, for a lock that the application holds while it repairs a store itself.
+    fn repair_lock(&self) -> Option<&'static str> {
+        None
+    }
+
     /// A table that a file with this schema must once have had.
     fn dropped_table(&self, schema: &[SchemaObject]) -> Option<&'static str> {
         None
@@ -52,6 +57,26 @@ pub trait Dialect: Sync {
     /// Removes those marks, once the indexes are whole.
     fn clear_search_markers(&self, db: &Connection) -> Result<()> {
         Ok(())
+    }
+
+    /// Records that one of its indexes now has the whole text of every row.
+    fn note_rebuilt(&self, db: &Connection, index: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the application would have put this store in WAL mode only on SQLite 3.50 or later.
+    fn wal_means_recent_sqlite(&self, db: &Connection) -> bool {
+        false
+    }
+
+    /// Asks the application to rebuild its indexes, which work meanwhile.
+    fn hand_search_over(&self, db: &Connection) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether that was asked, and has yet to be done.
+    fn search_is_handed_over(&self, db: &Connection) -> Result<bool> {
+        Ok(false)
     }
 
     /// While the indexes are half filled, the SQL for: the row `@` should be in them by now.
@@ -114,6 +139,8 @@ pub struct KnownIndex {
     pub view: String,
     /// If it keeps its own copy of the text: that text, as SQL over the row `@`.
     pub text: &'static str,
+    /// A shorter text that it may have for that row instead; `NULL` for none.
+    pub short_text: &'static str,
 }
 
 /// What helps to salvage one of an application's files.

@@ -45,6 +45,12 @@ impl Progress {
         self.cancelled.store(false, Ordering::Relaxed);
     }
 
+    /// The same callback, with a switch that starts as this one's stands and is then its own.
+    pub(crate) fn with_own_switch(&self) -> Self {
+        let cancelled = Arc::new(AtomicBool::new(self.check().is_err()));
+        Self { callback: self.callback.clone(), cancelled }
+    }
+
     /// Tells the callback, and fails if the work was cancelled.
     #[doc(hidden)]
     pub fn report(&self, task: &str, done: u64, total: u64) -> Result<()> {

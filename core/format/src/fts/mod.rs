@@ -7,6 +7,7 @@
 mod check;
 mod declaration;
 mod merge;
+mod nul;
 mod reader;
 mod run;
 mod structure;
@@ -16,6 +17,7 @@ mod writer;
 pub use check::{Charted, Digest, Separator, digest, verify};
 pub use declaration::{Content, Declaration};
 pub use merge::merge;
+pub use nul::NulRule;
 pub use reader::{Blocks, Fault};
 pub use run::RunBuilder;
 pub use structure::{AVERAGES_ID, STRUCTURE_ID, Segment, Structure, Totals};

@@ -1,7 +1,9 @@
 //! What becomes of one value when a name changes.
 
 mod files;
+pub mod hashed;
 mod in_json;
+mod in_text;
 
 use std::path::is_separator;
 
@@ -75,6 +77,14 @@ impl Rule {
         match kind {
             Kind::Name => (text == old).then(|| new.into()),
             Kind::TypedName => text.trim().eq_ignore_ascii_case(old).then(|| new.into()),
+            Kind::TypedNames => {
+                let follow = |part: &str| match part.trim() {
+                    found if found.eq_ignore_ascii_case(old) => part.replace(found, new),
+                    _ => part.into(),
+                };
+                Some(Vec::from_iter(text.split(',').map(follow)).join(",")).filter(|it| it != text)
+            }
+            Kind::Prompt => Some(self.prompt(text)).filter(|changed| changed != text),
             Kind::Key => Some([&self.new_prefix, text.strip_prefix(&self.old_prefix)?].concat()),
             Kind::Path => self.profiles.iter().find_map(|profiles| {
                 let below = text.strip_prefix(profiles)?.strip_prefix(old)?;

@@ -6,7 +6,7 @@ use super::snapshot;
 use crate::advice::in_this_root;
 use crate::report::{Report, Status};
 use crate::terminal::Tone;
-use crate::text::count;
+use crate::text::{count, restart};
 
 pub fn of(finished: GuardFinished, token: &str) -> Report {
     let mut report = Report::new(&finished);
@@ -45,6 +45,9 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     }
     if matches!(guarded.outcome, Restored | RestoredUnverified) {
         describe_newer(report, guarded);
+    }
+    if let Some(who) = &guarded.restart {
+        report.toned(Tone::Warning, format!("  {}", restart(who)));
     }
     if let Some(health) = guarded.found.as_ref().filter(|it| matches!(it.verdict, Verdict::Busy(_)))
     {

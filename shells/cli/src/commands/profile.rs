@@ -73,6 +73,14 @@ pub enum Command {
         #[command(flatten)]
         change: Change,
     },
+    /// Lift the tombstone from a deleted profile that Hermes has made again
+    #[command(after_help = "Example: statekeep profile unhide mybot")]
+    Unhide {
+        /// The profile
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
     /// Drop the routes of a profile that is gone, and keep its history
     #[command(after_help = "Example: statekeep profile purge-identity mybot")]
     PurgeIdentity {
@@ -99,6 +107,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         Command::List => return list(&root),
         Command::Show { name } => return show(&root, &name.parse()?),
         Command::Use { name, change } => return choose(&root, &name.parse()?, change),
+        Command::Unhide { name, change } => return unhide(&root, &name.parse()?, change),
         Command::Create { name, change } => {
             (Verb::Create, root.create_profile(&name.parse()?, options(change))?)
         }
@@ -194,6 +203,18 @@ fn show(root: &Root, name: &ProfileName) -> Result<Report> {
     }
     let mut report = Report::new(&profile);
     report.table(&table);
+    Ok(report)
+}
+
+fn unhide(root: &Root, name: &ProfileName, change: Change) -> Result<Report> {
+    let was_hidden = root.unhide_profile(name, change.dry_run)?;
+    let mut report =
+        Report::new(&json!({ "name": name, "was_hidden": was_hidden, "dry_run": change.dry_run }));
+    report.line(match (was_hidden, change.dry_run) {
+        (false, _) => format!("{name} has no tombstone."),
+        (true, true) => format!("Would lift the tombstone of {name}."),
+        (true, false) => format!("Lifted the tombstone of {name}."),
+    });
     Ok(report)
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use statekeep::{Contents, Error, ErrorKind, ProfileChange, Root};
+use statekeep::{Contents, Error, ErrorKind, ProfileChange, Reference, Root};
 
 use crate::advice;
 use crate::report::Report;
@@ -11,6 +11,7 @@ use crate::terminal::Tone;
 use crate::text::{count, grouped, size};
 
 const COLLISIONS_SHOWN: usize = 10;
+const MENTIONS_SHOWN: usize = 50;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -26,6 +27,18 @@ pub fn of(verb: Verb, change: &ProfileChange, root: &Root) -> Report {
     let is_whole = change.retry.is_none() && change.problems.is_empty();
     report.toned(if is_whole { Tone::Good } else { Tone::Warning }, headline(verb, change));
     report.table(&details(verb, change, root));
+    for Reference { path, place, count: times, .. } in change.mentions.iter().take(MENTIONS_SHOWN) {
+        let place = format!("{} {place}", path.display());
+        report.warn(format!(
+            "{}: {} to {} left; edit it if it matters",
+            place.trim_end(),
+            count(*times, "reference"),
+            change.name
+        ));
+    }
+    if let Some(more @ 1..) = change.mentions.len().checked_sub(MENTIONS_SHOWN) {
+        report.warn(format!("{more} more places point at {}; --json lists them all", change.name));
+    }
     for note in &change.notes {
         report.line(format!("Note: {note}"));
     }

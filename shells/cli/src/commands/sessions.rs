@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use statekeep::{Merged, Result, Surplus};
 
+use super::db::HANDED_OVER;
 use super::sessions_history;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::Report;
-use crate::text::count;
+use crate::text::{count, restart};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -57,19 +58,32 @@ pub fn merge_report(merged: &Merged, change: Change) -> Report {
         count(merged.added.sessions, "session"),
         count(merged.added.messages, "message")
     ));
+    if merged.updated > 0 {
+        let verb = if change.dry_run { "Would update" } else { "Updated" };
+        report.line(format!("{verb} {} that both have.", count(merged.updated, "session")));
+    }
+    if merged.hidden > 0 {
+        let hidden = count(merged.hidden, "message");
+        report.line(format!("Compacted, undone or retried there, and so here: {hidden}."));
+    }
+    if merged.left_out > 0 {
+        let left_out = count(merged.left_out, "message");
+        report.line(format!("Left out, as compacted, undone or retried since: {left_out}."));
+    }
     if merged.renumbered > 0 {
         report.line(format!(
             "{renumber} {}, to keep conversations in order.",
             count(merged.renumbered, "message")
         ));
     }
+    if let Some(who) = &merged.restart {
+        report.warn(restart(who));
+    }
     if let Some(id) = &merged.set_aside {
         report.line(format!("The snapshot {id} has the state before."));
     }
     for index in &merged.stale_indexes {
-        report.warn(format!(
-            "{index} needs a tokenizer that only Hermes has, so it is marked for Hermes to rebuild"
-        ));
+        report.warn(format!("{HANDED_OVER}: {index}"));
     }
     report
 }

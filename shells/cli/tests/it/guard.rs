@@ -289,7 +289,11 @@ fn edits_that_a_restore_undoes_are_counted() {
     let token = begin(&user);
     sql(&user.store(), EDITS);
     lose_one_of_three_new_messages(&user);
-    assert_eq!(finish(&user, &token, 3)["changes_undone"], 3);
+    assert_eq!(finish(&user, &token, 3)["changes_undone"], 2);
+    assert_eq!(
+        value::<String>(&user.store(), "SELECT title FROM sessions WHERE id = 'autumn'"),
+        "Titled"
+    );
 }
 
 /// The state that a kill between the restore and the merge leaves. Returns the token.

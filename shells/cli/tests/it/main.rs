@@ -4,6 +4,7 @@
 
 mod advice;
 mod bystanders;
+mod carrying_on;
 mod formats;
 mod guard;
 mod health;
@@ -16,6 +17,7 @@ mod odd_files;
 mod places;
 mod profile_damage;
 mod profile_gateway;
+mod profile_leftovers;
 mod profile_lifecycle;
 mod profile_rename;
 mod profile_support;

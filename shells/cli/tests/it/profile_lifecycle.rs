@@ -137,24 +137,29 @@ mod unix {
     }
 
     #[test]
-    fn the_old_service_goes_and_another_roots_stays() {
+    fn a_service_moves_with_its_overrides_and_another_roots_stays() {
         let user = User::new(Layout::Inline);
         let unit = |name| format!(".config/systemd/user/hermes-gateway-{name}.service");
-        user.put(
-            &unit("mybot"),
-            format!("Environment=HERMES_HOME={}\n", user.profile("mybot").display()),
-        );
+        let home = |name| format!("Environment=HERMES_HOME={}\n", user.profile(name).display());
+        let text = |name| format!("ExecStart=hermes --profile {name} gateway run\n{}", home(name));
+        user.put(&unit("mybot"), text("mybot"));
+        user.put(&format!("{}.d/own.conf", unit("mybot")), home("mybot"));
         user.put(&unit("mybot2"), "Environment=HERMES_HOME=/elsewhere/profiles/mybot2\n");
         assert!(
             supervised(&user, &["profile", "rename", "mybot", "helper"])
                 .stdout
-                .contains("hermes -p helper gateway install")
+                .contains("started again")
         );
+        assert_eq!(user.text(&unit("helper")), text("helper"));
+        assert_eq!(user.text(&format!("{}.d/own.conf", unit("helper"))), home("helper"));
         assert_eq!(supervised(&user, &["profile", "delete", "mybot2", "--yes"]).code, 0);
         assert_eq!([user.has(&unit("mybot")), user.has(&unit("mybot2"))], [false, true]);
         assert_eq!(
-            user.text("calls"),
-            "--user stop hermes-gateway-mybot\n--user disable hermes-gateway-mybot\n--user daemon-reload\n"
+            user.text("calls")
+                .replace("--user ", "")
+                .replace("hermes-gateway-", "")
+                .replace('\n', ", "),
+            "is-active mybot, stop mybot, is-enabled mybot, enable helper, disable mybot, daemon-reload, start helper, "
         );
     }
 

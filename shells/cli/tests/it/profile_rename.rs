@@ -111,7 +111,6 @@ fn files_outside_the_store_follow_byte_for_byte() {
         ".hermes/profiles/mybot/profile.yaml",
         "display_name: My Bot # shown\nui_meta: {a: 1}\n",
     );
-    user.put(".hermes/profiles/mybot/checkpoints/store/HEAD", "ref");
     user.put(".hermes/kanban/boards/b/kanban.db", "");
     let board = user.root.join("kanban/boards/b/kanban.db");
     sql(&board, "CREATE TABLE tasks(title, assignee); INSERT INTO tasks VALUES ('mybot', 'mybot')");
@@ -128,7 +127,6 @@ fn files_outside_the_store_follow_byte_for_byte() {
         "display_name: My Bot # shown\nui_meta: {a: 1}\nprevious_names: [mybot]\n"
     );
     assert_eq!(column(&board, "SELECT title || ' ' || assignee FROM tasks"), ["mybot helper"]);
-    assert!(report["notes"].to_string().contains("checkpoints"));
 }
 
 #[test]

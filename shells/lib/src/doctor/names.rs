@@ -150,12 +150,8 @@ impl Doctor<'_> {
             Some(Ghost::Hidden) => (
                 "hidden-profile",
                 Severity::Problem,
-                "a tombstone hides this profile",
-                Advice::from(format!(
-                    "remove {} to have it back",
-                    self.layout.tombstone(name).display()
-                ))
-                .and(Advice::new(", or `{}`", &delete)),
+                "a tombstone hides this profile from newer releases; lift it, or delete the profile again",
+                Action::Unhide(name.clone()).into(),
             ),
         };
         self.findings.push(Finding::new(kind, severity, name, &dir, message, next));

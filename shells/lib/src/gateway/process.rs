@@ -16,7 +16,7 @@ impl Process {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 impl Process {
     pub(super) fn is_running(&self) -> bool {
         let stat = std::fs::read(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
@@ -39,7 +39,7 @@ impl Process {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
 impl Process {
     pub(super) fn is_running(&self) -> bool {
         self.with(|_| ()).is_some()

@@ -23,6 +23,7 @@ use crate::hermes::{compare, counts};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::repair::{self, Filler};
+use crate::restore::beside::{self, NewerChats};
 use crate::snapshot::{self, Snapshot, rollback};
 use crate::{health, merge};
 
@@ -52,6 +53,9 @@ pub struct Guarded {
     /// After a repair: how many rows that the damage took came from this run's snapshot, without
     /// any later edit.
     pub rows_from_snapshot: u64,
+    /// The processes that have the store open, and do not know what was restored or merged under
+    /// them until they are restarted.
+    pub restart: Option<String>,
     /// What went wrong on the way, if anything did.
     pub problem: Option<String>,
     #[serde(skip)]
@@ -80,6 +84,7 @@ pub(super) fn finish(
         changes_undone: 0,
         newer_is_counted: false,
         rows_from_snapshot: 0,
+        restart: None,
         problem: None,
         note: None,
     };
@@ -103,7 +108,7 @@ pub(super) fn finish(
 
 /// The snapshot lies in the home, so it shows where a rename has taken that.
 fn follow(layout: &Layout, entry: &Entry) -> Result<Option<(Home, Snapshot)>> {
-    let is_deleted = fs::exists(&layout.tombstone(&entry.profile))?;
+    let is_deleted = !entry.was_hidden && fs::exists(&layout.tombstone(&entry.profile))?;
     let own = (!is_deleted).then(|| layout.place_of(&entry.profile));
     let mut unread = None;
     for home in own.into_iter().chain(layout.homes()?) {
@@ -181,13 +186,15 @@ impl Shell<'_> {
             (Effect::Merge, Some(snapshot)) => {
                 let source = snapshot.store();
                 let epoch = snapshot.counts.and_then(|counts| counts.runtime_epoch);
-                let mut job = merge::Job::of_snapshot(&source, &snapshot);
+                let mut job = merge::Job::of_snapshot(&source, &snapshot, self.home);
                 job.epoch = epoch;
-                self.report.messages_added =
-                    job.run(layout, self.home, Some(journal), progress)?.added.messages;
+                let merged = job.run(layout, self.home, Some(journal), progress)?;
+                (self.report.messages_added, self.report.restart) =
+                    (merged.added.messages, merged.restart);
             }
             (Effect::Restore(warrant), Some(snapshot)) => {
                 let unread = || Error::new(ErrorKind::Busy, "it could not be read").at(&store);
+                let restart = beside::admit(layout, &store, &snapshot.store(), NewerChats::Return)?;
                 let job = go_back::Job {
                     locked: self.locked,
                     home: self.home,
@@ -195,7 +202,7 @@ impl Shell<'_> {
                     run: self.ticket.run,
                     basis: self.basis.take().ok_or_else(unread)?,
                 };
-                self.report.set_aside = job.run(warrant)?;
+                (self.report.set_aside, self.report.restart) = (job.run(warrant)?, restart);
             }
         }
         Ok(Reply::Done)

@@ -99,6 +99,7 @@ pub(crate) fn begin(
         run.entries.push(Entry {
             profile: home.name().clone(),
             ticket: Ticket { run: id, had_rows, sequence },
+            was_hidden: locked.layout.is_hidden(home.name())?,
         });
         let problem = match taken {
             Ok(snapshot) => {

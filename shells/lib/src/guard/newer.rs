@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use statekeep_core::World;
 use statekeep_core::restore::Lineage;
+use statekeep_core::restore::join::Source;
 use statekeep_core::restore::newer::{AddNewer, Effect, Reply};
 use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::error::failed_reads::checked_reads;
@@ -12,7 +13,7 @@ use statekeep_sqlite::replace::Workspace;
 use statekeep_sqlite::salvage::{self, Donors};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::traced::run;
-use statekeep_sqlite::{Depth, Error, ErrorKind, IdRange, Result};
+use statekeep_sqlite::{Depth, Error, ErrorKind, IdRange, Result, SalvagedTable};
 
 use super::debt::{self, Debt};
 use crate::hermes::{Hermes, Salvaged, compare};
@@ -40,8 +41,8 @@ pub(crate) struct Newer {
 impl Newer {
     /// Pays every debt of `home`. What was done before an error stays counted.
     pub(crate) fn add(&mut self, locked: Locked<'_>, home: &Home) -> Result<()> {
-        let (owed, salvaged, error) = Default::default();
-        let mut shell = Shell { locked, home, owed, salvaged, report: self, error };
+        let (owed, salvaged, rewritten, error) = Default::default();
+        let mut shell = Shell { locked, home, owed, salvaged, rewritten, report: self, error };
         run(AddNewer::default(), &mut shell).map_err(|_| shell.error.take())
     }
 
@@ -63,6 +64,8 @@ struct Shell<'a> {
     home: &'a Home,
     owed: Option<Debt>,
     salvaged: Option<Salvage<'a>>,
+    /// The sessions in which the merge followed a rewrite.
+    rewritten: Vec<String>,
     report: &'a mut Newer,
     error: LastError,
 }
@@ -104,18 +107,23 @@ impl Shell<'_> {
             }
             Effect::Salvage => return self.salvage(),
             Effect::Merge { above } => {
-                let mut job = merge::Job::new(&salvaged?.file);
+                let salvaged = salvaged?;
+                let mut job = merge::Job::new(&salvaged.file);
+                let is_whole =
+                    salvaged.report.table("messages").is_some_and(SalvagedTable::lossless);
+                (job.origin, job.current_at) = (Source::Salvage { is_whole }, Some(f64::INFINITY));
                 job.already_kept = true;
                 job.after = above.unwrap_or(job.after);
-                self.report.messages_added +=
-                    job.run(layout, home, Some(journal), progress)?.added.messages;
+                let merged = job.run(layout, home, Some(journal), progress)?;
+                self.report.messages_added += merged.added.messages;
+                self.rewritten = merged.rewritten;
             }
             Effect::CountLoss => {
                 let salvaged = salvaged?;
                 let lost = salvaged.newer_messages_lost();
                 self.report.messages_lost = self.report.messages_lost.saturating_add(lost);
                 self.report.is_counted = salvaged.is_counted();
-                match checked_reads(|| salvaged.changes_undone(home)) {
+                match checked_reads(|| salvaged.changes_undone(home, &self.rewritten)) {
                     Ok(count) => self.report.changes_undone += count,
                     Err(error) if error.is_about_content() => {
                         self.report.problem = Some(error.to_string());
@@ -182,11 +190,17 @@ impl Salvage<'_> {
             && self.report.tables.iter().all(|table| table.lost_is_exact)
     }
 
-    fn changes_undone(&self, home: &Home) -> Result<u64> {
+    fn changes_undone(&self, home: &Home, rewritten: &[String]) -> Result<u64> {
         let undone = match &self.snapshot {
             Some((snapshot, lineage)) if !lineage.is_rolled_back() => {
                 let newer = (self.file.as_path(), &self.report);
-                merge::undone::count(&home.store(), newer, snapshot, lineage.snapshot_sequence)?
+                merge::undone::count(
+                    &home.store(),
+                    newer,
+                    snapshot,
+                    lineage.snapshot_sequence,
+                    rewritten,
+                )?
             }
             // After a rollback the file's rows are older than the snapshot's, and nothing to miss.
             _ => 0,

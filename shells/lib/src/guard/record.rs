@@ -33,6 +33,9 @@ impl Stored for Run {
 pub(super) struct Entry {
     pub(super) profile: ProfileName,
     pub(super) ticket: Ticket,
+    /// Whether it lay under a tombstone already, which then does not mean that the update deleted it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) was_hidden: bool,
 }
 
 impl Run {

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 use statekeep_core::restore::Lineage;
-use statekeep_core::restore::align::{Slot, align};
+use statekeep_core::restore::join::{Line, line_up};
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::error::failed_reads::checked_reads;
 use statekeep_sqlite::sys::fs;
@@ -60,7 +60,7 @@ impl Surplus {
         other: &Conversation,
         times: &[f64],
     ) {
-        let is_whole = own.exists && !other.exists;
+        let is_whole = own.exists() && !other.exists();
         self.sessions += u64::from(is_whole);
         self.messages += times.len() as u64;
         self.first_at = times.iter().copied().chain(self.first_at).reduce(f64::min);
@@ -76,15 +76,16 @@ impl Surplus {
     }
 
     fn add_title(&mut self, own: &Conversation, other: &Conversation) {
-        if other.exists && own.title != other.title && self.titles.len() < MOST_NAMED {
+        if other.exists() && own.title != other.title && self.titles.len() < MOST_NAMED {
             self.titles.extend(own.title.clone());
         }
     }
 }
 
 /// Opens `ours` with `theirs` attached, in one read transaction. Either may be absent.
-pub(crate) fn pair(ours: &Path, theirs: &Path) -> Result<Connection> {
-    let db = unread_pair(ours, theirs)?;
+pub(crate) fn pair(ours: &Path, theirs: &Path, progress: &Progress) -> Result<Connection> {
+    let mut db = unread_pair(ours, theirs)?;
+    progress.watch(&mut db)?;
     db.execute_batch("BEGIN").at(ours)?;
     Ok(db)
 }
@@ -111,7 +112,10 @@ pub(crate) fn surplus(
     surplus: &mut [Surplus; 2],
     progress: &Progress,
 ) -> Result<()> {
-    checked_reads(|| count_surplus(live, other, surplus, progress))
+    db::giving_way(live, progress, |live, progress| {
+        *surplus = Default::default();
+        checked_reads(|| count_surplus(live, other, surplus, progress))
+    })
 }
 
 fn count_surplus(
@@ -120,21 +124,21 @@ fn count_surplus(
     surplus: &mut [Surplus; 2],
     progress: &Progress,
 ) -> Result<()> {
-    let db = pair(live, other)?;
+    let db = pair(live, other, progress)?;
     let (mut our_reader, mut their_reader) =
         (Reader::new(&db, "main").at(live)?, Reader::new(&db, "other").at(other)?);
     conversation::for_each_session(&db, &["main", "other"], progress, |id| {
         let (ours, theirs) = (our_reader.read(id)?, their_reader.read(id).at(other)?);
         let (mut only_ours, mut only_theirs) = (Vec::new(), Vec::new());
-        for slot in align(&ours.entries, &theirs.entries) {
-            let (our, their) = match slot {
-                Slot::Both(our, their) if our.content == their.content => continue,
-                Slot::Both(our, their) => (Some(our), Some(their)),
-                Slot::Ours(our) => (Some(our), None),
-                Slot::Theirs(their) => (None, Some(their)),
+        for line in line_up(&ours.messages, &theirs.messages) {
+            let (our, their) = match line {
+                Line::Both(our, their) if our.words == their.words => continue,
+                Line::Both(our, their) => (Some(our), Some(their)),
+                Line::Ours(our) => (Some(our), None),
+                Line::Theirs(their) => (None, Some(their)),
             };
-            only_ours.extend(our.map(|entry| entry.time));
-            only_theirs.extend(their.map(|entry| entry.time));
+            only_ours.extend(our.map(|it| it.entry.time));
+            only_theirs.extend(their.map(|it| it.entry.time));
         }
         surplus[0].add(id, &ours, &theirs, &only_ours);
         surplus[0].add_title(&ours, &theirs);
@@ -189,17 +193,19 @@ pub(crate) fn blanked(store: &Path, ahead: &Path) -> Result<u64> {
 
 /// How the live store's message ids relate to a snapshot's.
 pub(crate) fn lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
-    checked_reads(|| lineage_of_last(i64::MAX, live, snapshot))
+    db::giving_way(live, &Progress::default(), |live, progress| {
+        checked_reads(|| lineage_of_last(i64::MAX, live, snapshot, progress))
+    })
 }
 
 /// As [`lineage`], in constant time. The ids that a rollback frees are the snapshot's last ones.
 pub(crate) fn recent_lineage(live: &Path, snapshot: &Path) -> Result<Lineage> {
-    checked_reads(|| lineage_of_last(1000, live, snapshot))
+    checked_reads(|| lineage_of_last(1000, live, snapshot, &Progress::default()))
 }
 
-fn lineage_of_last(ids: i64, live: &Path, snapshot: &Path) -> Result<Lineage> {
+fn lineage_of_last(ids: i64, live: &Path, snapshot: &Path, progress: &Progress) -> Result<Lineage> {
     snapshot.metadata().at(snapshot)?;
-    let (db, snapshot_sequence) = (pair(live, snapshot)?, sequence_of_copy(snapshot)?);
+    let (db, snapshot_sequence) = (pair(live, snapshot, progress)?, sequence_of_copy(snapshot)?);
     Ok(Lineage {
         store_sequence: counts::sequence(&db).at(live)?,
         snapshot_sequence,
@@ -228,13 +234,20 @@ fn sequence_of_copy(copy: &Path) -> Result<i64> {
 }
 
 fn reuses_an_id(db: &Connection, ours: &str, above: i64) -> Result<bool> {
+    Ok(first_clash(db, ours, above)?.is_some())
+}
+
+/// The lowest id that holds one message in `ours` and another in `other`.
+pub(crate) fn first_clash(db: &Connection, ours: &str, above: i64) -> Result<Option<i64>> {
+    if !has_history(db, ours)? || !has_history(db, "other")? {
+        return Ok(None);
+    }
     // Hermes edits a message's text in place, and a migration might mend its time; never both.
     let reused = format!(
-        "SELECT 1 FROM {ours}.messages ours JOIN other.messages theirs USING (id)
+        "SELECT id FROM {ours}.messages ours JOIN other.messages theirs USING (id)
          WHERE id > ? AND (ours.session_id IS NOT theirs.session_id
-            OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content))"
+            OR (ours.timestamp IS NOT theirs.timestamp AND ours.content IS NOT theirs.content))
+         ORDER BY id LIMIT 1"
     );
-    Ok(has_history(db, ours)?
-        && has_history(db, "other")?
-        && db.prepare(&reused)?.exists([above])?)
+    Ok(db.query_row(&reused, [above], |row| row.get(0)).optional()?)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
-use statekeep_core::restore::align::Entry;
+use statekeep_core::restore::join::{Message, Visibility};
 use statekeep_hermes::message;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::sys::fs;
@@ -47,13 +47,19 @@ pub(crate) fn has_column(db: &Connection, side: &str, table: &str, column: &str)
 /// A session as one side has it.
 #[derive(Default)]
 pub(crate) struct Conversation {
-    /// Whether there is a row for it in `sessions`.
-    pub(crate) exists: bool,
+    /// Its rowid in `sessions`, if it has a row there.
+    pub(crate) row: Option<i64>,
     pub(crate) title: Option<String>,
     pub(crate) is_placeholder: bool,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) messages: Vec<Message>,
     /// The ids of the messages that a salvage kept in part.
     pub(crate) partial: BTreeSet<i64>,
+}
+
+impl Conversation {
+    pub(crate) fn exists(&self) -> bool {
+        self.row.is_some()
+    }
 }
 
 /// Reads conversations from `main` or `other`, which may have no tables at all.
@@ -68,15 +74,17 @@ impl<'a> Reader<'a> {
             Ok::<_, Error>(if has_column(db, side, table, column)? { column } else { "NULL" })
         };
         let session = format!(
-            "SELECT {}, source FROM {side}.sessions WHERE id = CAST(? AS TEXT)",
+            "SELECT {}, source, rowid FROM {side}.sessions WHERE id = CAST(? AS TEXT)",
             optional("sessions", "title")?
         );
         let messages = format!(
-            "SELECT id, CAST(timestamp AS REAL), role, content, {}, {}, {} FROM {side}.messages
+            "SELECT id, CAST(timestamp AS REAL), role, content, {}, {}, {}, {} IS 0, {} IS 1 FROM {side}.messages
              WHERE session_id = CAST(? AS TEXT) ORDER BY id",
             optional("messages", "tool_calls")?,
             optional("messages", "tool_call_id")?,
             optional("messages", "message_uid")?,
+            optional("messages", "active")?,
+            optional("messages", "compacted")?,
         );
         Ok(Self(Some((db.prepare(&session)?, db.prepare(&messages)?))))
     }
@@ -85,7 +93,7 @@ impl<'a> Reader<'a> {
         let mut conversation = Conversation::default();
         let Some((session, messages)) = &mut self.0 else { return Ok(conversation) };
         if let Some(row) = session.query([id])?.next()? {
-            conversation.exists = true;
+            conversation.row = row.get(2)?;
             conversation.title = db::lossy_text(row, 0)?;
             conversation.is_placeholder =
                 db::lossy_text(row, 1)?.as_deref() == Some(message::PLACEHOLDER_SOURCE);
@@ -102,7 +110,12 @@ impl<'a> Reader<'a> {
                 tool_call_id: &text(5)?,
                 uid: &text(6)?,
             };
-            conversation.entries.push(columns.entry(id, time));
+            let visibility = match (row.get(7)?, row.get(8)?) {
+                (false, _) => Visibility::Active,
+                (true, true) => Visibility::Compacted,
+                (true, false) => Visibility::Undone,
+            };
+            conversation.messages.push(columns.message(id, time, visibility));
             conversation.partial.extend(message::is_partial(&content).then_some(id));
         }
         Ok(conversation)

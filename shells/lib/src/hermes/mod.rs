@@ -15,7 +15,8 @@ use statekeep_format::schema::SchemaObject;
 use statekeep_hermes::files::STORE;
 use statekeep_hermes::schema;
 use statekeep_hermes::search::{
-    INDEXES, INLINE_TEXT, IS_REACHED, MARKERS, Storage, has_parts, missing_parts,
+    INDEXES, INLINE_TEXT, IS_REACHED, MARKERS, SHORT_INLINE_TEXT, Storage, WORDS, has_parts,
+    missing_parts,
 };
 use statekeep_sqlite::check::{self, Sharing};
 use statekeep_sqlite::dialect::{Dialect, Evidence, Extent, Guide, KnownIndex};
@@ -38,6 +39,10 @@ impl Dialect for Hermes {
         ".fts_rebuild.lock"
     }
 
+    fn repair_lock(&self) -> Option<&'static str> {
+        Some(".repair.lock")
+    }
+
     fn dropped_table(&self, schema: &[SchemaObject]) -> Option<&'static str> {
         schema::dropped_history_table(schema)
     }
@@ -51,6 +56,7 @@ impl Dialect for Hermes {
             table: "messages",
             view: format!("{name}_src"),
             text: INLINE_TEXT,
+            short_text: SHORT_INLINE_TEXT,
         };
         present.map(known).collect()
     }
@@ -70,6 +76,24 @@ impl Dialect for Hermes {
 
     fn clear_search_markers(&self, db: &Connection) -> Result<()> {
         Ok(db.execute_batch(&format!("DELETE FROM state_meta WHERE key IN {MARKERS}"))?)
+    }
+
+    fn note_rebuilt(&self, db: &Connection, index: &str) -> Result<()> {
+        if index == WORDS { search::stamp_boundary(db) } else { Ok(()) }
+    }
+
+    /// The releases that give a new store an id stay out of WAL mode on any older one.
+    fn wal_means_recent_sqlite(&self, db: &Connection) -> bool {
+        db.query_row("SELECT 1 FROM state_meta WHERE key = 'store_instance_id'", [], |_| Ok(()))
+            .is_ok()
+    }
+
+    fn hand_search_over(&self, db: &Connection) -> Result<()> {
+        search::hand_over(db)
+    }
+
+    fn search_is_handed_over(&self, db: &Connection) -> Result<bool> {
+        search::is_handed_over(db)
     }
 
     fn rows_due(&self, db: &Connection) -> Result<Option<&'static str>> {

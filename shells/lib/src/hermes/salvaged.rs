@@ -35,6 +35,8 @@ pub struct Salvaged {
     pub unsound_objects: Vec<String>,
     /// Another program's search indexes that were rebuilt, and now cover every row of their tables.
     pub rebuilt_indexes: Vec<String>,
+    /// Search indexes that are marked for their program to rebuild again; see [`crate::RebuiltIndex::handed_over`].
+    pub handed_over: Vec<String>,
     /// The tables that were made for [`Self::unplaced_rows`].
     pub lost_and_found: Vec<String>,
     /// The pragmas whose values went with the header, and are now the defaults.
@@ -97,6 +99,7 @@ impl From<SalvageReport> for Salvaged {
             lost_objects: report.lost_objects,
             unsound_objects: report.unsound_objects,
             rebuilt_indexes: report.rebuilt_indexes,
+            handed_over: report.handed_over,
             lost_and_found: report.lost_and_found,
             lost_settings: report.lost_settings,
             snapshot_error: report.snapshot_error,

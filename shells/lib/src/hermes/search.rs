@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use statekeep_format::schema::quote;
 use statekeep_hermes::schema::has_hermes_messages;
-use statekeep_hermes::search::{EVENTS, INDEXES, MARKERS, Storage};
+use statekeep_hermes::search::{EVENTS, INDEXES, MARKERS, Storage, WHOLE_UP_TO, has_boundary};
 use statekeep_sqlite::{Result, db, search};
 
 use super::Hermes;
@@ -29,6 +29,29 @@ pub(crate) fn markers(db: &Connection) -> Result<Vec<String>> {
     }
     let mut query = db.prepare(&format!("SELECT key FROM state_meta WHERE key IN {MARKERS}"))?;
     Ok(query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+}
+
+/// Says that every message so far is indexed whole. The triggers of storage 2 would otherwise take
+/// out less of one than went in.
+pub(crate) fn stamp_boundary(db: &Connection) -> Result<()> {
+    if has_boundary(&db::schema(db)?) {
+        let sql = "INSERT OR REPLACE INTO main.state_meta SELECT ?, coalesce(max(id), 0) FROM main.messages";
+        db.execute(sql, [WHOLE_UP_TO])?;
+    }
+    Ok(())
+}
+
+/// Hermes rebuilds its indexes at its next start if this key is there, whatever its value.
+pub(crate) fn hand_over(db: &Connection) -> Result<()> {
+    if db::has_table(db, "state_meta")? {
+        db.execute("INSERT OR REPLACE INTO main.state_meta VALUES ('fts_stale', 'statekeep')", [])?;
+    }
+    Ok(())
+}
+
+pub(crate) fn is_handed_over(db: &Connection) -> Result<bool> {
+    let sql = "SELECT 1 FROM main.state_meta WHERE key = 'fts_stale' AND value = 'statekeep'";
+    Ok(db::has_table(db, "state_meta")? && db.prepare(sql)?.exists([])?)
 }
 
 /// Lets `messages` be written although an index's tokenizer is missing, as Hermes does: drops that

@@ -16,6 +16,7 @@ use statekeep_sqlite::sys::{fs, paths};
 use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
 use super::{History, LAST_ACTIVE};
+use crate::store::Store;
 
 /// Columns that Hermes computes again, and leaves out of its own exports.
 const DERIVED: [&str; 2] = ["display_identity", "display_order"];
@@ -37,7 +38,14 @@ pub struct Exported {
 impl History {
     /// Writes every session as of one moment, most recently active first.
     pub fn export(&self, out: impl Write) -> Result<Exported> {
-        self.read(|db| export(db, out, &self.progress))
+        let write = |db: &Connection| export(db, out, &self.progress);
+        // What is written cannot be taken back, and its reader may be slow.
+        if self.store.is_some() && db::has_rollback_journal(&self.path)? {
+            return db::on_a_copy(&self.path, &self.progress, |copy| {
+                Store::open_read_only(copy)?.read(write)
+            });
+        }
+        self.read(write)
     }
 
     /// As [`Self::export`], to a file that appears whole or not at all. It replaces an earlier
@@ -93,6 +101,9 @@ fn export(db: &Connection, out: impl Write, progress: &Progress) -> Result<Expor
             match name.as_str() {
             "system_prompt" if shares_prompts => {
                 "coalesce((SELECT prompt FROM system_prompts WHERE hash = system_prompt_hash), system_prompt)".into()
+            }
+            "tool_names" if shares_prompts => {
+                "coalesce((SELECT prompt FROM system_prompts WHERE hash = tool_names), tool_names)".into()
             }
             _ => quote(name),
         }

@@ -121,6 +121,19 @@ impl History {
         })
     }
 
+    /// As [`Self::read`], for work that may take long. It must stop with the progress that it is given.
+    fn read_at_length<T: Default>(
+        &self,
+        mut work: impl FnMut(&Connection, &Progress) -> Result<T>,
+    ) -> Result<T> {
+        db::giving_way(&self.path, &self.progress, |file, progress| {
+            if file == self.path {
+                return self.read(|db| work(db, progress));
+            }
+            Store::open_read_only(file)?.read(|db| work(db, progress))
+        })
+    }
+
     fn read<T: Default>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.store.as_ref().map_or_else(|| Ok(T::default()), |store| store.read(work))
     }

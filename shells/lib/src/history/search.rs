@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use serde::Serialize;
 use statekeep_format::schema::quote;
-use statekeep_sqlite::{Action, Error, ErrorKind, Result, db};
+use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Result, db};
 
 use super::{History, Message, message, select_messages};
 
@@ -52,7 +52,7 @@ impl History {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let broken = self.store.iter().any(|store| !store.opened().broken_indexes.is_empty());
-        self.read(|db| {
+        self.read_at_length(|db, progress| {
             let has_index = !broken
                 && db::has_table(db, INDEX)?
                 && crate::hermes::search::markers(db)?.is_empty();
@@ -66,32 +66,37 @@ impl History {
                     let quoted: Vec<_> = text.split_whitespace().map(quote).collect();
                     match by_index(db, &quoted.join(" "), &words, limit) {
                         Err(error) if error.kind() == ErrorKind::Corrupt => {
-                            self.by_reading(db, &words, limit)
+                            by_reading(db, &words, limit, progress)
                         }
                         found => found,
                     }
                 }
-                Query::Text(_) => self.by_reading(db, &words, limit),
+                Query::Text(_) => by_reading(db, &words, limit, progress),
             }
         })
     }
+}
 
-    fn by_reading(&self, db: &Connection, words: &[String], limit: u32) -> Result<Vec<Hit>> {
-        let mut query = db.prepare(&format!("{} ORDER BY m.id DESC", select_messages(db)?))?;
-        let mut hits = Vec::new();
-        for (read, message) in (0..).zip(query.query_map([], message)?) {
-            if hits.len() >= limit as usize {
-                break;
-            }
-            self.progress.report("Searching", read, 0)?;
-            let message = message?;
-            let text = said(&message).to_lowercase();
-            if words.iter().all(|word| text.contains(word)) {
-                hits.push(hit(message, words));
-            }
+fn by_reading(
+    db: &Connection,
+    words: &[String],
+    limit: u32,
+    progress: &Progress,
+) -> Result<Vec<Hit>> {
+    let mut query = db.prepare(&format!("{} ORDER BY m.id DESC", select_messages(db)?))?;
+    let mut hits = Vec::new();
+    for (read, message) in (0..).zip(query.query_map([], message)?) {
+        if hits.len() >= limit as usize {
+            break;
         }
-        Ok(hits)
+        progress.report("Searching", read, 0)?;
+        let message = message?;
+        let text = said(&message).to_lowercase();
+        if words.iter().all(|word| text.contains(word)) {
+            hits.push(hit(message, words));
+        }
     }
+    Ok(hits)
 }
 
 /// The index drops punctuation, and takes a run of Thai, Chinese, Japanese or Korean for one word.

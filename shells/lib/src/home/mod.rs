@@ -7,7 +7,7 @@ pub(crate) mod names;
 
 use std::path::{Path, PathBuf};
 
-use statekeep_core::profile::{IDENTITY_FILES, ProfileName};
+use statekeep_core::profile::{Ghost, IDENTITY_FILES, Intent, ProfileName};
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::journal::{self, Journal};
 use statekeep_sqlite::sys::fs;
@@ -48,6 +48,33 @@ impl Layout {
             .filter(|name| !name.is_default() && self.is_live(name));
         let names = [ProfileName::default_profile()].into_iter().chain(named);
         Ok(names.map(|name| self.place_of(&name)).collect())
+    }
+
+    /// Those, and the ones that a tombstone hides: a release that knows of none may be using them.
+    pub(crate) fn homes_on_disk(&self) -> Result<Vec<Home>> {
+        let mut homes = self.homes()?;
+        for tombstone in fs::list(&self.dir.join("profiles").join(".deleted"))? {
+            let name = fs::name(&tombstone).and_then(|name| ProfileName::exact(name).ok());
+            if let Some(name) = name.filter(|name| !name.is_default())
+                && self.is_hidden(&name)?
+            {
+                homes.push(self.place_of(&name));
+            }
+        }
+        Ok(homes)
+    }
+
+    /// Whether a profile lies under a tombstone, and not because we are renaming or deleting it.
+    pub(crate) fn is_hidden(&self, name: &ProfileName) -> Result<bool> {
+        let is_moving = |it: &Intent| it.is_moving(name);
+        Ok(!self.is_live(name)
+            && self.sight(name)?.ghost() == Some(Ghost::Hidden)
+            && !self.unfinished()?.iter().any(is_moving))
+    }
+
+    /// As [`Self::home`], or a hidden one.
+    pub(crate) fn home_on_disk(&self, name: &ProfileName) -> Result<Home> {
+        if self.is_hidden(name)? { Ok(self.place_of(name)) } else { self.home(name) }
     }
 
     /// The home of a live profile.
@@ -142,7 +169,8 @@ impl Layout {
         let dirs = [self.dir()].into_iter().chain(through_link.as_deref());
         let spell = |dir: &Path| dir.join("profiles").join("").to_str().map(String::from);
         let mut spellings = Vec::from_iter(dirs.filter_map(spell));
-        spellings.extend(through_link.map(|_| "~/.hermes/profiles/".into()));
+        let user_homes = ["~", "$HOME", "${HOME}", "%h"].iter().filter(|_| through_link.is_some());
+        spellings.extend(user_homes.map(|home| format!("{home}/.hermes/profiles/")));
         spellings.dedup();
         spellings
     }

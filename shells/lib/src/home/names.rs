@@ -55,6 +55,12 @@ impl Layout {
             return error(format!("the profile {name} is being renamed"))
                 .with_remedy("if that was interrupted, run `{}`", intent);
         }
+        if self.is_hidden(name).unwrap_or(false) {
+            return error(format!(
+                "the profile {name} was deleted, and its folder has been made again"
+            ))
+            .with_remedy("`{}` lifts its tombstone", Action::Unhide(name.clone()));
+        }
         match self.lifecycle(name) {
             Ok(Lifecycle::Renamed { renamed_to }) => {
                 error(format!("the profile {name} was renamed to {renamed_to}"))

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, TransactionBehavior};
 use statekeep_format::schema::quote;
-use statekeep_hermes::places::{Database, Purge};
+use statekeep_hermes::places::{Database, PROMPTS, Purge};
+use statekeep_hermes::rekey::hashed;
+use statekeep_hermes::session::PROMPT_HASHES;
 use statekeep_sqlite::check::{self, Sharing};
 use statekeep_sqlite::error::failed_reads::checked_reads;
 use statekeep_sqlite::sys::fs;
@@ -157,6 +159,24 @@ fn rekey(db: &Connection, job: &Rewrite, found: &mut Found) -> Result<()> {
     }
     for (column, count) in found.columns.iter_mut().zip(&*counts) {
         column.2 = count.load(Ordering::Relaxed);
+    }
+    if found.table.name == PROMPTS { refile_prompts(db, found) } else { Ok(()) }
+}
+
+/// Files each changed prompt under its new hash, which the sessions that use it then name.
+fn refile_prompts(db: &Connection, found: &Found) -> Result<()> {
+    db.create_scalar_function("hash_of", 1, FUNCTION_FLAGS, |call| {
+        Ok(hashed::prompt(call.get_raw(0).as_bytes().unwrap_or_default()))
+    })?;
+    db.execute_batch("PRAGMA defer_foreign_keys = ON")?;
+    let of_sessions = db::columns(db, "sessions")?;
+    let users = PROMPT_HASHES.into_iter().filter(|name| of_sessions.iter().any(|it| it == name));
+    for (table, column) in users.map(|column| ("sessions", column)).chain([(PROMPTS, "hash")]) {
+        let refile = format!(
+            "WITH refiled(was, now) AS MATERIALIZED (SELECT hash, hash_of(prompt) FROM {PROMPTS} WHERE {AMONG})
+             UPDATE OR REPLACE {table} SET {column} = now FROM refiled WHERE {column} = was"
+        );
+        db.execute(&refile, [found.row_list()])?;
     }
     Ok(())
 }

@@ -5,6 +5,8 @@
 
 mod collide;
 mod database;
+mod hashed;
+mod mentions;
 mod names;
 pub(crate) mod renames;
 mod scan;
@@ -136,6 +138,9 @@ impl Rewrite {
                 });
             }
         }
+        if self.covers(false) && !self.purging {
+            hashed::apply(self, dir, tally);
+        }
     }
 
     /// Applies it to what Hermes keeps in the user's own folder.
@@ -149,11 +154,25 @@ impl Rewrite {
 
     /// What in `dir` may keep the old name and is not rewritten, each with what to do about it.
     pub(crate) fn left_alone(&self, dir: &Path) -> impl Iterator<Item = String> {
-        let present = places::LEFT_ALONE.iter().map(|(file, advice)| (dir.join(file), advice));
-        present.filter(|(path, _)| path.exists()).map(|(path, advice)| {
-            let advice = advice.replace("OLD", self.rule.old.as_str());
-            format!("{}: {}", path.display(), advice.replace("NEW", self.rule.new.as_str()))
+        let named = |text: &str| {
+            text.replace("OLD", self.rule.old.as_str()).replace("NEW", self.rule.new.as_str())
+        };
+        let has = |path: &Path, word: &str| match word {
+            "" => path.exists(),
+            _ => fs::read_text(path, fs::JSON_LIMIT)
+                .ok()
+                .flatten()
+                .is_some_and(|text| format!("\n{text}").contains(word)),
+        };
+        places::LEFT_ALONE.iter().filter_map(move |(file, word, advice)| {
+            let path = dir.join(named(file));
+            has(&path, word).then(|| format!("{}: {}", path.display(), named(advice)))
         })
+    }
+
+    /// A service file, for the new name.
+    pub(crate) fn service(&self, text: &str) -> String {
+        self.rule.service(text)
     }
 
     fn covers(&self, is_routes: bool) -> bool {

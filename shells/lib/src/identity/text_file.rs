@@ -32,11 +32,17 @@ pub(super) fn apply(job: &Rewrite, path: &Path, file: &TextFile, tally: &mut Tal
         bytes = read()?.unwrap_or_default();
     }
     let text = fs::decode(&bytes)?;
-    let (new, count) = match (job.purging, is_yaml) {
+    let (mut new, mut count) = match (job.purging, is_yaml) {
         (true, _) => job.rule.purge_routes(text)?,
+        _ if file.fields.is_empty() => (text.into(), 0),
         (false, true) => job.rule.yaml_file(text, file).map_err(yaml::error)?,
         (false, false) => job.rule.json_file(&settle_keys(job, path, text, file, tally)?, file)?,
     };
+    if file.has_paths {
+        let paths;
+        (new, paths) = job.rule.paths(&new);
+        count += paths;
+    }
     if new != text && !job.dry_run {
         let byte_order_mark = &bytes[..bytes.len() - text.len()];
         fs::replace_with(path, |file| {

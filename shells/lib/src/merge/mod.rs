@@ -1,8 +1,11 @@
 //! Adding another store's history to a profile's. [`Merge`] decides; this performs.
 
-mod apply;
+mod columns;
+mod dependants;
 mod import;
+mod messages;
 mod plan;
+mod sessions;
 pub(crate) mod undone;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
+use statekeep_core::restore::join::Source;
 use statekeep_core::restore::merge::{Effect, Merge, Outcome, Reply, Work};
 use statekeep_core::{Holders, Machine, Step, World};
 use statekeep_hermes::manifest::Origin;
@@ -18,6 +22,7 @@ use statekeep_sqlite::error::failed_reads::checked_reads;
 use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
+use statekeep_sqlite::search::nul;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::holders::{self, HolderScan};
 use statekeep_sqlite::traced::advance;
@@ -49,10 +54,31 @@ pub struct Merged {
     pub added: Surplus,
     /// How many of the store's own messages got new ids, to keep their conversations in order.
     pub renumbered: u64,
+    /// How many of its own sessions changed: they gained messages, or follow the other's edits, pins or ends.
+    pub updated: u64,
+    /// How many of its own messages the model is no longer given, since the other had compacted,
+    /// undone or retried them.
+    pub hidden: u64,
+    /// How many of the other's messages were not added: they have been retried or compressed away
+    /// here since, or are hidden there and this store's release cannot hide one.
+    pub left_out: u64,
+    /// The sessions that follow a rewrite.
+    #[serde(skip)]
+    pub(crate) rewritten: Vec<String>,
+    /// The processes that have the store open, if a conversation that they may remember has changed.
+    pub restart: Option<String>,
     /// The id of the snapshot that undoes it.
     pub set_aside: Option<String>,
-    /// Search indexes that need a tokenizer we lack, and were left for Hermes to rebuild.
+    /// Search indexes that only Hermes's own SQLite can get right, and are left for it to rebuild.
     pub stale_indexes: Vec<String>,
+}
+
+impl Merged {
+    fn count(&mut self, plan: MergePlan) {
+        let MergePlan { added, renumbered, updated, hidden, left_out, rewritten, .. } = plan;
+        (self.added, self.renumbered, self.updated) = (added, renumbered, updated);
+        (self.hidden, self.left_out, self.rewritten) = (hidden, left_out, rewritten);
+    }
 }
 
 /// Fails unless there is such an export, and a store to import it into.
@@ -110,6 +136,9 @@ pub(crate) struct Job<'a> {
     source: &'a Path,
     /// The profile that the source was a store of, if that is known.
     taken_of: Option<&'a ProfileName>,
+    pub(crate) origin: Source,
+    /// When the source was current, in Unix seconds, if more than its messages shows that.
+    pub(crate) current_at: Option<f64>,
     /// Only messages with a higher id are taken.
     pub(crate) after: i64,
     /// Whether a snapshot already holds the store as it is.
@@ -120,11 +149,22 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(crate) fn new(source: &'a Path) -> Self {
-        Self { source, taken_of: None, after: i64::MIN, already_kept: false, epoch: None }
+        Self {
+            source,
+            taken_of: None,
+            origin: Source::Unknown,
+            current_at: None,
+            after: i64::MIN,
+            already_kept: false,
+            epoch: None,
+        }
     }
 
-    pub(crate) fn of_snapshot(store: &'a Path, snapshot: &'a Snapshot) -> Self {
-        Self { taken_of: snapshot.taken_of(), ..Self::new(store) }
+    pub(crate) fn of_snapshot(store: &'a Path, snapshot: &'a Snapshot, home: &Home) -> Self {
+        let origin =
+            if snapshot.path.starts_with(home.dir()) { Source::Snapshot } else { Source::Unknown };
+        let current_at = Some(snapshot.age_key().0 as f64 / 1000.0);
+        Self { taken_of: snapshot.taken_of(), origin, current_at, ..Self::new(store) }
     }
 
     /// Without the root's lock it is a dry run, which stops before the first effect that writes.
@@ -224,7 +264,10 @@ impl Shell<'_> {
                     refusal
                 });
                 let has_history = || {
-                    conversation::has_history(&compare::pair(Path::new(""), &self.source)?, "other")
+                    conversation::has_history(
+                        &compare::pair(Path::new(""), &self.source, progress)?,
+                        "other",
+                    )
                 };
                 if health.verdict == Verdict::Ok && !checked_reads(has_history)? {
                     return Err(Error::new(
@@ -273,12 +316,13 @@ impl Shell<'_> {
     }
 
     fn plan(&mut self) -> Result<Work> {
-        let plan = checked_reads(|| {
-            let db = compare::pair(&self.home.store(), &self.source)?;
-            MergePlan::make(&db, self.job.after, self.progress)
+        let plan = db::giving_way(&self.home.store(), self.progress, |store, progress| {
+            checked_reads(|| {
+                MergePlan::make(&compare::pair(store, &self.source, progress)?, self.job, progress)
+            })
         })?;
         let work = plan.work();
-        (self.report.added, self.report.renumbered) = (plan.added, plan.renumbered);
+        self.report.count(plan);
         Ok(work)
     }
 
@@ -295,17 +339,22 @@ impl Shell<'_> {
             &renamed
         };
 
-        let in_use =
-            holders::of_store(&store).holders_assuming(self.layout.assume_stopped) != Holders::None;
+        let scan = holders::of_store(&store);
+        let in_use = scan.holders_assuming(self.layout.assume_stopped) != Holders::None;
         let mut db = db::open_read_write(&store)?;
         if may_renumber {
             // Whoever has opened it since we looked now keeps us out, and we keep out later comers.
             db.execute_batch("PRAGMA main.locking_mode = EXCLUSIVE")?;
         }
+        let mut rule = nul::of_rows(&db, &Hermes, progress)?;
+        // An older or a newer state of this very store was written by the same SQLite.
+        if rule.is_none() && job.origin != Source::Unknown {
+            rule = nul::of_rows(&db::open_source(source)?, &Hermes, progress)?;
+        }
         conversation::attach(&db, source)?;
         let report = &mut self.report;
         db::within_patience(&mut db, in_use, progress, |db| {
-            let plan = MergePlan::make(db, job.after, progress)?;
+            let plan = MergePlan::make(db, job, progress)?;
             if plan.work() == Work::Renumbers && !may_renumber {
                 return Err(Error::new(
                     ErrorKind::Busy,
@@ -313,12 +362,27 @@ impl Shell<'_> {
                 ));
             }
             report.stale_indexes = hermes::search::detach_foreign(db)?;
+            // Sessions first: the search triggers ask a message's session whether to index it.
+            sessions::add_new(db)?;
+            let write = || messages::write(db, &plan, progress);
+            report.stale_indexes.extend(nul::write_rows(
+                db,
+                &Hermes,
+                rule,
+                messages::WRITTEN,
+                write,
+            )?);
+            sessions::follow(db)?;
+            dependants::add(db)?;
             // A live gateway owns its routes, and would write ours out again.
-            apply::apply(db, &plan, (!in_use).then_some(self.home.dir()), progress)?;
+            if !in_use {
+                dependants::add_routes(db, self.home.dir())?;
+            }
             if job.epoch > counts::epoch(db)? {
                 stage::set_epoch(db, job.epoch)?;
             }
-            (report.added, report.renumbered) = (plan.added, plan.renumbered);
+            report.restart = (in_use && plan.updated > 0).then(|| scan.to_string());
+            report.count(plan);
             Ok(())
         })
     }
@@ -333,6 +397,7 @@ impl Shell<'_> {
         let workspace = Workspace::beside(&store, "merge", locked.journal)?;
         let staged = workspace.file("state.db");
         stage::store(locked, self.home, &self.source, self.job.taken_of, &staged)?;
+        dependants::drop_queued(&staged)?;
         let home = self.home.dir().into();
         let replacement =
             Replacement { store, home, staged: Some(staged), basis, reason: "merge".into() };

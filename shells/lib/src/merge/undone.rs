@@ -16,19 +16,24 @@ const EPOCH: &str = "runtime_epoch";
 
 /// How many rows `newer`, a salvage of the replaced store, had edited, added or deleted since
 /// `snapshot`, and `live` has as they were. Messages with ids above `sequence` are left out, since
-/// a merge has dealt with those.
+/// a merge has dealt with those, as it has with the sessions that were `rewritten`.
 pub(crate) fn count(
     live: &Path,
     (newer, salvaged): (&Path, &Salvaged),
     snapshot: &Path,
     sequence: i64,
+    rewritten: &[String],
 ) -> Result<u64> {
     let db = compare::unread_pair(live, newer)?;
     attach_as(&db, snapshot, "old")?;
+    db.execute(
+        "CREATE TEMP TABLE rewritten AS SELECT value FROM json_each(?)",
+        [serde_json::json!(rewritten).to_string()],
+    )?;
     let mut undone = 0;
     for table in salvaged.tables.iter().filter(|table| table.name != EPOCH) {
         let wanted = match table.name.as_str() {
-            "messages" => format!("id <= {sequence}"),
+            "messages" => format!("id <= {sequence} AND session_id NOT IN rewritten"),
             "sessions" => format!("source IS NOT '{}'", message::PLACEHOLDER_SOURCE),
             // Rebuilding a search index writes these.
             "state_meta" => "key NOT LIKE 'fts%'".into(),

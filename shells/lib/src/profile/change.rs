@@ -41,6 +41,8 @@ pub struct ProfileChange {
     pub contents: Option<Contents>,
     /// What was rewritten or purged, leaving out what a live gateway did.
     pub references: Vec<Reference>,
+    /// After a rename: what still points at the old folder or keys, and is not known to be safe to change.
+    pub mentions: Vec<Reference>,
     /// Whether a live gateway migrated or purged its own routes.
     pub delegated: bool,
     /// The rows whose new key was taken.
@@ -49,7 +51,7 @@ pub struct ProfileChange {
     pub receipts: Vec<PathBuf>,
     /// The aliases that were made, changed or removed.
     pub aliases: Vec<PathBuf>,
-    /// The service files that were removed.
+    /// The service files that were removed, or that moved to the new name.
     pub services: Vec<PathBuf>,
     /// The process id of the profile's own gateway, if it was stopped.
     pub stopped_gateway: Option<u32>,
@@ -86,6 +88,7 @@ impl ProfileChange {
             resumed: false,
             contents: None,
             references: Vec::new(),
+            mentions: Vec::new(),
             delegated: false,
             collisions: Vec::new(),
             receipts: Vec::new(),

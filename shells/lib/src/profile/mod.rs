@@ -8,6 +8,7 @@ mod operation;
 mod retire;
 mod service;
 mod settle;
+mod supervised;
 
 use statekeep_core::profile::{Create, Identity, Intent, Options, Retire};
 use statekeep_sqlite::Result;

@@ -15,7 +15,7 @@ use super::{ProfileChange, ProfileOptions};
 use crate::gateway;
 use crate::home::names::{ENTRY_PREFIX, command};
 use crate::home::{Home, Layout};
-use crate::identity::Tally;
+use crate::identity::{Part, Tally};
 use crate::recovery::Locker;
 
 /// One run of one operation.
@@ -64,7 +64,16 @@ impl<'a> Operation<'a> {
         M: Machine<Effect: Debug, Reply = Reply, Outcome = Outcome>,
         Self: World<M>,
     {
-        let error = match traced::run(machine, &mut self) {
+        let outcome = traced::run(machine, &mut self);
+        if matches!(
+            (&self.intent, outcome),
+            (Intent::Rename { .. }, Outcome::Done | Outcome::RowsLeft)
+        ) {
+            let (mentions, gaps) = self.job(Part::All).mentions();
+            self.change.mentions = mentions;
+            self.change.notes.extend(gaps);
+        }
+        let error = match outcome {
             Outcome::Planned | Outcome::Done => return Ok(self.change),
             Outcome::RowsLeft => {
                 self.change.retry = Some(command(&self.intent.remainder()));
@@ -167,7 +176,7 @@ impl<'a> Operation<'a> {
         self.change.problems.extend(tally.errors);
     }
 
-    fn locked(&self) -> Result<&Journal> {
+    pub(super) fn locked(&self) -> Result<&Journal> {
         self.journal
             .as_ref()
             .ok_or_else(|| Error::new(ErrorKind::Refused, "the root is not locked"))

@@ -1,5 +1,6 @@
 //! Performing the steps of a rename or a delete.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use statekeep_core::profile::{Folder, ProfileName, Reply, Retire, RetireEffect, Sighting, Survey};
@@ -30,7 +31,7 @@ impl World<Retire> for Operation<'_> {
                 this.record(&this.intent)
             }),
             E::StopGateway => self.stoppable_step("Stopping the gateway", |this| {
-                service::of(this.layout, &name, &from)?.iter().for_each(service::Service::stop);
+                this.stop_services()?;
                 this.change.stopped_gateway =
                     gateway::find(&from).map(|own| own.stop()).transpose()?;
                 Ok(Reply::Done)
@@ -71,9 +72,7 @@ impl World<Retire> for Operation<'_> {
             E::NotePreviousName => {
                 self.act("Noting the old name", |_| meta::note_previous_name(&to, &name))
             }
-            E::RemoveService => {
-                self.act("Removing the service", |this| this.remove_services(&name))
-            }
+            E::RemoveService => self.act("Moving the service", |this| this.move_services(&name)),
             E::Repoint => self.act("Updating aliases", |this| this.repoint(&name)),
             E::Settle(effect) => self.settle(effect),
             E::Erase => self.act("Erasing the folder", |_| fs::remove_tree(&to)),
@@ -88,7 +87,10 @@ impl World<Retire> for Operation<'_> {
             }),
             E::SweepSubject => self.act("Sweeping an empty folder", |_| folder::sweep(&from)),
             E::LiftTombstone => self.act("Lifting the tombstone", |_| fs::remove_file(&tombstone)),
-            E::Announce => self.announce(),
+            E::Announce => {
+                self.announce();
+                self.act("Starting the service", Self::restart_services)
+            }
             E::Remember => {
                 self.act("Recording what is left", |this| this.record(&this.intent.remainder()))
             }
@@ -99,7 +101,7 @@ impl World<Retire> for Operation<'_> {
 
 impl Operation<'_> {
     /// Where the folder goes: to its new name, or out of sight until it is erased.
-    fn destination(&self) -> PathBuf {
+    pub(super) fn destination(&self) -> PathBuf {
         match self.intent.target() {
             Some(new) => self.layout.place_of(new).dir().into(),
             None => {
@@ -167,7 +169,9 @@ impl Operation<'_> {
         }
         if self.intent.target().is_some() {
             let job = self.job(Part::All);
-            self.change.notes.extend(job.left_alone(self.layout.dir()).chain(job.left_alone(&dir)));
+            let notes =
+                BTreeSet::from_iter(job.left_alone(self.layout.dir()).chain(job.left_alone(&dir)));
+            self.change.notes.extend(notes);
         } else if let Ok(target) = dir.read_link() {
             let note = format!("the profile is a link; {} is not touched", target.display());
             self.change.notes.push(note);
@@ -185,28 +189,6 @@ impl Operation<'_> {
         let holders = scan.holders_assuming(self.layout.assume_stopped);
         self.obstacle = (holders != Holders::None).then(|| scan.in_use(&store));
         holders
-    }
-
-    fn remove_services(&mut self, name: &ProfileName) -> Result<()> {
-        let Some(user_home) = self.layout.user_home() else { return Ok(()) };
-        for service in service::of(self.layout, name, &self.destination())? {
-            service.remove(user_home)?;
-            self.change.services.push(service.path);
-        }
-        match self.intent.target() {
-            Some(new) if !self.change.services.is_empty() => {
-                self.change.notes.push(format!(
-                    "install the new service with `hermes -p {new} gateway install`"
-                ));
-            }
-            Some(new) if self.change.stopped_gateway.is_some() => {
-                self.change
-                    .notes
-                    .push(format!("start its gateway again with `hermes -p {new} gateway run`"));
-            }
-            _ => {}
-        }
-        Ok(())
     }
 
     fn repoint(&mut self, name: &ProfileName) -> Result<()> {

@@ -5,10 +5,11 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use statekeep_core::profile::ProfileName;
-use statekeep_sqlite::Result;
 use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Error, Result};
 
 use crate::home::Layout;
+use crate::identity::Rewrite;
 
 const LIMIT: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -91,13 +92,62 @@ fn is_for(layout: &Layout, name: &ProfileName, file: &Path) -> Result<bool> {
 }
 
 impl Service {
+    pub(super) fn is_running(&self) -> bool {
+        match self.supervisor {
+            Supervisor::Systemd => systemctl(&["is-active", &self.label]),
+            Supervisor::Launchd => run(Command::new("launchctl").args(["list", &self.label])),
+            Supervisor::TaskScheduler => false,
+        }
+    }
+
+    /// Returns whether its supervisor agreed.
+    pub(super) fn start(&self) -> bool {
+        match self.supervisor {
+            Supervisor::Systemd => systemctl(&["start", &self.label]),
+            Supervisor::Launchd => run(Command::new("launchctl").arg("load").arg(&self.path)),
+            Supervisor::TaskScheduler => false,
+        }
+    }
+
+    /// Writes its twin for a new name, with its overrides, and enables that if this one is. `None`
+    /// for a scheduled task, which is not a file, or if another service has that name.
+    pub(super) fn copy(&self, rename: &Rewrite) -> Result<Option<PathBuf>> {
+        let label = rename.service(&self.label);
+        let path = self
+            .path
+            .with_file_name(label.clone())
+            .with_added_extension(self.path.extension().unwrap_or_default());
+        let renamed = |file: &Path| {
+            Ok::<_, Error>(rename.service(&fs::read_text(file, LIMIT)?.unwrap_or_default()))
+        };
+        let (text, there) = (renamed(&self.path)?, fs::read_text(&path, LIMIT)?);
+        if matches!(self.supervisor, Supervisor::TaskScheduler)
+            || there.is_some_and(|there| there != text)
+        {
+            return Ok(None);
+        }
+        let (overrides, moved) = (fs::suffixed(&self.path, ".d"), fs::suffixed(&path, ".d"));
+        for file in fs::list(&overrides)?.iter().filter(|file| file.is_file()) {
+            fs::create_dirs(fs::parent(&path), &moved)?;
+            fs::write_atomic(
+                &moved.join(file.file_name().unwrap_or_default()),
+                renamed(file)?.as_bytes(),
+            )?;
+        }
+        fs::write_atomic(&path, text.as_bytes())?;
+        if matches!(self.supervisor, Supervisor::Systemd) && systemctl(&["is-enabled", &self.label])
+        {
+            systemctl(&["enable", &label]);
+        }
+        fs::remove_tree(&overrides)?;
+        Ok(Some(path))
+    }
+
     /// A supervisor that is missing or refuses is no error: what matters is whether the gateway
     /// still runs, and that is looked at next.
-    pub(super) fn stop(&self) {
+    pub(super) fn stop(&self) -> bool {
         match self.supervisor {
-            Supervisor::Systemd => {
-                run(Command::new("systemctl").args(["--user", "stop", &self.label]))
-            }
+            Supervisor::Systemd => systemctl(&["stop", &self.label]),
             Supervisor::Launchd => run(Command::new("launchctl").arg("unload").arg(&self.path)),
             Supervisor::TaskScheduler => {
                 run(Command::new("schtasks").args(["/End", "/TN", &self.label]))
@@ -107,9 +157,7 @@ impl Service {
 
     pub(super) fn remove(&self, user_home: &Path) -> Result<()> {
         match self.supervisor {
-            Supervisor::Systemd => {
-                run(Command::new("systemctl").args(["--user", "disable", &self.label]))
-            }
+            Supervisor::Systemd => _ = systemctl(&["disable", &self.label]),
             Supervisor::Launchd => {}
             Supervisor::TaskScheduler => {
                 run(Command::new("schtasks").args(["/Delete", "/F", "/TN", &self.label]));
@@ -120,19 +168,24 @@ impl Service {
         }
         fs::remove_file(&self.path)?;
         if let Supervisor::Systemd = self.supervisor {
-            run(Command::new("systemctl").args(["--user", "daemon-reload"]));
+            systemctl(&["daemon-reload"]);
         }
         Ok(())
     }
 }
 
-fn run(command: &mut Command) {
+fn systemctl(words: &[&str]) -> bool {
+    run(Command::new("systemctl").arg("--user").args(words))
+}
+
+/// Returns whether it succeeded.
+fn run(command: &mut Command) -> bool {
     let quiet = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let Ok(mut child) = quiet.spawn() else { return };
+    let Ok(mut child) = quiet.spawn() else { return false };
     let started = Instant::now();
     while matches!(child.try_wait(), Ok(None)) && started.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_millis(5));
     }
     let _ = child.kill();
-    let _ = child.wait();
+    child.wait().is_ok_and(|status| status.success())
 }

@@ -3,10 +3,12 @@
 use serde::Serialize;
 use statekeep_core::restore::InsidePath;
 use statekeep_hermes::files::{self, STORE};
+use statekeep_hermes::logins::{FILE as LOGINS, Logins};
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
+use super::{RestoreOptions, logins};
 use crate::hermes::compare::{self, Surplus};
 use crate::home::Home;
 use crate::snapshot::Snapshot;
@@ -25,6 +27,8 @@ pub struct Diff {
     pub files_replaced: Vec<String>,
     /// Files that would come back.
     pub files_regained: Vec<String>,
+    /// Whether the snapshot has other logins than the live ones, which stay.
+    pub keeps_logins: bool,
 }
 
 impl Diff {
@@ -40,7 +44,12 @@ pub(super) fn touched(snapshot: &Snapshot) -> Vec<InsidePath> {
     files.filter(|file| files::is_restored(file)).cloned().collect()
 }
 
-pub(crate) fn of(home: &Home, snapshot: &Snapshot, progress: &Progress) -> Result<Diff> {
+pub(crate) fn of(
+    home: &Home,
+    snapshot: &Snapshot,
+    options: RestoreOptions,
+    progress: &Progress,
+) -> Result<Diff> {
     let mut diff = Diff { complete: true, ..Diff::default() };
     for file in touched(snapshot) {
         let (live, old) = (home.dir().join(file.as_str()), snapshot.path.join(file.as_str()));
@@ -53,6 +62,14 @@ pub(crate) fn of(home: &Home, snapshot: &Snapshot, progress: &Progress) -> Resul
         };
         match (hash(&live)?, hash(&old)?) {
             (None, Some(_)) => diff.files_regained.push(file.to_string()),
+            (now, then)
+                if now != then
+                    && file.as_str() == LOGINS
+                    && !options.old_logins
+                    && logins::compare(&live, Some(&old))? != Logins::Old =>
+            {
+                diff.keeps_logins = true
+            }
             (now, then) if now != then || copy::footprint(&live)? > fs::size(&live)? => {
                 diff.files_replaced.push(file.to_string())
             }

@@ -8,6 +8,7 @@ use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::{Effect, InstallFiles, Live, Reply};
 use statekeep_format::{Header, Pages, header};
 use statekeep_hermes::files::{self, STORE};
+use statekeep_hermes::logins::{FILE as LOGINS, Logins};
 use statekeep_sqlite::Result;
 use statekeep_sqlite::db::{self, Image};
 use statekeep_sqlite::error::{At, LastError};
@@ -16,6 +17,7 @@ use statekeep_sqlite::sys::{fs, owner, paths};
 use statekeep_sqlite::traced::run;
 
 use super::install::{self, RestoreRecord};
+use super::logins;
 use crate::home::Home;
 use crate::locked::Locked;
 use crate::repair;
@@ -140,6 +142,17 @@ impl Shell<'_> {
     fn install(&mut self, at: usize) -> Result<()> {
         let (live, staged) = (self.live(at), self.staged(at));
         fs::create_dirs(self.home.dir(), fs::parent(&live))?;
+        let keeps_logins = self.files[at].as_str() == LOGINS && !self.record.old_logins;
+        let _lock = keeps_logins.then(|| logins::lock(&live, self.locked.progress)).transpose()?;
+        if keeps_logins {
+            match logins::compare(&live, staged.as_deref())? {
+                Logins::Old => {}
+                Logins::Live => return staged.map_or(Ok(()), |staged| fs::remove_file(&staged)),
+                Logins::Both(text) => {
+                    staged.iter().try_for_each(|it| fs::write_atomic(it, text.as_bytes()))?
+                }
+            }
+        }
         match (staged, self.copies.remove(&at)) {
             (staged, Some(basis)) if files::is_database(self.files[at]) => {
                 let job = install::replacement(self.home, live, staged.clone(), basis);

@@ -16,6 +16,7 @@ use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Depth, Progress, Result};
 
+use super::beside::{self, NewerChats};
 use crate::hermes::{self, compare};
 use crate::home::Home;
 use crate::identity::renames;
@@ -38,6 +39,8 @@ pub(crate) struct RestoreRecord {
     /// in, so those cannot be compared with the live files as its plain files can.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) present: BTreeMap<InsidePath, Fingerprint>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) old_logins: bool,
 }
 
 impl Stored for RestoreRecord {
@@ -77,6 +80,7 @@ pub(super) fn stage_files(
                 continue;
             }
             stage::database(&from, &to, progress)?;
+            stage::keep_journal_mode(home, &home.dir().join(file.as_str()), &to)?;
         }
         fs::sync_dir(fs::parent(&to))?;
         written.push(file.clone());
@@ -90,15 +94,27 @@ pub(super) fn stage_files(
 }
 
 impl RestoreRecord {
-    pub(super) fn install_store(&self, locked: Locked<'_>, home: &Home, kept: bool) -> Result<()> {
+    /// Returns who must be restarted.
+    pub(super) fn install_store(
+        &self,
+        locked: Locked<'_>,
+        home: &Home,
+        kept: bool,
+    ) -> Result<Option<String>> {
         let lists = |files: &[InsidePath]| files.iter().any(|file| file.as_str() == STORE);
         if !lists(&self.written) && !lists(&self.removed) {
-            return Ok(());
+            return Ok(None);
         }
+        let restart = beside::admit(
+            locked.layout,
+            &home.store(),
+            &self.snapshot.join(STORE),
+            NewerChats::Go,
+        )?;
         let staged = lists(&self.written).then(|| staging(home).join(STORE));
         replacement(home, home.store(), staged, self.basis.clone())
             .perform(locked.tools(), Assured { kept, staged: None })
-            .map(drop)
+            .map(|_| restart)
     }
 
     pub(super) fn review(&self, home: &Home, progress: &Progress) -> Result<Advance> {

@@ -1,8 +1,10 @@
 //! Restoring a snapshot because a person asked. [`Restore`] decides; this performs.
 
+pub(crate) mod beside;
 pub(crate) mod diff;
 mod files;
 mod install;
+mod logins;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -22,7 +24,7 @@ use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Health, Result};
 
 pub use self::diff::Diff;
 pub(crate) use self::install::RestoreRecord;
-use crate::home::Home;
+use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::snapshot::Snapshot;
 use crate::snapshot::take::Request;
@@ -30,6 +32,14 @@ use crate::{health, repair};
 
 /// The name of our record in the journal.
 pub(crate) const ENTRY: &str = "restore";
+
+/// How to restore.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct RestoreOptions {
+    /// Put the snapshot's logins in the place of the live ones, although they may be spent.
+    pub old_logins: bool,
+}
 
 /// What a restore did.
 #[derive(Debug, Default, Serialize)]
@@ -46,6 +56,8 @@ pub struct Restored {
     pub verified: bool,
     /// That check, if it could run.
     pub store: Option<Health>,
+    /// The processes that have the store open, and remember what is gone until they are restarted.
+    pub restart: Option<String>,
     /// Files that were left out, and why.
     pub warnings: Vec<String>,
 }
@@ -54,12 +66,21 @@ pub(crate) fn restore<'a>(
     locked: Locked<'a>,
     home: &Home,
     snapshot: &'a Snapshot,
+    options: RestoreOptions,
     confirm: Confirm<'a>,
 ) -> Result<Restored> {
     let mut shell = Shell::new(locked, locked.layout.home(home.name())?);
-    shell.asked = Some((snapshot, confirm));
+    (shell.asked, shell.options) = (Some((snapshot, confirm)), options);
     let outcome = run(Restore::default(), &mut shell);
     shell.conclude(outcome)
+}
+
+/// Fails as busy if a running Hermes stands in the way.
+pub(crate) fn admit(layout: &Layout, home: &Home, snapshot: &Snapshot) -> Result<()> {
+    if diff::touched(snapshot).iter().any(|file| file.as_str() == STORE) {
+        beside::admit(layout, &home.store(), &snapshot.store(), beside::NewerChats::Go)?;
+    }
+    Ok(())
 }
 
 /// Goes on with a restore that was cut short, and says in a sentence what became of it.
@@ -73,7 +94,8 @@ pub(crate) fn resume(locked: Locked<'_>, record: RestoreRecord) -> (Outcome, Res
         return (outcome, Ok(format!("dropped {what}: {why}")));
     }
     let sentence = |restored: Restored| {
-        [vec![format!("finished {what}")], restored.warnings].concat().join("; ")
+        let restart = Vec::from_iter(restored.restart.map(|who| format!("restart {who}")));
+        [vec![format!("finished {what}")], restart, restored.warnings].concat().join("; ")
     };
     (outcome, shell.conclude(outcome).map(sentence))
 }
@@ -85,6 +107,7 @@ struct Shell<'a> {
     home: Home,
     /// What only a first run has.
     asked: Option<(&'a Snapshot, Confirm<'a>)>,
+    options: RestoreOptions,
     basis: Option<Fingerprint>,
     /// The bytes of the other databases.
     present: BTreeMap<InsidePath, Fingerprint>,
@@ -111,6 +134,7 @@ impl<'a> Shell<'a> {
             locked,
             home,
             asked: None,
+            options: RestoreOptions::default(),
             basis: None,
             present: BTreeMap::new(),
             undo: PathBuf::new(),
@@ -153,7 +177,9 @@ impl<'a> Shell<'a> {
                 return Ok(Reply::Examined(health.verdict));
             }
             Effect::Preview => {
-                self.report.diff = diff::of(home, asked?.0, progress)?;
+                let snapshot = asked?.0;
+                admit(locked.layout, home, snapshot)?;
+                self.report.diff = diff::of(home, snapshot, self.options, progress)?;
                 return Ok(if self.report.diff.loses_anything() {
                     Reply::WouldLose
                 } else {
@@ -190,12 +216,13 @@ impl<'a> Shell<'a> {
                     written,
                     removed: snapshot.manifest.absent().to_vec(),
                     present: std::mem::take(&mut self.present),
+                    old_logins: self.options.old_logins,
                 });
             }
             Effect::Record => journal.record(ENTRY, record?)?,
             Effect::Review => return record?.review(home, progress).map(Reply::Reviewed),
             Effect::InstallStore { already_kept } => {
-                record?.install_store(locked, home, already_kept)?
+                self.report.restart = record?.install_store(locked, home, already_kept)?
             }
             Effect::InstallFiles => {
                 let start = match asked {

@@ -69,6 +69,12 @@ impl Root {
         self.layout.homes()
     }
 
+    /// The homes to protect: [`Self::homes`], and any profile that lies under a tombstone. Hermes 0.19
+    /// and older neither see nor clear those, so they can make a deleted profile again and use it.
+    pub fn homes_on_disk(&self) -> Result<Vec<Home>> {
+        self.layout.homes_on_disk()
+    }
+
     /// The home of a live profile.
     pub fn home(&self, name: &ProfileName) -> Result<Home> {
         self.layout.home(name)

@@ -2,6 +2,7 @@
 
 use statekeep_core::profile::{Intent, ProfileName};
 use statekeep_sqlite::Result;
+use statekeep_sqlite::sys::fs;
 
 use super::Root;
 use crate::home::meta;
@@ -86,6 +87,17 @@ impl Root {
         options: ProfileOptions,
     ) -> Result<ProfileChange> {
         profile::carry_out(self.locker(), Intent::Purge { name: name.clone() }, options)
+    }
+
+    /// Lifts the tombstone from a profile that has been made again; see [`Self::homes_on_disk`].
+    /// Returns whether it had one.
+    pub fn unhide_profile(&self, name: &ProfileName, dry_run: bool) -> Result<bool> {
+        let _lock = (!dry_run).then(|| self.layout.lock(&self.progress)).transpose()?;
+        let is_hidden = self.layout.is_hidden(self.layout.home_on_disk(name)?.name())?;
+        if !dry_run {
+            fs::remove_file(&self.layout.tombstone(name))?;
+        }
+        Ok(is_hidden)
     }
 
     /// Makes a live profile the one that commands act on when given no `-p`.

@@ -10,7 +10,7 @@ use crate::guard;
 use crate::home::Home;
 use crate::prune::by_hand::{self, Removal};
 use crate::prune::{Judge, PruneOptions, PrunePlan};
-use crate::restore::{self, Diff, Restored};
+use crate::restore::{self, Diff, RestoreOptions, Restored};
 use crate::snapshot::{BackupOptions, Listing, Snapshot, contents, find, take};
 
 impl Root {
@@ -96,18 +96,43 @@ impl Root {
     ///
     /// If anything would be lost, `confirm` is called first, and its error calls the restore off.
     /// [`Self::merge_snapshot`] brings history back without losing any.
+    ///
+    /// The live logins and the journal mode stay. It fails as busy if a process has the store open
+    /// and the snapshot lacks one of its columns or open chats.
     pub fn restore(
         &self,
         home: &Home,
         snapshot: &Snapshot,
+        confirm: impl FnMut(&Diff) -> Result<()>,
+    ) -> Result<Restored> {
+        self.restore_with(home, snapshot, RestoreOptions::default(), confirm)
+    }
+
+    /// As [`Self::restore`], with options.
+    pub fn restore_with(
+        &self,
+        home: &Home,
+        snapshot: &Snapshot,
+        options: RestoreOptions,
         mut confirm: impl FnMut(&Diff) -> Result<()>,
     ) -> Result<Restored> {
-        self.change(|locked| restore::restore(locked, home, snapshot, &mut confirm))
+        self.change(|locked| restore::restore(locked, home, snapshot, options, &mut confirm))
+    }
+
+    /// As [`Self::diff`], with options, and failing as a restore would beside a running Hermes.
+    pub fn plan_restore(
+        &self,
+        home: &Home,
+        snapshot: &Snapshot,
+        options: RestoreOptions,
+    ) -> Result<Diff> {
+        restore::admit(&self.layout, home, snapshot)?;
+        restore::diff::of(home, snapshot, options, &self.progress)
     }
 
     /// Says what restoring `snapshot` over `home` would change. It only reads.
     pub fn diff(&self, home: &Home, snapshot: &Snapshot) -> Result<Diff> {
-        restore::diff::of(home, snapshot, &self.progress)
+        restore::diff::of(home, snapshot, RestoreOptions::default(), &self.progress)
     }
 
     fn judge(&self) -> Judge<'_> {

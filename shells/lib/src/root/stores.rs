@@ -64,7 +64,7 @@ impl Root {
         let Some(store) = snapshot.verified_store(&self.progress)? else {
             return Ok(Merged::default());
         };
-        self.run_merge(home, &merge::Job::of_snapshot(&store, snapshot), options)
+        self.run_merge(home, &merge::Job::of_snapshot(&store, snapshot, home), options)
     }
 
     /// As [`Self::merge`], from JSON Lines that we or Hermes exported. A bad record stops it before

@@ -164,7 +164,7 @@ impl Snapshot {
     }
 
     /// Orders snapshots from oldest to newest.
-    fn age_key(&self) -> (i64, String) {
+    pub(crate) fn age_key(&self) -> (i64, String) {
         let record = self.manifest.statekeep.as_ref();
         (
             record.map_or(self.created.saturating_mul(1000), |record| record.created_ms),

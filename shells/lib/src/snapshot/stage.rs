@@ -5,7 +5,9 @@ use std::path::Path;
 use rusqlite::{Connection, OptionalExtension};
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::Epochs;
-use statekeep_sqlite::db::{self, copy};
+use statekeep_format::Header;
+use statekeep_hermes::yaml::Document;
+use statekeep_sqlite::db::{self, Image, copy};
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::error::failed_reads::checked_reads;
 use statekeep_sqlite::sys::fs;
@@ -15,6 +17,7 @@ use crate::hermes::counts;
 use crate::home::Home;
 use crate::identity::renames;
 use crate::locked::Locked;
+use crate::yaml;
 
 const GENERATION: &str = "db_file_generation";
 
@@ -31,7 +34,39 @@ pub(crate) fn store(
     renames::since(layout, home, taken_of, progress)?
         .and_deletes_since(layout, source, progress)?
         .apply_to_store(staged)?;
-    checked_reads(|| take_over_from(home, staged))
+    checked_reads(|| take_over_from(home, staged))?;
+    keep_journal_mode(home, &home.store(), staged)
+}
+
+/// Gives `staged` the journal mode of the database that it is to replace. Hermes never leaves WAL
+/// mode by itself, and some file systems cannot have it.
+pub(crate) fn keep_journal_mode(home: &Home, live: &Path, staged: &Path) -> Result<()> {
+    let in_header = |path: &Path| -> Result<Option<bool>> {
+        let image = (fs::size(path)? > 0).then(|| Image::open(path)).transpose()?;
+        Ok(image
+            .map(|it| it.opening())
+            .transpose()?
+            .and_then(|it| Header::parse(&it))
+            .map(|it| it.wal))
+    };
+    let wants_wal = in_header(live)?.or_else(|| asks_for_rollback_journal(home).then_some(false));
+    if let (Some(wanted), Some(has)) = (wants_wal, in_header(staged)?)
+        && wanted != has
+    {
+        let db = db::open_private(staged)?;
+        db.execute_batch("PRAGMA writable_schema = ON").at(staged)?;
+        db::set_journal_mode(&db, if wanted { "WAL" } else { "DELETE" }).at(staged)?;
+    }
+    Ok(())
+}
+
+fn asks_for_rollback_journal(home: &Home) -> bool {
+    let text = fs::read_text(&home.dir().join("config.yaml"), yaml::LIMIT)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
+    let modes = Document::parse(&text).map(|it| it.texts(&["database", "journal_mode"]));
+    modes.is_ok_and(|modes| modes.iter().any(|mode| mode.trim().eq_ignore_ascii_case("delete")))
 }
 
 /// Gives `staged` the identity and the epoch of the store that it is to replace.

@@ -58,15 +58,16 @@ pub(crate) fn backup(
             // A root that we cannot write has no lock for us, so runs take turns at the target.
             std::fs::create_dir_all(to).at(to)?;
             let _turn = FileLock::acquire(&to.join(".lock"), PATIENCE, progress)?;
-            let snapshot = request.take_unlocked(layout, &layout.home(home.name())?, progress)?;
+            let snapshot =
+                request.take_unlocked(layout, &layout.home_on_disk(home.name())?, progress)?;
             // Its owner may have moved the home meanwhile, and files would then be missing.
             let moved = |_: &Error| drop(fs::remove_tree(&snapshot.path));
-            layout.home(home.name()).inspect_err(moved)?;
+            layout.home_on_disk(home.name()).inspect_err(moved)?;
             Ok(snapshot)
         }
         (journal, _) => {
             let locked = Locked { layout, journal: &journal?, progress };
-            request.take(locked, &layout.home(home.name())?)
+            request.take(locked, &layout.home_on_disk(home.name())?)
         }
     }
 }
@@ -205,7 +206,7 @@ impl Shell<'_> {
                 Err(error) if error.kind() == ErrorKind::NotFound && file.as_str() != STORE => {
                     fs::remove_file(&to)?
                 }
-                Err(error) if error.kind() == ErrorKind::Busy => {
+                Err(error) if error.signal() == Some(Signal::Obstructed(Obstacle::Locked)) => {
                     return Err(holders::of_store(&from).in_use(&from));
                 }
                 Err(error) => return Err(error),

@@ -102,7 +102,8 @@ fn a_check_that_meets_a_failed_read_is_busy() {
     let scene = scene();
     for depth in [Depth::Probe, Depth::Deep] {
         let check = |hit| during((&scene.store, Fault::Fails), hit, || scene.verdict(depth));
-        for burst in bursts(check(0..0).1) {
+        // It takes one read less once the store has its sidecars.
+        for burst in bursts(check(0..0).1 - 1) {
             assert_eq!(check(burst.clone()).0, Verdict::Busy(Obstacle::Io), "{burst:?}");
         }
     }

@@ -108,8 +108,13 @@ fn read_once(
     progress: &Progress,
 ) -> Result<Health> {
     let mut findings = Findings::default();
+    let mut read = |file: &Path, progress: &Progress| {
+        findings = Findings::default();
+        checked_reads(|| gather((path, file), dialect, sharing, depth, progress, &mut findings))
+    };
+    let is_long = sharing != Sharing::Still && depth > Depth::Probe;
     if let Err(error) =
-        checked_reads(|| gather(path, dialect, sharing, depth, progress, &mut findings))
+        if is_long { db::giving_way(path, progress, read) } else { read(path, progress) }
     {
         match error.signal() {
             Some(Signal::Obstructed(obstacle)) => findings.obstructed(obstacle, &error),
@@ -117,6 +122,9 @@ fn read_once(
                 findings.damaged(Damage::Header, "header", "it is not a SQLite database's")
             }
             Some(_) => findings.damaged(Damage::Tables, "sqlite_master", &error),
+            None if error.kind() == ErrorKind::Busy => {
+                findings.obstructed(Obstacle::InUse, format!("{error}; {}", error.hint()))
+            }
             None if error.kind() == ErrorKind::NotFound => findings.file = FileState::Absent,
             None => return Err(error),
         }
@@ -126,14 +134,18 @@ fn read_once(
         || (sharing == Sharing::Opening
             && (findings.file == FileState::ZeroLength || !findings.objects.is_empty()));
     let scan = if wants_holders { holders::of_store(path) } else { Default::default() };
+    if scan.failed_read {
+        findings.obstructed(Obstacle::Io, Error::failed_read());
+    }
     if scan.displaced {
         findings.obstructed(Obstacle::InUse, holders::DISPLACED);
     }
     Ok(Health::new(path, findings, scan))
 }
 
+/// Reads `path`, which is the store `named` or a copy of it.
 fn gather(
-    path: &Path,
+    (named, path): (&Path, &Path),
     dialect: &dyn Dialect,
     sharing: Sharing,
     depth: Depth,
@@ -184,7 +196,7 @@ fn gather(
         let sentence = "a search rebuild is under way, or was cut short: `{}` ends it";
         findings.warn(
             Topic::UnfinishedRebuild,
-            Advice::new(sentence, Action::Reindex).aimed_at(None, Some(path)),
+            Advice::new(sentence, Action::Reindex).aimed_at(None, Some(named)),
         );
     }
     let mut subject = Subject { schema, indexes, opaque: Vec::new() };
@@ -208,7 +220,7 @@ fn gather(
         let lenient = subject.with_stand_ins(open()?)?;
         lenient.execute_batch("PRAGMA writable_schema = ON")?;
         let odd = text::find(&lenient, &subject, progress)?;
-        text::note(odd, dialect.needs_utf8(path, &subject.schema), &subject, findings);
+        text::note(odd, dialect.needs_utf8(named, &subject.schema), &subject, findings);
     }
     check_virtual_tables(&db, &subject, &proof, dialect, depth, progress, findings)
 }

@@ -153,6 +153,7 @@ mod tests {
                 table: "notes",
                 view: "seen".into(),
                 text: "@.text",
+                short_text: "NULL",
             };
             ["inline", "external"].map(known).into()
         }

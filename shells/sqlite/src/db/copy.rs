@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use rusqlite::backup::{Backup, StepResult};
 use statekeep_core::health::{Obstacle, Signal};
 
-use super::{Image, RawFile};
+use super::{Image, RawFile, sharing};
 use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::progress::Progress;
@@ -63,6 +63,9 @@ pub fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<String>
     });
     let wal = paths::sidecar(from, "-wal");
     match reading {
+        Ok(reader) if fs::size(&wal)? == 0 && sharing::has_rollback_journal(from)? => {
+            return sharing::copy_in_slices(&reader, from, to, progress);
+        }
         // A reader that began on an empty WAL holds back every checkpoint, so the file stands still.
         Ok(_reader) if fs::size(&wal)? == 0 => return bytes(from, to, progress),
         Ok(_reader) if Image::open(from)?.is_cut()? => with_logs(from, to, progress)?,

@@ -5,10 +5,10 @@
 /// The longest path that leaves SQLite room to add `-journal`.
 pub(super) const LONGEST: usize = 504;
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 pub(super) use linux::shorten;
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux {
     use std::collections::BTreeMap;
     use std::fs::File;

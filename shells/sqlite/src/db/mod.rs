@@ -6,6 +6,7 @@ mod long_path;
 pub mod patience;
 mod raw;
 mod schema;
+mod sharing;
 pub(crate) mod stand_ins;
 pub mod stranded;
 mod vfs;
@@ -28,9 +29,13 @@ pub use patience::within_patience;
 pub use raw::RawFile;
 pub use schema::{columns, has_table, schema, schema_version};
 pub(crate) use schema::{declare, exchange_pages};
+pub use sharing::{giving_way, has_rollback_journal, on_a_copy};
 
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// On macOS a plain sync leaves the data in the drive's cache. Elsewhere these do nothing.
+pub(crate) const FULL_SYNC: &str = "PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON";
 
 /// Opens a store that may be in use, so that no byte of it or its WAL changes.
 pub fn open_read_only(path: &Path) -> Result<Connection> {
@@ -76,6 +81,7 @@ pub fn open_read_write(path: &Path) -> Result<Connection> {
     let durable =
         "PRAGMA writable_schema = ON; PRAGMA synchronous = EXTRA; PRAGMA writable_schema = RESET";
     checked_reads(|| Ok(db.execute_batch(durable)?)).at(path)?;
+    db.execute_batch(FULL_SYNC).at(path)?;
     // A holder that has lost its locks would make us think ourselves last, and delete its WAL.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, shared).at(path)?;
     Ok(db)
@@ -92,6 +98,7 @@ pub(crate) fn prepare_for_writing(path: &Path) -> Result<()> {
 pub fn open_private(path: &Path) -> Result<Connection> {
     let db = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false).at(path)?;
+    db.execute_batch(FULL_SYNC).at(path)?;
     Ok(db)
 }
 
@@ -107,7 +114,7 @@ pub fn create(path: &Path) -> Result<Connection> {
 }
 
 /// Changes the journal mode. The change is committed, and can fail, after the pragma's one row.
-pub(crate) fn set_journal_mode(db: &Connection, mode: &str) -> Result<()> {
+pub fn set_journal_mode(db: &Connection, mode: &str) -> Result<()> {
     let mut pragma = db.prepare(&format!("PRAGMA journal_mode = {mode}"))?;
     let mut rows = pragma.query([])?;
     while rows.next()?.is_some() {}
@@ -152,7 +159,7 @@ pub fn connect(path: &Path, flags: OpenFlags, query: &str) -> Result<Connection>
     refuse_odd_file(path)?;
     let flags = flags | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     Connection::open_with_flags_and_vfs(uri(path)? + query, flags, vfs::name()).map_err(|error| {
-        let can_shorten = cfg!(any(target_os = "linux", windows));
+        let can_shorten = cfg!(any(target_os = "linux", target_os = "android", windows));
         if !can_shorten && real_path(path).as_os_str().len() > long_path::LONGEST {
             let message = format!("SQLite opens no path of over {} bytes", long_path::LONGEST);
             let error = Error::new(ErrorKind::Invalid, message);

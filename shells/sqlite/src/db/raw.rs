@@ -6,6 +6,7 @@
 use std::ffi::c_int;
 use std::path::{Path, PathBuf};
 use std::ptr;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags, ffi};
 
@@ -35,17 +36,43 @@ impl RawFile {
         Ok(self.path.metadata().at(&self.path)?.len())
     }
 
-    /// Fills `buffer` from `offset`. What lies past the end of the file reads as zeros.
-    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+    /// Whether a writer has begun, in rollback-journal mode, and so needs every reader to end.
+    pub(crate) fn has_writer(&self) -> Result<bool> {
+        let (file, methods) = self.file()?;
+        let mut is_locked = 0;
+        // SAFETY: `file` is valid as [`Self::file`] says, and the method writes one integer.
+        match methods.xCheckReservedLock.map(|check| unsafe { check(file, &raw mut is_locked) }) {
+            Some(ffi::SQLITE_OK) => Ok(is_locked != 0),
+            code => Err(self.error(code.unwrap_or(ffi::SQLITE_IOERR))),
+        }
+    }
+
+    /// Waits a moment for such a writer to finish.
+    pub(crate) fn let_writer_pass(&self) -> Result<()> {
+        let started = Instant::now();
+        while self.has_writer()? && started.elapsed() < Duration::from_secs(2) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
+    /// SQLite's file and its methods, which stay valid until the connection closes.
+    fn file(&self) -> Result<(*mut ffi::sqlite3_file, &ffi::sqlite3_io_methods)> {
         let mut file: *mut ffi::sqlite3_file = ptr::null_mut();
-        // SAFETY: the connection is open, and this opcode writes one `sqlite3_file` pointer, which
-        // stays valid until the connection closes. Null is checked before each dereference.
-        let read = unsafe {
+        // SAFETY: the connection is open, and this opcode writes one `sqlite3_file` pointer. Null
+        // is checked before each dereference.
+        let methods = unsafe {
             let (op, out) = (ffi::SQLITE_FCNTL_FILE_POINTER, (&raw mut file).cast());
             ffi::sqlite3_file_control(self.db.handle(), c"main".as_ptr(), op, out);
-            file.as_ref().and_then(|file| file.pMethods.as_ref()).and_then(|methods| methods.xRead)
+            file.as_ref().and_then(|file| file.pMethods.as_ref())
         };
-        let read = read.ok_or_else(|| self.error(ffi::SQLITE_CANTOPEN))?;
+        Ok((file, methods.ok_or_else(|| self.error(ffi::SQLITE_CANTOPEN))?))
+    }
+
+    /// Fills `buffer` from `offset`. What lies past the end of the file reads as zeros.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let (file, methods) = self.file()?;
+        let read = methods.xRead.ok_or_else(|| self.error(ffi::SQLITE_CANTOPEN))?;
         for (chunk, at) in buffer.chunks_mut(LARGEST_READ).zip((offset..).step_by(LARGEST_READ)) {
             let at = i64::try_from(at).map_err(|_| self.error(ffi::SQLITE_IOERR_SEEK))?;
             // SAFETY: `file` is valid as above, and `chunk` is writable for the length given.

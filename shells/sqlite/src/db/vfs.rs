@@ -51,7 +51,7 @@ fn register() {
             xOpen: Some(open),
             #[cfg(unix)]
             xAccess: Some(unix::access),
-            #[cfg(target_os = "linux")]
+            #[cfg(any(target_os = "linux", target_os = "android"))]
             xFullPathname: Some(unix::full_pathname),
             ..copied
         };
@@ -154,7 +154,7 @@ mod unix {
     }
 
     /// The file's real path, spelled so that it fits SQLite's buffers.
-    #[cfg(target_os = "linux")]
+    #[cfg(any(target_os = "linux", target_os = "android"))]
     pub(super) unsafe extern "C" fn full_pathname(
         vfs: *mut sqlite3_vfs,
         name: *const c_char,

@@ -136,6 +136,16 @@ impl Error {
         self
     }
 
+    /// If it is about `copy`, makes it about the `original`.
+    pub(crate) fn moved(mut self, copy: &Path, original: &Path) -> Self {
+        if self.0.path.as_deref() == Some(copy) {
+            let [from, to] = [copy, original].map(|path| path.display().to_string());
+            self.0.message = self.0.message.replace(&from, &to);
+            self.details().path = Some(original.into());
+        }
+        self
+    }
+
     /// Says whose file it is about, unless that is known already.
     #[doc(hidden)]
     pub fn of_profile(mut self, profile: Option<ProfileName>) -> Self {

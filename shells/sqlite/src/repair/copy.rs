@@ -81,6 +81,7 @@ fn mend_copy(
     if rung == Rung::RebuildIndexes {
         db.execute_batch("REINDEX")?;
     }
-    search::rebuild_private(&mut db, staged, Some(&health.stale_search), dialect, progress)?;
+    let hint = search::nul::likely(&db, dialect, header_of(store)?.is_some_and(|it| it.wal));
+    search::rebuild_private(&mut db, staged, Some(&health.stale_search), dialect, hint, progress)?;
     db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(lost)).at(staged)
 }

@@ -26,6 +26,7 @@ use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, ErrorKind, LastError, Result};
 use crate::journal::Journal;
 use crate::progress::Progress;
+use crate::search;
 use crate::sys::holders::{self, HolderScan};
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner, paths};
@@ -105,6 +106,7 @@ impl Replacement {
             backup: None,
             callers_lock,
             creation_lock: None,
+            repair_lock: None,
             scan: HolderScan::default(),
             kept: None,
             error: LastError::default(),
@@ -174,6 +176,7 @@ struct Shell<'a> {
     /// The creation lock, if the caller holds it already.
     callers_lock: Option<&'a FileLock>,
     creation_lock: Option<FileLock>,
+    repair_lock: Option<FileLock>,
     scan: HolderScan,
     kept: Option<PathBuf>,
     error: LastError,
@@ -265,6 +268,8 @@ impl Shell<'_> {
 
     fn seize(&mut self) -> Result<Reply> {
         if self.callers_lock.is_none() {
+            let Tools { dialect, progress, .. } = self.tools;
+            self.repair_lock = search::lock_repairs(&self.job.store, dialect, progress)?;
             self.creation_lock = Some(lock_creation(
                 &self.job.store,
                 self.tools.dialect,

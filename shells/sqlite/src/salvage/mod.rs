@@ -12,6 +12,7 @@ mod copy;
 mod derived;
 mod fill;
 mod finish;
+mod habits;
 mod index;
 mod loss;
 mod mend;
@@ -156,6 +157,7 @@ fn write(
     report.tables_may_be_missing = survey.tables_may_be_missing;
     report.unconfirmed_rows = tallies.iter().map(|tally| tally.unconfirmed).sum();
     finish::make_derived(&db, &survey, report, progress)?;
+    habits::pass_on(&db, pages, &survey)?;
     carry::carry_all(&db, pages, &survey, &tallies, report)?;
     db.execute_batch("COMMIT")?;
     db.close().map_err(|(_, error)| error)?;
@@ -164,7 +166,8 @@ fn write(
     progress.watch(&mut db)?;
     db::stand_ins::lend_overloads(&db, &survey.objects);
     db.execute_batch(finish::UNSYNCED)?;
-    search::mend_all(&mut db, output, survey.dialect, report, progress)?;
+    let hint = habits::hint(&db, &survey, donors, progress)?;
+    search::mend_all(&mut db, output, survey.dialect, hint, report, progress)?;
     if survey.header.wal {
         db::set_journal_mode(&db, "WAL")?;
     }

@@ -36,6 +36,8 @@ pub struct SalvageReport {
     pub unsound_objects: Vec<String>,
     /// Another program's search indexes that were rebuilt, and now cover every row of their tables.
     pub rebuilt_indexes: Vec<String>,
+    /// Search indexes that are marked for their program to rebuild again; see [`crate::RebuiltIndex::handed_over`].
+    pub handed_over: Vec<String>,
     /// The tables that were made for [`Self::unplaced_rows`].
     pub lost_and_found: Vec<String>,
     /// The pragmas whose values went with the header, and are now the defaults.

@@ -11,12 +11,14 @@ use crate::db;
 use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
+use crate::search::nul::NulRule;
 use crate::search::{self, Condition, Inspection, Reach};
 
 pub(super) fn mend_all(
     db: &mut Connection,
     path: &Path,
     dialect: &dyn Dialect,
+    hint: Option<NulRule>,
     report: &mut SalvageReport,
     progress: &Progress,
 ) -> Result<()> {
@@ -29,7 +31,9 @@ pub(super) fn mend_all(
     let (known, others): (Vec<_>, Vec<_>) =
         search::indexes(&schema, dialect).into_iter().partition(|it| it.known.is_some());
     let names = Vec::from_iter(known.into_iter().map(|index| index.name));
-    search::rebuild_private(db, path, Some(&names), dialect, progress)?;
+    let rebuilt = search::rebuild_private(db, path, Some(&names), dialect, hint, progress)?;
+    report.handed_over =
+        rebuilt.into_iter().filter(|it| it.handed_over).map(|it| it.name).collect();
 
     for index in others {
         let derived = Vec::from_iter(index.derived_tables());
@@ -58,6 +62,7 @@ pub(super) fn mend_all(
                 path,
                 Some(std::slice::from_ref(&index.name)),
                 dialect,
+                None,
                 progress,
             )
             .map(drop),

@@ -67,6 +67,8 @@ pub(super) struct Survey<'a> {
     pub(super) encoding: Encoding,
     /// Whether the file is of a format before 4, in which every index ascends.
     pub(super) is_legacy: bool,
+    /// Whether its own header, and no guess, says that it is in WAL mode.
+    pub(super) is_wal_for_sure: bool,
     /// The file's header, or the best guess at it.
     pub(super) header: Header,
     /// The file's own objects, then any that a donor supplied.
@@ -115,6 +117,8 @@ impl<'a> Survey<'a> {
             encoding: catalog.encoding.or(stated).unwrap_or_default(),
             is_legacy: header.is_some()
                 && header::is_legacy(pages.read(1, &mut [0; header::LENGTH])?),
+            is_wal_for_sure: Header::parse(pages.read(1, &mut [0; header::LENGTH])?)
+                .is_some_and(|it| it.wal),
             has_unknown_tables: false,
             undefined: Vec::new(),
             objects: catalog.objects,

@@ -5,7 +5,8 @@ use statekeep_format::fts::{Content, STRUCTURE_ID, Structure};
 use statekeep_format::schema::{SchemaObject, quote};
 
 use super::layout::SearchIndex;
-use super::{Inspection, Reach, inspect};
+use super::nul::NulRule;
+use super::{Inspection, Reach, inspect, tokenizer};
 use crate::db;
 use crate::dialect::Dialect;
 use crate::error::{Error, ErrorKind, Result};
@@ -50,13 +51,22 @@ pub fn check(
                 return Ok(condition);
             }
             match inspection {
+                // SQLite reads a list that is cut short as an empty one.
+                Inspection::Malformed if !has_structure(db, index)? => {
+                    return Err(broken("its list of segments is garbled"));
+                }
                 Inspection::Undecided | Inspection::Malformed => decode(db, index)?,
                 Inspection::Unfaithful => {
                     return Err(broken("it does not say what its rows say"));
                 }
-                Inspection::WellFormed | Inspection::Faithful => {}
+                Inspection::WellFormed | Inspection::Faithful | Inspection::Mixed => {}
             }
             find_stray_segments(db, index)?;
+            if inspection == Inspection::Mixed {
+                let note = "two releases of SQLite have indexed its NULs in different ways, so either \
+                    may call it malformed; a rebuild makes them agree";
+                return Ok(Condition::Noted(note.into()));
+            }
             let is_settled =
                 inspection == Inspection::Faithful && dialect.search_markers(db)?.is_empty();
             if reach == Reach::Rows && !is_settled {
@@ -112,6 +122,7 @@ fn try_probe(
     if let Some((part, _)) = index.missing_parts(schema, dialect).first() {
         return Err(broken(format!("{part} is missing")));
     }
+    tokenizer::install(db)?;
     let name = quote(&index.name);
     let query = format!("SELECT 1 FROM {name} WHERE {name} MATCH 'probe' LIMIT 1");
     match db.prepare(&query).and_then(|mut query| query.exists([])) {
@@ -137,9 +148,17 @@ fn has_structure(db: &Connection, index: &SearchIndex) -> Result<bool> {
 
 fn decode(db: &Connection, index: &SearchIndex) -> Result<()> {
     let pragma = format!("PRAGMA main.quick_check({})", quote(&index.name));
-    match db.query_row(&pragma, [], |row| db::lossy_text(row, 0))? {
+    let check = || match db.query_row(&pragma, [], |row| db::lossy_text(row, 0))? {
         Some(finding) if finding != "ok" => Err(broken(finding)),
         _ => Ok(()),
+    };
+    match check() {
+        Err(error)
+            if error.is_about_content() && index.declaration.tokenizer.starts_with("trigram") =>
+        {
+            tokenizer::following(NulRule::Stops, check)
+        }
+        checked => checked,
     }
 }
 

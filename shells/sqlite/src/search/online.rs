@@ -8,7 +8,9 @@ use statekeep_core::health::reindex::{Effect, Outcome, Reindex, Reply};
 use statekeep_format::schema::SchemaObject;
 
 use super::native::{self, Pacer};
+use super::nul::{self, NulRule};
 use super::rebuild::{Job, RebuiltIndex};
+use super::tokenizer;
 use crate::db::{self, patience};
 use crate::dialect::Dialect;
 use crate::error::failed_reads::checked_reads;
@@ -28,16 +30,24 @@ pub(super) enum Company {
 }
 
 /// Rebuilds the named indexes of the store at `path`, or all of them. Their pages must be sound.
+/// `hint` counts where no row shows how a NUL is indexed.
 pub(super) fn rebuild(
     db: &mut Connection,
     path: &Path,
     only: Option<&[String]>,
     dialect: &dyn Dialect,
+    hint: Option<NulRule>,
     company: Company,
     progress: &Progress,
 ) -> Result<Vec<RebuiltIndex>> {
     let pacer = Pacer { in_use: company == Company::InUse, schema_version: None };
-    let mut shell = Shell { db, path, only, dialect, pacer, progress, staged: None, error: None };
+    let mut nul = None;
+    if only.is_none_or(|names| !names.is_empty()) || !dialect.search_markers(db)?.is_empty() {
+        checked_reads(|| tokenizer::install(db))?;
+        nul = nul::of_rows(db, dialect, progress)?.or(hint);
+    }
+    let mut shell =
+        Shell { db, path, only, dialect, nul, pacer, progress, staged: None, error: None };
     let outcome = run(Reindex::default(), &mut shell);
     progress.watch(shell.db)?;
     let rebuilt = shell.staged.map(|(job, _)| job.rebuilt()).unwrap_or_default();
@@ -78,6 +88,7 @@ struct Shell<'a> {
     path: &'a Path,
     only: Option<&'a [String]>,
     dialect: &'a dyn Dialect,
+    nul: Option<NulRule>,
     pacer: Pacer,
     progress: &'a Progress,
     staged: Option<(Job, Basis)>,
@@ -112,7 +123,7 @@ impl Shell<'_> {
                 progress.check()?;
                 progress.watch(db)?;
                 self.staged = Some(self.pacer.write(db, |db| {
-                    let mut job = Job::of(db, self.only, dialect)?;
+                    let mut job = Job::of(db, self.only, dialect, self.nul)?;
                     if !job.plans.is_empty() {
                         // The runs, and then the new indexes, each take a quarter of a store's size.
                         fs::require_space(fs::parent(path), fs::size(path)? / 2)?;

@@ -12,7 +12,10 @@ use statekeep_format::schema::quote;
 
 use super::layout::{SearchIndex, indexes};
 use super::native::{self, IndexPlan};
+use super::nul::{self, NulRule};
 use super::online::{self, Company};
+use super::settings::Settings;
+use super::tokenizer;
 use crate::db;
 use crate::dialect::{Dialect, KnownIndex};
 use crate::error::{At, Error, ErrorKind, Result};
@@ -30,6 +33,9 @@ pub struct RebuiltIndex {
     pub name: String,
     /// What built it.
     pub builder: Builder,
+    /// Whether it is marked for its program to rebuild again: it has text with a NUL, and nothing
+    /// showed how that program's SQLite indexes one.
+    pub handed_over: bool,
 }
 
 /// The two ways of building a search index.
@@ -58,12 +64,25 @@ pub fn rebuild_store(
     dialect: &dyn Dialect,
     progress: &Progress,
 ) -> Result<Vec<RebuiltIndex>> {
+    let _repairing = lock_repairs(path, dialect, progress)?;
     let _lock =
         FileLock::acquire(&fs::suffixed(path, dialect.search_lock()), LOCK_PATIENCE, progress)?;
     let in_use = holders::of_store(path).holders() != Holders::None;
     let company = if in_use { Company::InUse } else { Company::Idle };
-    online::rebuild(&mut db::open_read_write(path)?, path, only, dialect, company, progress)
-        .at(path)
+    let mut db = db::open_read_write(path)?;
+    let hint = nul::likely(&db, dialect, !db::has_rollback_journal(path)?);
+    online::rebuild(&mut db, path, only, dialect, hint, company, progress).at(path)
+}
+
+/// Keeps the application from repairing the store, and fails as busy if it is doing so.
+pub(crate) fn lock_repairs(
+    store: &Path,
+    dialect: &dyn Dialect,
+    progress: &Progress,
+) -> Result<Option<FileLock>> {
+    let lock =
+        |suffix| FileLock::acquire(&fs::suffixed(store, suffix), LOCK_PATIENCE / 2, progress);
+    dialect.repair_lock().map(lock).transpose()
 }
 
 /// As [`rebuild_store`], for a file that only `db` has open, outside any transaction.
@@ -72,9 +91,10 @@ pub(crate) fn rebuild_private(
     path: &Path,
     only: Option<&[String]>,
     dialect: &dyn Dialect,
+    hint: Option<NulRule>,
     progress: &Progress,
 ) -> Result<Vec<RebuiltIndex>> {
-    online::rebuild(db, path, only, dialect, Company::Private, progress)
+    online::rebuild(db, path, only, dialect, hint, Company::Private, progress)
 }
 
 /// The indexes to rebuild, as one state of the schema declares them.
@@ -83,6 +103,7 @@ pub(super) struct Job {
     /// For those that our own builder knows.
     pub(super) plans: Vec<IndexPlan>,
     is_marked: bool,
+    nul: Option<NulRule>,
 }
 
 impl Job {
@@ -90,6 +111,7 @@ impl Job {
         db: &Connection,
         only: Option<&[String]>,
         dialect: &dyn Dialect,
+        nul: Option<NulRule>,
     ) -> Result<Self> {
         // The markers speak for all the indexes, so clearing them means filling all.
         let is_marked = !dialect.search_markers(db)?.is_empty();
@@ -104,7 +126,8 @@ impl Job {
             }
         }
         let plans = chosen.iter().filter_map(|index| IndexPlan::of(db, index).transpose());
-        Ok(Self { plans: plans.collect::<Result<_>>()?, chosen, is_marked })
+        let plans = plans.map(|plan| Ok(plan?.writing(nul))).collect::<Result<_>>()?;
+        Ok(Self { plans, chosen, is_marked, nul })
     }
 
     fn builder(&self, index: &SearchIndex) -> Builder {
@@ -122,10 +145,18 @@ impl Job {
         self.plans.iter().try_for_each(|plan| native::swap(db, plan, dialect))?;
         for index in self.chosen.iter().filter(|index| self.builder(index) == Builder::Sqlite) {
             progress.report(&format!("Rebuilding {}", index.name), 0, 0)?;
-            refill(db, index, dialect)?;
+            tokenizer::following(self.nul.unwrap_or(NulRule::Skips), || {
+                refill(db, index, dialect)
+            })?;
         }
         if self.is_marked {
             dialect.clear_search_markers(db)?;
+        }
+        for index in self.chosen.iter().filter(|index| index.known.is_some()) {
+            dialect.note_rebuilt(db, &index.name)?;
+        }
+        if self.plans.iter().any(IndexPlan::has_guessed) {
+            dialect.hand_search_over(db)?;
         }
         Ok(())
     }
@@ -134,6 +165,7 @@ impl Job {
         let each = |index: &SearchIndex| RebuiltIndex {
             name: index.name.clone(),
             builder: self.builder(index),
+            handed_over: self.plans.iter().any(|it| it.name() == index.name && it.has_guessed()),
         };
         self.chosen.iter().map(each).collect()
     }
@@ -168,16 +200,7 @@ fn refill(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result
 
 /// Leaves the index empty, with every part that it needs.
 fn recreate(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Result<()> {
-    // Its settings, such as how it ranks, are no derived data. A damaged index may have lost them.
-    let config = quote(&format!("{}_config", index.name));
-    db.execute_batch("CREATE TEMP TABLE statekeep_settings(k, v)")?;
-    match db
-        .execute_batch(&format!("INSERT INTO statekeep_settings SELECT k, v FROM {config}"))
-        .map_err(Error::from)
-    {
-        Err(error) if !error.is_about_content() => return Err(error),
-        _ => {}
-    }
+    let settings = Settings::of(db, &index.name)?;
     undeclare(db, &index.name)?;
     for table in index.derived_tables() {
         db.execute_batch(&format!("DROP TABLE IF EXISTS main.{}", quote(&table)))?;
@@ -187,10 +210,7 @@ fn recreate(db: &Connection, index: &SearchIndex, dialect: &dyn Dialect) -> Resu
     } else {
         db.execute(&index.sql, [])?;
     }
-    db.execute_batch(&format!(
-        "INSERT OR IGNORE INTO {config} SELECT k, v FROM statekeep_settings WHERE k <> 'version';
-         DROP TABLE statekeep_settings"
-    ))?;
+    settings.give(db, &index.name)?;
     for (_, sql) in index.missing_parts(&db::schema(db)?, dialect) {
         db.execute_batch(&sql)?;
     }

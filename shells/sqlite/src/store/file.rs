@@ -110,6 +110,7 @@ impl SharedFile {
             db::prepare_for_writing(&self.path)?;
             let db = db::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE, "")?;
             db.busy_timeout(PATIENCE)?;
+            db.execute_batch(db::FULL_SYNC)?;
             enter_wal_mode(&db)?;
             db.execute_batch("PRAGMA synchronous = EXTRA; PRAGMA foreign_keys = ON")?;
             db::copy::settle(&db)?;

@@ -220,8 +220,27 @@ pub fn remove_file(path: &Path) -> Result<()> {
 
 /// Removes a folder and all in it, if there is one. It follows no link.
 pub fn remove_tree(dir: &Path) -> Result<()> {
-    let removed = if_present(patiently(|| fs::remove_dir_all(dir))).at(dir)?;
-    removed.map_or(Ok(()), |()| sync_dir(parent(dir)))
+    let remove = || patiently(|| fs::remove_dir_all(dir));
+    let removed = match remove() {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            open_folders(dir);
+            remove()
+        }
+        removed => removed,
+    };
+    if_present(removed).at(dir)?.map_or(Ok(()), |()| sync_dir(parent(dir)))
+}
+
+/// Makes writable each folder that is ours, since some programs keep theirs read-only. Any other
+/// fails the removal, which says so.
+fn open_folders(dir: &Path) {
+    let mut pending = vec![dir.to_owned()];
+    while let Some(path) = pending.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = set_mode(&path, 0o700);
+            pending.extend(list(&path).unwrap_or_default());
+        }
+    }
 }
 
 /// Makes a folder's entries durable. Windows has no such call; its file system journals them.

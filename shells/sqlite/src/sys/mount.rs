@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// The kind of shared file system that `path` is on, if it is on one.
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
 pub fn shared_kind(path: &Path) -> Option<String> {
     let magic = rustix::fs::statfs(path).ok()?.f_type;
     // The field's width and sign differ between architectures; every magic number has 32 bits.
@@ -15,6 +15,13 @@ pub fn shared_kind(path: &Path) -> Option<String> {
         0x786f_4256 => "VirtualBox shared folder",
         0x00c3_6400 => "Ceph",
         0x5346_414f | 0x6b41_4653 => "AFS",
+        0x6a65_6a63 => "Docker Desktop shared folder",
+        0xbacb_acbc => "VMware shared folder",
+        0x7c7c_6673 => "Parallels shared folder",
+        0x0bd0_0bd0 => "Lustre",
+        0x4750_4653 => "GPFS",
+        0x0116_1970 => "GFS2",
+        0x7461_636f => "OCFS2",
         _ => return None,
     };
     Some(kind.into())
@@ -48,7 +55,7 @@ pub fn shared_kind(path: &Path) -> Option<String> {
 }
 
 /// The kind of shared file system that `path` is on, if it is on one.
-#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+#[cfg(not(any(target_os = "linux", target_os = "android", target_os = "macos", windows)))]
 pub fn shared_kind(_path: &Path) -> Option<String> {
     None
 }

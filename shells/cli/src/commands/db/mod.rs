@@ -11,6 +11,7 @@ use statekeep::{
     Verdict,
 };
 
+pub use self::salvage_report::HANDED_OVER;
 use crate::advice;
 use crate::args::Change;
 use crate::context::Context;
@@ -112,6 +113,9 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                     store.display()
                 )
             });
+            for index in rebuilt.iter().filter(|index| index.handed_over) {
+                report.warn(format!("{HANDED_OVER}: {}", index.name));
+            }
             // Writing may have ended a damaged WAL, or a full disk the tidying up.
             match check(&store, Depth::Probe) {
                 Ok(after) if !matches!(after.verdict, Verdict::Busy(_)) => {
@@ -237,6 +241,9 @@ fn repair_report(repaired: &Repaired) -> Report {
         salvage_report::describe(&mut report, salvaged);
     }
     salvage_report::lost_settings(&mut report, &repaired.lost_settings);
+    for index in repaired.rebuilt.iter().filter(|index| index.handed_over) {
+        report.warn(format!("{HANDED_OVER}: {}", index.name));
+    }
     if let Some(kept) = &repaired.set_aside {
         report.line(format!("The original is kept at {}.", kept.display()));
     }

@@ -7,6 +7,9 @@ use crate::table::{Cell, Table};
 use crate::terminal::Tone;
 use crate::text::{count, grouped};
 
+/// What is said of a search index that only Hermes's own SQLite can get right.
+pub const HANDED_OVER: &str = "restart Hermes, which then rebuilds with its own SQLite";
+
 const MOST_LISTED: usize = 12;
 
 pub fn describe(report: &mut Report, salvaged: &Salvaged) {
@@ -75,6 +78,7 @@ pub fn describe(report: &mut Report, salvaged: &Salvaged) {
         named("could not be made again", &salvaged.skipped_objects),
         named("not right until their own program has rebuilt them", &salvaged.unsound_objects),
         named("rebuilt, and now cover every row of their tables", &salvaged.rebuilt_indexes),
+        named(HANDED_OVER, &salvaged.handed_over),
         salvaged
             .snapshot_error
             .as_ref()

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use serde_json::json;
-use statekeep::{Error, ErrorKind, Home, Result, Root, Snapshot, Verification};
+use statekeep::{Error, ErrorKind, Home, RestoreOptions, Result, Root, Snapshot, Verification};
 
 pub use self::prune::describe_spared;
 use crate::args::Change;
@@ -46,6 +46,9 @@ pub enum Command {
         /// Add the snapshot's history to the present one, and lose nothing
         #[arg(long)]
         merge: bool,
+        /// Put the snapshot's logins in the place of the live ones; they may be spent
+        #[arg(long, conflicts_with = "merge")]
+        old_logins: bool,
         #[command(flatten)]
         change: Change,
     },
@@ -101,7 +104,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             let (home, snapshot) = find(&root, id, context)?;
             restore::preview(&root, &home, &snapshot)
         }
-        Command::Restore { id, merge, change } => {
+        Command::Restore { id, merge, old_logins, change } => {
             let (home, snapshot) = find(&root, id, context)?;
             if merge {
                 Ok(super::sessions::merge_report(
@@ -109,7 +112,9 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                     change,
                 ))
             } else {
-                restore::run(&root, &home, &snapshot, change, context)
+                let mut options = RestoreOptions::default();
+                options.old_logins = old_logins;
+                restore::run(&root, &home, &snapshot, options, change, context)
             }
         }
         Command::Prune(command) => prune::run(command, &root, context),

@@ -1,6 +1,8 @@
 //! `snapshot diff` and `snapshot restore`.
 
-use statekeep::{Action, Diff, Error, ErrorKind, Home, Remedy, Result, Root, Snapshot, Surplus};
+use statekeep::{
+    Action, Diff, Error, ErrorKind, Home, Remedy, RestoreOptions, Result, Root, Snapshot, Surplus,
+};
 
 use crate::advice;
 use crate::args::Change;
@@ -10,21 +12,27 @@ use crate::terminal::Tone;
 use crate::text::{self, count, one_line};
 
 const MOST_LISTED: usize = 10;
+const KEEPS_LOGINS: &str =
+    "The live logins stay; `--old-logins` takes the snapshot's, which may be spent.";
 
 pub fn preview(root: &Root, home: &Home, snapshot: &Snapshot) -> Result<Report> {
-    let diff = root.diff(home, snapshot)?;
-    let mut report = Report::new(&diff);
+    Ok(show(&root.diff(home, snapshot)?, home, snapshot))
+}
+
+fn show(diff: &Diff, home: &Home, snapshot: &Snapshot) -> Report {
+    let mut report = Report::new(diff);
     report
         .field("id", &snapshot.id)
         .field("profile", home.name())
-        .line(describe(&diff, home, snapshot));
-    Ok(report)
+        .line(describe(diff, home, snapshot));
+    report
 }
 
 pub fn run(
     root: &Root,
     home: &Home,
     snapshot: &Snapshot,
+    options: RestoreOptions,
     change: Change,
     context: &Context,
 ) -> Result<Report> {
@@ -37,7 +45,7 @@ pub fn run(
                 .at(&snapshot.path)
                 .with_hint("use another snapshot"));
         }
-        let mut report = preview(root, home, snapshot)?;
+        let mut report = show(&root.plan_restore(home, snapshot, options)?, home, snapshot);
         report.field("dry_run", true);
         return Ok(report);
     }
@@ -49,7 +57,7 @@ pub fn run(
         );
         context.confirm(change, &loss, "yes").inspect_err(|_| refused = Some(diff.clone()))
     };
-    let restored = match (root.restore(home, snapshot, confirm), refused) {
+    let restored = match (root.restore_with(home, snapshot, options, confirm), refused) {
         (Ok(restored), _) => restored,
         (Err(error), None) => return Err(error),
         (Err(error), Some(diff)) => {
@@ -100,6 +108,12 @@ pub fn run(
             damaged.display()
         ),
     });
+    if restored.diff.keeps_logins {
+        report.line(KEEPS_LOGINS);
+    }
+    if let Some(who) = &restored.restart {
+        report.warn(text::restart(who));
+    }
     for warning in &restored.warnings {
         report.warn(warning);
     }
@@ -152,6 +166,7 @@ fn describe(diff: &Diff, home: &Home, snapshot: &Snapshot) -> String {
         );
         lines.extend(files.iter().map(|file| one_line(&format!("  this version of {file}"))));
     }
+    lines.extend(diff.keeps_logins.then(|| KEEPS_LOGINS.into()));
     lines.join("\n")
 }
 

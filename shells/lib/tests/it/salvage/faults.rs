@@ -220,17 +220,6 @@ fn a_broken_page_inside_a_search_index_costs_no_row() {
 }
 
 #[test]
-fn an_index_made_by_an_engine_that_stops_at_nul_is_only_a_search_fault() {
-    assert_cured(Layout::Inline, Damage::SearchIndex, Rung::RebuildSearch, |scene| {
-        scene.run(
-            "CREATE TEMP TABLE kept AS SELECT * FROM messages_fts_trigram_content WHERE id = 13;
-             UPDATE messages_fts_trigram SET content = '' WHERE rowid = 13;
-             REPLACE INTO messages_fts_trigram_content SELECT * FROM kept;",
-        );
-    });
-}
-
-#[test]
 fn a_repair_that_is_refused_changes_nothing_and_repeating_it_piles_nothing_up() {
     let scene = Scene::small(Layout::External);
     scene.zap(&[scene.leaf("messages", 5)]);

@@ -143,6 +143,12 @@ impl Scene {
              INSERT INTO messages(session_id, role, content, timestamp) VALUES ('probe', 'user', 'wombat', 1)",
         )
         .unwrap();
+        // Where the damage hides how a NUL was indexed, Hermes rebuilds that index as it starts.
+        let stale = "SELECT 1 FROM state_meta WHERE key = 'fts_stale'";
+        if db.prepare(stale).and_then(|mut query| query.exists([])) == Ok(true) {
+            let index = "messages_fts_trigram";
+            db.execute(&format!("INSERT INTO {index}({index}) VALUES ('rebuild')"), []).unwrap();
+        }
         for index in ["messages_fts", "messages_fts_trigram"] {
             let strict =
                 format!("INSERT INTO {index}({index}, rank) VALUES ('integrity-check', 1)");

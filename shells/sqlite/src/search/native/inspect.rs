@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 
 use rusqlite::{Connection, OptionalExtension, Statement};
-use statekeep_format::fts::{self, Blocks, Charted, Digest, Fault, Separator, Structure, Totals};
+use statekeep_format::fts::{
+    self, Blocks, Charted, Digest, Fault, NulRule, Scheme, Separator, Structure, Totals,
+};
 use statekeep_format::schema::quote;
 use statekeep_format::varint;
 
-use super::invert::{Copies, text};
+use super::invert::text;
 use super::{IndexPlan, oracle};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
@@ -25,6 +27,8 @@ pub(crate) enum Inspection {
     WellFormed,
     /// It also lists exactly the rows that it should, with their terms, positions and sizes.
     Faithful,
+    /// It is as faithful, but some NULs were indexed by one rule and some by the other.
+    Mixed,
     /// It is well formed, but says something else than the rows that it lists.
     Unfaithful,
 }
@@ -98,26 +102,36 @@ fn compare(
     progress: &Progress,
 ) -> Result<Inspection> {
     let (values, source, sizes) = (plan.values.join(", "), &plan.source, plan.live("_docsize"));
+    let (columns, content) = (plan.values.len(), plan.live("_content"));
+    // An inline index follows its copy of the text, which must be one of the forms after it.
+    let values = plan.index.copied_from().map_or(values.clone(), |known| {
+        let copy = format!("(SELECT CAST(c0 AS TEXT) FROM {content} WHERE id = m.id)");
+        format!("{copy}, {values}, {}", known.short_text.replace('@', "m"))
+    });
     let mut query = db.prepare(&format!(
         "SELECT d.id, CAST(d.sz AS BLOB), {values}
          FROM {source} AS m LEFT JOIN {sizes} AS d ON m.id = d.id"
     ))?;
-    let mut copies = plan.is_inline().then(|| Copies::new(db, plan)).transpose()?;
     let (mut tokenizer, mut digest) = (oracle::tokenizer(plan.scheme), Digest::default());
     let (mut rows, mut seen, mut agrees, mut size) = (query.query([])?, 0_i64, true, Vec::new());
-    let mut lacks_rows = false;
+    let (mut lacks_rows, mut rules) = (false, Vec::new());
     while let Some(row) = rows.next()? {
         progress.check()?;
         let Some(id) = row.get(0)? else {
             lacks_rows = true;
             continue;
         };
+        let texts: Vec<_> = (0..columns).map(|at| text(row, at + 2)).collect::<Result<_, _>>()?;
+        let is_trigrams = plan.scheme == Scheme::Trigrams;
+        let rule = is_trigrams.then_some(text(row, 1)?).and_then(|it| NulRule::of_row(&texts, it));
+        rules.extend(rule.filter(|rule| !rules.contains(rule)));
         size.clear();
-        for column in 0..plan.values.len() {
-            let text = text(row, column + 2)?;
-            varint::push(&mut size, digest.add(&mut tokenizer, (id, column as u32), text)?.into());
-            agrees &= copies.as_mut().map_or(Ok(true), |copies| copies.has(id, text))?;
+        for (column, text) in (0..).zip(&texts) {
+            let text = rule.unwrap_or(NulRule::Skips).apply(text);
+            varint::push(&mut size, digest.add(&mut tokenizer, (id, column), &text)?.into());
         }
+        let is_copy_of = |form: &[u8]| form == texts[0] || NulRule::Blanks.apply(form) == texts[0];
+        agrees &= !plan.is_inline() || is_copy_of(text(row, 3)?) || is_copy_of(text(row, 4)?);
         agrees &= size == text(row, 1)?;
         seen += 1;
     }
@@ -127,6 +141,7 @@ fn compare(
         // It has rows whose text is gone, as when a row has dropped out of its view.
         (true, false) => Inspection::WellFormed,
         (true, true) if digest == indexed && lacks_rows => Inspection::WellFormed,
+        (true, true) if digest == indexed && rules.len() > 1 => Inspection::Mixed,
         (true, true) if digest == indexed => Inspection::Faithful,
         _ => Inspection::Unfaithful,
     })

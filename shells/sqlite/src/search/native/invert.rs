@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rusqlite::{Connection, OptionalExtension, Row};
-use statekeep_format::fts::{RunBuilder, Tokenizer};
+use statekeep_format::fts::{NulRule, RunBuilder, Tokenizer};
 use statekeep_format::{Bytes, varint};
 
 use super::IndexPlan;
 use super::oracle::{self, SqliteOracle};
-use crate::db;
+use crate::db::{self, RawFile};
 use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, Result};
 use crate::progress::Progress;
@@ -99,7 +99,10 @@ pub(super) fn invert(
     let work = || {
         let mut worker = Worker::new(path, plans, progress)?;
         let mut finished = Vec::new();
+        let file = RawFile::open(path)?;
         loop {
+            // Two readers of one process share a lock, and by overlapping would never give it up.
+            file.let_writer_pass()?;
             let Some((number, ids)) = lock(&batches).next(&worker.db, table)? else {
                 return Ok(finished);
             };
@@ -169,10 +172,11 @@ impl<'a> Worker<'a> {
             size.clear();
             for column in 0..plan.values.len() {
                 let text = text(row, column + 1)?;
-                let tokens = builder.add(&mut tokenizers[index], (id, column as u32), text)?;
+                let indexed = plan.indexed(text);
+                let tokens = builder.add(&mut tokenizers[index], (id, column as u32), &indexed)?;
                 varint::push(&mut size, tokens.into());
                 if let Some(copies) = &mut copies
-                    && !copies.has(id, text)?
+                    && !copies.has(id, if plan.nul == NulRule::Blanks { &indexed } else { text })?
                 {
                     part.miscopied.push(id);
                 }
@@ -201,15 +205,15 @@ impl<'a> Worker<'a> {
 }
 
 /// An inline index's own copy of the text.
-pub(super) struct Copies<'db>(rusqlite::Statement<'db>);
+struct Copies<'db>(rusqlite::Statement<'db>);
 
 impl<'db> Copies<'db> {
-    pub(super) fn new(db: &'db Connection, plan: &IndexPlan) -> Result<Self> {
+    fn new(db: &'db Connection, plan: &IndexPlan) -> Result<Self> {
         let content = plan.live("_content");
         Ok(Self(db.prepare(&format!("SELECT CAST(c0 AS TEXT) FROM {content} WHERE id = ?"))?))
     }
 
-    pub(super) fn has(&mut self, id: i64, wanted: &[u8]) -> Result<bool> {
+    fn has(&mut self, id: i64, wanted: &[u8]) -> Result<bool> {
         let same = self.0.query_row([id], |row| Ok(text(row, 0)? == wanted)).optional()?;
         Ok(same == Some(true))
     }

@@ -16,7 +16,10 @@ mod load;
 mod oracle;
 mod stage;
 
+use std::borrow::Cow;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rusqlite::Connection;
 use statekeep_format::fts::{Content, Scheme};
@@ -25,6 +28,7 @@ use statekeep_format::schema::quote;
 pub(crate) use self::inspect::{Inspection, Reach, inspect};
 pub(super) use self::stage::{Pacer, begin, catch_up, clear, swap};
 use super::layout::SearchIndex;
+use super::nul::{self, NulRule};
 use crate::dialect::KnownIndex;
 use crate::error::Result;
 use crate::progress::Progress;
@@ -43,6 +47,9 @@ pub(super) struct IndexPlan {
     source: String,
     /// The indexed values, as SQL over a row of the source named `m`.
     values: Vec<String>,
+    nul: NulRule,
+    /// If that rule is a guess: whether a row has needed it.
+    guessed: Option<Arc<AtomicBool>>,
 }
 
 impl IndexPlan {
@@ -69,7 +76,30 @@ impl IndexPlan {
                         WHERE name = 'id' AND pk AND type = 'INTEGER') FROM pragma_encoding";
         let is_known = index.declaration.other_options.is_empty()
             && db.query_row(is_plain, [table], |row| row.get(0))?;
-        Ok(is_known.then(|| Self { index: index.clone(), scheme, table, source, values }))
+        let (index, nul) = (index.clone(), NulRule::Skips);
+        Ok(is_known.then_some(Self { index, scheme, table, source, values, nul, guessed: None }))
+    }
+
+    /// The same, to be written by the rule that the application was `told` to follow.
+    pub(super) fn writing(self, told: Option<NulRule>) -> Self {
+        if self.scheme != Scheme::Trigrams {
+            return self;
+        }
+        let guessed = (told.is_none() && !self.is_inline()).then(Arc::default);
+        Self { nul: nul::to_write(&self.index, told), guessed, ..self }
+    }
+
+    /// Whether the application's SQLite may have indexed some row in another way.
+    pub(super) fn has_guessed(&self) -> bool {
+        self.guessed.as_ref().is_some_and(|guessed| guessed.load(Ordering::Relaxed))
+    }
+
+    /// What is indexed of a value.
+    fn indexed<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        if let Some(guessed) = self.guessed.as_ref().filter(|_| text.contains(&0)) {
+            guessed.store(true, Ordering::Relaxed);
+        }
+        self.nul.apply(text)
     }
 
     pub(super) fn name(&self) -> &str {

@@ -9,13 +9,17 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, TransactionBehavior};
 use statekeep_format::schema::quote;
 
+use super::invert::text;
 use super::{IndexPlan, STAGING, oracle};
 use crate::db;
 use crate::dialect::Dialect;
 use crate::error::failed_reads::checked_reads;
 use crate::error::{Error, ErrorKind, Result};
 use crate::progress::Progress;
+use crate::search::nul::{self, NulRule};
 use crate::search::rebuild::undeclare;
+use crate::search::settings::Settings;
+use crate::search::tokenizer;
 
 /// The tables that hold an index's terms, with FTS5's definitions of them.
 const EXCHANGED: [(&str, &str); 3] = [
@@ -170,8 +174,12 @@ fn apply_changes(db: &Connection, plan: &IndexPlan) -> Result<bool> {
     let mut add = db.prepare(&format!("INSERT INTO {staged}(rowid, {columns}) {current}"))?;
     let mut forget = db.prepare(&format!("DELETE FROM {log} WHERE id = ?"))?;
     for &id in &ids {
-        remove.execute([id])?;
-        add.execute([id])?;
+        let mut values = db.prepare_cached(&current)?;
+        if let Some(row) = values.query([id])?.next()? {
+            (1..=plan.values.len())
+                .try_for_each(|at| text(row, at).map(|it| drop(plan.indexed(it))))?;
+        }
+        tokenizer::following(plan.nul, || remove.execute([id]).and_then(|_| add.execute([id])))?;
         forget.execute([id])?;
         if plan.is_inline() {
             copy_text(db, plan, id)?;
@@ -185,7 +193,7 @@ pub(super) fn copy_text(db: &Connection, plan: &IndexPlan, id: i64) -> Result<()
     let (content, current) = (plan.live("_content"), plan.select("m.id = ?"));
     db.prepare_cached(&format!("DELETE FROM {content} WHERE id = ?"))?.execute([id])?;
     db.prepare_cached(&format!("INSERT INTO {content} {current}"))?.execute([id])?;
-    Ok(())
+    if plan.nul == NulRule::Blanks { nul::blank_copy(db, plan.name(), id) } else { Ok(()) }
 }
 
 /// Gives the index the staged one's pages, and every part that it lacks. The staged tables are
@@ -205,12 +213,14 @@ pub(in crate::search) fn swap(
         db.execute(&format!("CREATE TABLE IF NOT EXISTS '{}'{definition}", plan.live(suffix)), [])?;
     }
     // Changing the schema by statement also tells every other connection to read it again.
+    let settings = Settings::of(db, plan.name())?;
     let (config, fresh) = (plan.live("_config"), plan.staged("_config"));
     db.execute_batch(&format!(
         "DROP TABLE IF EXISTS {config};
          CREATE TABLE '{config}'(k PRIMARY KEY, v) WITHOUT ROWID;
          INSERT INTO {config} SELECT k, v FROM {fresh};"
     ))?;
+    settings.give(db, plan.name())?;
 
     db.execute_batch("PRAGMA writable_schema = ON")?;
     for (suffix, _) in EXCHANGED {

@@ -1,9 +1,14 @@
-//! Who has a file open. Locks cannot tell: a process can lose its locks and go on writing.
+//! Who has a file open. Locks alone cannot tell: a process can lose its locks and go on writing.
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod locks;
+#[cfg_attr(any(target_os = "linux", target_os = "android"), path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
-#[cfg_attr(not(any(target_os = "linux", target_os = "macos", windows)), path = "other.rs")]
+#[cfg_attr(
+    not(any(target_os = "linux", target_os = "android", target_os = "macos", windows)),
+    path = "other.rs"
+)]
 mod platform;
 
 use std::fmt;
@@ -63,6 +68,8 @@ pub struct HolderScan {
     pub unnamed: bool,
     /// There may be holders that we cannot see.
     pub(crate) blind: bool,
+    /// That is because the disk failed us.
+    pub(crate) failed_read: bool,
     /// A holder has a store or a WAL that is no longer the one at this path.
     pub displaced: bool,
 }
@@ -114,12 +121,22 @@ impl fmt::Display for HolderScan {
 
 /// Who holds a store or any of its sidecars, even one that has since been deleted.
 pub fn of_store(path: &Path) -> HolderScan {
-    look(&with_sidecars(path))
+    let scan = look(&with_sidecars(path));
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    if !scan.is_held() {
+        return match locks::is_locked(&paths::real_path(path)) {
+            Ok(unnamed) => HolderScan { unnamed, ..scan },
+            Err(_) => HolderScan { blind: true, failed_read: true, ..scan },
+        };
+    }
+    scan
 }
 
 /// Fails as busy if someone holds a store or a WAL that is no longer the one at `path`.
 pub(crate) fn refuse_displaced(path: &Path) -> Result<()> {
-    if !cfg!(target_os = "linux") || !platform::scan(&with_sidecars(path)).displaced {
+    if !cfg!(any(target_os = "linux", target_os = "android"))
+        || !platform::scan(&with_sidecars(path)).displaced
+    {
         return Ok(());
     }
     let scan = of_store(path);
