@@ -6,10 +6,11 @@ import os
 import sqlite3
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from history import hermes
 
 ROOT = Path(os.environ["HERMES_HOME"])
 STORE = ROOT / "state.db"
@@ -25,13 +26,6 @@ def run(*words: str | Path, status: int = 0) -> str:
 
 def statekeep(*words: str | Path, status: int = 0) -> Any:
     return json.loads(run(STATEKEEP, "--json", *words, status=status))
-
-
-@contextmanager
-def hermes(store: Path = STORE) -> Iterator[Any]:
-    """A store, opened by Hermes's own code."""
-    with closing(importlib.import_module("hermes_state").SessionDB(store)) as db:
-        yield db
 
 
 def say(session: str, *contents: Any, store: Path = STORE) -> None:
