@@ -136,7 +136,8 @@ class Trial:
         for when in ("at once", "after going on"):
             sessions = sessions_in(UNDISTURBED)
             got, wanted = (
-                apart(seen, store, sessions, self.words) for store in (STORE, UNDISTURBED)
+                apart(seen, store, sessions, self.words)
+                for store in (STORE, UNDISTURBED)
             )
             for key in sorted({*got, *wanted}):
                 if got.get(key) != wanted.get(key):
@@ -183,7 +184,9 @@ def main() -> None:
             failed += 1
             print(f"FAILED: seed {seed}, {mishap.__name__}", *differences, sep="\n  ")
             print("  history:", "; ".join(trial.log))
-    print(f"SQLite {sqlite3.sqlite_version}: {count - failed} of {count} histories agree")
+    print(
+        f"SQLite {sqlite3.sqlite_version}: {count - failed} of {count} histories agree"
+    )
     sys.exit(1 if failed else 0)
 
 
