@@ -4,7 +4,7 @@ import importlib
 import inspect
 import random
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ class Player:
 
     def play(self, steps: int, sessions: list[str]) -> None:
         """Takes so many steps in `sessions`, which it keeps up to date."""
-        often: list[Callable[[str], None]] = [self.chat] * 6 + [self.retry, self.undo]
+        often = [*[self.chat] * 6, self.retry, self.undo]
         others = [self.image, self.tool, self.compact, self.edit, self.retry, self.undo]
         rare = [self.pin, self.name, self.goal, self.end]
         for _ in range(steps):
