@@ -27,6 +27,18 @@ pub enum Action {
     ListSnapshots,
     /// Merge this snapshot into its profile's history.
     MergeSnapshot(String),
+    /// Bring back this file or folder alone, from this snapshot.
+    RestoreOnly(String, String),
+    /// Bring back this conversation alone, from this snapshot.
+    RestoreSession(String, String),
+    /// Make or join the repository at this place.
+    InitRepository(String),
+    /// Stop using this destination.
+    Forget(String),
+    /// Back up every hour.
+    Protect,
+    /// Do at once what the schedule does.
+    ProtectNow,
     /// Unpin this snapshot.
     Unpin(String),
     /// Remove old snapshots.
@@ -75,6 +87,8 @@ impl Action {
             Check | Repair | Reindex => Aim::Store,
             Salvage(_) => Aim::File,
             Merge(_) | ListSessions | Backup | ListSnapshots | MergeSnapshot(_) => Aim::Profile,
+            RestoreOnly(..) | RestoreSession(..) => Aim::Profile,
+            InitRepository(_) | Forget(_) | Protect | ProtectNow => Aim::Root,
             Unpin(_) | Prune | Examine | Fix | FinishGuard(_) | ListProfiles | Unhide(_)
             | Change(..) => Aim::Root,
             AssumeStopped | Force | NameRoot => Aim::SameCommand,
@@ -93,6 +107,16 @@ impl Action {
             Self::Backup => "backup".into(),
             Self::ListSnapshots => "snapshot list".into(),
             Self::MergeSnapshot(id) => format!("snapshot restore --merge {}", quoted(id)),
+            Self::RestoreOnly(path, id) => {
+                format!("snapshot restore {} --only {}", quoted(id), quoted(path))
+            }
+            Self::RestoreSession(session, id) => {
+                format!("snapshot restore {} --session {}", quoted(id), quoted(session))
+            }
+            Self::InitRepository(place) => format!("repo init {}", quoted(place)),
+            Self::Forget(place) => format!("repo forget {}", quoted(place)),
+            Self::Protect => "protect".into(),
+            Self::ProtectNow => "protect --now".into(),
             Self::Unpin(id) => format!("snapshot unpin {}", quoted(id)),
             Self::Prune => "snapshot prune".into(),
             Self::Examine => "doctor".into(),

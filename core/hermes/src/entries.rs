@@ -6,6 +6,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use statekeep_core::restore::loss::Entries;
 
+use crate::files;
+
 /// Logs, caches and waiting lists, by the ends of their paths. Hermes empties them as it goes.
 const PASSING: [&str; 10] = [
     "gateway_state.json",
@@ -20,9 +22,28 @@ const PASSING: [&str; 10] = [
     "discord_message_recovery.db",
 ];
 
+/// The same for whole folders.
+#[rustfmt::skip]
+const PASSING_FOLDERS: [&str; 13] = [
+    "logs", "tmp", "runtime", "state", "telemetry", "pending", "pending_messages", "spawn-trees",
+    "terminal-sessions", "moa-traces", "serve_restart_pending", "skills/.hub", "skills/.curator_state",
+];
+
 /// Whether what a file holds is meant to come and go, so that it counts for nothing.
-pub fn is_passing_file(name: &str) -> bool {
-    PASSING.iter().any(|end| name.ends_with(end))
+pub fn is_passing_file(path: &str) -> bool {
+    let is_note = path.starts_with('.') && !path.contains('/') && !path.contains("env");
+    let is_tick = path.starts_with("cron/") && (path.contains("tick") || path.contains("/."));
+    PASSING.iter().any(|end| path.ends_with(end))
+        || PASSING_FOLDERS.iter().any(|folder| files::is_within(path, folder))
+        || (is_note && !path.contains("oauth"))
+        || is_tick
+        || (!path.contains('/') && [".log", "_cache.", "_seen_"].iter().any(|it| path.contains(it)))
+}
+
+/// The folder among whose files this one counts as one entry; `None` if its own entries count.
+/// Updates remove a bundled skill now and then, and that is no large loss.
+pub fn counted_in(path: &str) -> Option<&str> {
+    path.split_once('/').map(|(top, _)| top).filter(|_| !files::is_quick(path))
 }
 
 /// The entries of the text file `name`, as of the time `now`.

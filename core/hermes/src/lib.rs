@@ -14,6 +14,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod changes;
 pub mod control;
 pub mod edit;
 pub mod entries;
@@ -24,8 +25,10 @@ pub mod layouts;
 pub mod logins;
 pub mod manifest;
 pub mod message;
+pub mod moved;
 pub mod places;
 pub mod rekey;
+pub mod schedule;
 pub mod schema;
 pub mod search;
 pub mod session;

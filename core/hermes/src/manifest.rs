@@ -1,12 +1,14 @@
 //! `manifest.json`: Hermes's fields, so that it can restore our snapshots, and one of our own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use statekeep_core::Stored;
-use statekeep_core::health::Verdict;
+use statekeep_core::health::{Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::{InsidePath, Lineage, RunId};
+
+use crate::{entries, files};
 
 /// Folders of a home that are not its own state: other homes, and the copies that keep it safe.
 const FORBIDDEN: [&str; 5] =
@@ -80,7 +82,115 @@ pub struct Record {
     /// The commits that lay behind a damaged frame of a WAL, and that it therefore lacks.
     #[serde(default)]
     pub lost_commits: u32,
+    /// How much of the home it holds.
+    #[serde(default)]
+    pub scope: Scope,
+    /// The root that it was taken of.
+    #[serde(default)]
+    pub source: Option<Source>,
+    /// The profiles that this root had then.
+    #[serde(default)]
+    pub profiles: Vec<ProfileName>,
+    /// The databases other than the store.
+    #[serde(default)]
+    pub databases: BTreeMap<InsidePath, Database>,
+    /// What the home has besides the bytes of its files.
+    #[serde(default, flatten)]
+    pub tree: Tree,
+    /// The bulk that it leaves out, with its size.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bulk: BTreeMap<String, u64>,
+    /// What could not be read, and why.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unread: BTreeMap<String, Unread>,
+    /// The last few messages, by which a rollback shows without its store at hand.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub last_messages: Vec<Mark>,
 }
+
+/// How much of a home a snapshot holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Scope {
+    /// Only the few files that one restore changed.
+    Part,
+    /// The databases, settings, logins and memories that Hermes's own snapshots know of.
+    #[default]
+    Quick,
+    /// All that makes the agent, without the bulk.
+    Agent,
+    /// The bulk too.
+    Everything,
+}
+
+/// A root on a machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// The machine's name.
+    pub host: String,
+    /// The root's folder.
+    pub root: String,
+    /// A random word that tells apart two machines of one name.
+    pub id: Option<String>,
+}
+
+impl Source {
+    /// The root `root` on `host`.
+    pub fn new(host: String, root: String, id: Option<String>) -> Self {
+        Self { host, root, id }
+    }
+
+    /// Whether both go by the same names.
+    pub fn is_named_like(&self, other: &Self) -> bool {
+        (&self.host, &self.root) == (&other.host, &other.root)
+    }
+}
+
+/// Why a file could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unread {
+    /// What stood in the way.
+    pub cause: Obstacle,
+    /// The same in words.
+    pub why: String,
+}
+
+impl Unread {
+    /// For this cause, with these words.
+    pub fn new(cause: Obstacle, why: String) -> Self {
+        Self { cause, why }
+    }
+}
+
+/// What a check found in a copy of a database.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Database {
+    /// Its verdict.
+    pub verdict: Verdict,
+    /// How many rows each table has.
+    pub rows: BTreeMap<String, u64>,
+}
+
+/// Modes, links and folders, and the bulk that goes to a repository without being copied first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tree {
+    /// The Unix permissions of each file and folder.
+    pub modes: BTreeMap<InsidePath, u32>,
+    /// Every folder, the empty ones too.
+    pub folders: BTreeSet<InsidePath>,
+    /// Where each link leads.
+    pub links: BTreeMap<InsidePath, String>,
+    /// The size of each file of the bulk, and when it was changed, in Unix milliseconds.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub loose: BTreeMap<InsidePath, (u64, i64)>,
+}
+
+/// A message's id, its session and its time.
+pub type Mark = (i64, String, f64);
 
 impl Stored for Manifest {
     const VERSION: u32 = 1;
@@ -100,12 +210,25 @@ pub struct Counts {
     pub sequence: i64,
     /// The store's `runtime_epoch`, in releases of Hermes that keep one.
     pub runtime_epoch: Option<i64>,
+    /// How many of the messages have any text.
+    #[serde(default)]
+    pub with_text: u64,
 }
 
 impl Counts {
     /// Whether there is any history.
     pub fn has_rows(self) -> bool {
         self.sessions > 0 || self.messages > 0
+    }
+
+    /// At most how many of these messages a `later` state of the store lacks, unless it was rolled
+    /// back and has since passed this one. Each id that was given out in between is one message.
+    pub fn may_lack(self, later: Self) -> u64 {
+        let Ok(added) = u64::try_from(later.sequence.saturating_sub(self.sequence)) else {
+            return self.messages;
+        };
+        let deleted = self.messages.saturating_add(added).saturating_sub(later.messages);
+        deleted.max(self.with_text.saturating_sub(later.with_text)).min(self.messages)
     }
 }
 
@@ -115,11 +238,63 @@ impl Manifest {
         self.statekeep.as_ref().map_or(&[], |record| &record.absent)
     }
 
+    /// How much of the home it holds.
+    pub fn scope(&self) -> Scope {
+        self.statekeep.as_ref().map_or(Scope::Quick, |record| record.scope)
+    }
+
+    /// Its modes, links and folders, if we took it.
+    pub fn tree(&self) -> Option<&Tree> {
+        self.statekeep.as_ref().map(|record| &record.tree)
+    }
+
+    /// Whether it has this file as a database. Older manifests leave that to the name.
+    pub fn is_database(&self, file: &InsidePath) -> bool {
+        match self.statekeep.as_ref().filter(|record| record.source.is_some()) {
+            Some(record) => file.as_str() == files::STORE || record.databases.contains_key(file),
+            None => file.as_str().ends_with(".db"),
+        }
+    }
+
+    /// Forgets every file, link and folder that is not `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&InsidePath) -> bool) {
+        self.files.retain(|path, _| wanted(path));
+        let Some(record) = &mut self.statekeep else { return };
+        let Tree { modes, folders, links, loose } = &mut record.tree;
+        record.blake3.retain(|path, _| wanted(path));
+        record.absent.retain(&wanted);
+        modes.retain(|path, _| wanted(path));
+        folders.retain(&wanted);
+        links.retain(|path, _| wanted(path));
+        loose.retain(|path, _| wanted(path));
+    }
+
+    /// Whether both hold the same, but for logs and the like.
+    pub fn holds_the_same_as(&self, other: &Self) -> bool {
+        let lasting = |manifest: &Self| {
+            let mut manifest = manifest.clone();
+            manifest.retain(|path| !entries::is_passing_file(path.as_str()));
+            manifest.statekeep.map(|it| (it.blake3, it.tree, it.profiles, it.scope, it.profile))
+        };
+        lasting(self) == lasting(other)
+    }
+
     /// A file that it names and that is not among a profile's own.
     pub fn forbidden_file(&self) -> Option<&InsidePath> {
-        self.files.keys().chain(self.absent()).find(|path| {
+        let others = self.tree().into_iter();
+        let others =
+            others.flat_map(|it| it.links.keys().chain(&it.folders).chain(it.loose.keys()));
+        let is_below_a_link = |path: &str| {
+            let mut above =
+                path.match_indices('/').map(|(end, _)| path[..end].to_owned().try_into());
+            let is_link =
+                |path: InsidePath| self.tree().is_some_and(|it| it.links.contains_key(&path));
+            above.any(|path| path.is_ok_and(is_link))
+        };
+        self.files.keys().chain(self.absent()).chain(others).find(|path| {
             let top = path.as_str().split('/').next().unwrap_or_default();
             FORBIDDEN.iter().any(|name| top.trim_end_matches(['.', ' ']).eq_ignore_ascii_case(name))
+                || is_below_a_link(path.as_str())
         })
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod align;
 pub mod beside;
+pub mod choice;
 mod decision;
 pub mod files;
 pub mod go_back;
@@ -14,7 +15,9 @@ pub mod newer;
 mod path;
 pub mod prune;
 pub mod retention;
+pub mod send;
 pub mod snapshot;
+pub mod thin;
 
 pub use decision::{
     Decision, Epochs, Lineage, ProofOfLoss, RunId, SnapshotFacts, Ticket, Warrant, decide,

@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use super::loss::{self, Entries};
 use super::retention::{Retention, Shortfall};
+use super::thin::Thinning;
 use crate::{Machine, Step};
 
 /// A snapshot, as a listing shows it.
@@ -148,7 +149,8 @@ pub enum Fate {
 /// The machine. Its outcome is the fate of each snapshot, in the order of the list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Prune {
-    retention: Retention,
+    /// For each snapshot, whether the rules of age and number keep it.
+    wanted: Vec<bool>,
     listed: Vec<Listed>,
     answers: BTreeMap<Effect, Reply>,
     fates: Vec<Fate>,
@@ -164,8 +166,19 @@ enum Stop {
 impl Prune {
     /// Judges one profile's snapshots.
     pub fn new(retention: Retention, newest_first: Vec<Listed>) -> Self {
+        let wants = |(at, listed): (usize, &Listed)| retention.wants(at, listed.age);
+        Self::begin(newest_first.iter().enumerate().map(wants).collect(), newest_first)
+    }
+
+    /// As [`Self::new`], by hour, day, week and month. `now` is in Unix seconds.
+    pub fn thinning(thinning: Thinning, now: u64, newest_first: Vec<Listed>) -> Self {
+        let ages = Vec::from_iter(newest_first.iter().map(|listed| listed.age));
+        Self::begin(thinning.wanted(now, &ages), newest_first)
+    }
+
+    fn begin(wanted: Vec<bool>, listed: Vec<Listed>) -> Self {
         let (answers, fates) = Default::default();
-        let mut machine = Self { retention, listed: newest_first, answers, fates, pending: None };
+        let mut machine = Self { wanted, listed, answers, fates, pending: None };
         machine.go_on();
         machine
     }
@@ -183,7 +196,7 @@ impl Prune {
     }
 
     fn judge(&self, at: usize, listed: Listed) -> Result<Fate, Stop> {
-        if self.retention.wants(at, listed.age) {
+        if self.wanted[at] {
             return Ok(Fate::Wanted);
         }
         if listed.pinned {

@@ -26,6 +26,9 @@ pub struct Global {
     /// Vouch that Hermes is stopped where that cannot be seen, as on a network mount
     #[arg(long, global = true)]
     pub assume_stopped: bool,
+    /// A file with a repository's password [default: STATEKEEP_PASSWORD, the stored one, or a prompt]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub password_file: Option<PathBuf>,
 }
 
 /// What every command that changes something takes.
@@ -37,6 +40,14 @@ pub struct Change {
     /// Do not ask before something would be lost
     #[arg(short, long, global = true)]
     pub yes: bool,
+}
+
+/// Where to look for a snapshot.
+#[derive(Clone, Debug, Args)]
+pub struct Place {
+    /// Look only in this repository or folder [default: the homes, and all that are remembered]
+    #[arg(long, value_name = "DEST")]
+    pub from: Option<PathBuf>,
 }
 
 impl From<Change> for statekeep::MergeOptions {

@@ -8,12 +8,14 @@ use statekeep::{Error, ErrorKind, Home, Progress, Result, Root};
 
 use crate::advice::in_this_root;
 use crate::args::{Change, Global};
+use crate::password;
 use crate::report::Report;
 use crate::terminal::{self, Meter};
 
 pub struct Context {
     pub global: Global,
     meter: Meter,
+    password: Option<String>,
     /// What this command did about the interrupted work of earlier ones.
     recovered: Arc<Mutex<Vec<String>>>,
 }
@@ -23,8 +25,14 @@ impl Context {
         Self {
             meter: Meter::new(!global.quiet && !global.verbose),
             global,
+            password: None,
             recovered: Arc::default(),
         }
+    }
+
+    pub fn read_password(&mut self) -> Result<()> {
+        self.password = password::given(self.global.password_file.as_deref())?;
+        Ok(())
     }
 
     pub fn progress(&self) -> &Progress {
@@ -34,6 +42,13 @@ impl Context {
     /// The root, after a warning about any profile operation that is unfinished in it.
     pub fn root(&self) -> Result<Root> {
         let root = self.root_without_reminder()?;
+        self.remind(&root, None);
+        Ok(root)
+    }
+
+    /// As [`Self::root`], also where there is none yet.
+    pub fn root_or_its_place(&self) -> Result<Root> {
+        let root = self.configure(Root::locate(self.global.home.as_deref())?);
         self.remind(&root, None);
         Ok(root)
     }
@@ -56,7 +71,10 @@ impl Context {
 
     pub fn configure(&self, root: Root) -> Root {
         let recovered = Arc::clone(&self.recovered);
+        let root = self.password.iter().fold(root, Root::with_password);
         root.with_progress(self.progress().clone())
+            .with_repositories(statekeep_repo::Restic)
+            .on_password_needed(password::ask)
             .assume_stopped(self.global.assume_stopped)
             .on_recovery(move |sentence| {
                 terminal::warn(&format!("an earlier command was cut short; {sentence}"));

@@ -4,11 +4,13 @@ mod advice;
 mod args;
 mod commands;
 mod context;
+mod password;
 mod report;
 mod signals;
 mod table;
 mod terminal;
 mod text;
+mod times;
 
 use std::process::ExitCode;
 
@@ -34,10 +36,9 @@ fn main() -> ExitCode {
             .with_writer(std::io::stderr)
             .init();
     }
-    let context = Context::new(cli.global);
-    let report =
-        commands::run(cli.command, &context).unwrap_or_else(|error| Report::failure(&error));
-    context.finish(report)
+    let mut context = Context::new(cli.global);
+    let report = context.read_password().and_then(|()| commands::run(cli.command, &context));
+    context.finish(report.unwrap_or_else(|error| Report::failure(&error)))
 }
 
 /// The count puts every allocation, on every thread, behind one mutex. The setting is the whole

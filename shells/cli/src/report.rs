@@ -132,8 +132,10 @@ impl Report {
             "error",
             json!({ "code": error.kind().code(), "message": message, "hint": hint }),
         );
-        if let Some((earlier, _)) = self.error.replace((message, hint)) {
-            self.warn(earlier);
+        if let Some(earlier) = self.error.replace((message, hint))
+            && Some(&earlier) != self.error.as_ref()
+        {
+            self.warn(format!("{}\n  {}", earlier.0, earlier.1));
         }
         self.status(Status::of(error))
     }

@@ -59,6 +59,29 @@ pub fn date(seconds: f64) -> String {
     }
 }
 
+/// A whole number of minutes, hours or days: `hour`, `15 minutes`.
+pub fn interval(seconds: u64) -> String {
+    let units = [(86_400, "day"), (3_600, "hour")];
+    let (unit, name) =
+        units.into_iter().find(|(unit, _)| seconds.is_multiple_of(*unit)).unwrap_or((60, "minute"));
+    if seconds == unit { name.into() } else { count(seconds / unit, name) }
+}
+
+/// The first few of these, and how many more there are.
+pub fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(5) {
+        Some((first, rest @ [_, _, ..])) => {
+            format!("{} and {} more", first.join(", "), grouped(rest.len() as u64))
+        }
+        _ => names.join(", "),
+    }
+}
+
+/// What is said of the processes under which a store's history has changed.
+pub fn restart(who: &str) -> String {
+    format!("restart {who}: it remembers the chats that it has open as they were before")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,9 +98,4 @@ mod tests {
         assert_eq!(count(1_081_005, "message"), "1,081,005 messages");
         assert_eq!([size(999), size(1_190_000_000)], ["999 B", "1.2 GB"]);
     }
-}
-
-/// What is said of the processes under which a store's history has changed.
-pub fn restart(who: &str) -> String {
-    format!("restart {who}: it remembers the chats that it has open as they were before")
 }

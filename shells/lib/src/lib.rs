@@ -23,7 +23,9 @@
 //! While this process has a store open, it must not open that file by other means, such as
 //! `File::open` or a second copy of SQLite: on Unix, closing that descriptor drops its locks.
 
+mod bring_back;
 mod control;
+mod destination;
 mod doctor;
 mod gateway;
 mod guard;
@@ -36,40 +38,51 @@ mod identity;
 mod locked;
 mod merge;
 mod profile;
+mod protect;
 mod prune;
 mod recovery;
 mod repair;
+#[doc(hidden)]
+pub mod repository;
 mod restore;
 mod root;
 mod snapshot;
+mod status;
 mod store;
 mod yaml;
 
+pub use bring_back::{ProfileRestored, RootRestoreOptions, RootRestored};
 pub use control::ControlServer;
+pub use destination::Destination;
+pub use destination::open::Joined;
 pub use doctor::{Checkup, DoctorOptions, Finding, Severity, StoreHealth};
 pub use guard::{GuardBegun, GuardFinished, GuardOptions, GuardOutcome, Guarded};
 pub use guarded::{create_dirs_guarded, edit_yaml_guarded, write_guarded, write_json_guarded};
 pub use health::check;
 pub use hermes::compare::{ConversationSurplus, Surplus};
 pub use hermes::{Hermes, Salvaged, SessionLoss};
+pub use history::everywhere::{Found, Search};
 pub use history::{Exported, History, Hit, Message, Query, Session};
 pub use home::Home;
 pub use identity::{Collision, Prefer, Reference};
 pub use merge::{MergeOptions, Merged};
 pub use profile::{Contents, ProfileChange, ProfileDetails, ProfileOptions, ProfileSummary};
+pub use protect::{Outcome as RoundOutcome, Protection, Round, Schedule, Scheduler};
 pub use prune::by_hand::Removal;
 pub use prune::{PruneOptions, PrunePlan, Pruned, SpareReason, Spared};
 pub use repair::Repaired;
+pub use repository::RepositoryFormat;
 pub use restore::{Diff, RestoreOptions, Restored};
 pub use root::Root;
 pub use rusqlite;
+pub use snapshot::versions::Version;
 pub use snapshot::{BackupOptions, Listing, Snapshot, Verification};
 pub use statekeep_core::profile::{
     InvalidKey, InvalidName, Lifecycle, ProfileName, Route, RouteCollision, RoutingIndex,
     RoutingKey,
 };
 pub use statekeep_hermes::control::GatewayHost;
-pub use statekeep_hermes::manifest::{Counts, Origin};
+pub use statekeep_hermes::manifest::{Counts, Origin, Scope, Source, Unread};
 #[doc(hidden)]
 pub use statekeep_sqlite::error::advice::quoted;
 pub use statekeep_sqlite::{
@@ -78,5 +91,6 @@ pub use statekeep_sqlite::{
     RepairReport, Result, Rung, SalvagedTable, StoreFor, StoreOptions, Tolerance, Verdict,
     WriteError,
 };
+pub use status::{ProfileStatus, SavedCopy, Status};
 pub use store::Store;
 pub use yaml::Yaml;

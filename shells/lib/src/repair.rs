@@ -1,5 +1,6 @@
 //! Repairing a store in a home, with the help of that home's snapshots.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use statekeep_core::health::Verdict;
@@ -9,14 +10,16 @@ use statekeep_sqlite::repair::{Past, climb};
 use statekeep_sqlite::salvage::{self, Donors};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::real_path;
-use statekeep_sqlite::{Depth, Error, Progress, RebuiltIndex, RepairReport, Result, search};
+use statekeep_sqlite::{
+    Depth, Error, ErrorKind, Progress, RebuiltIndex, RepairReport, Result, search,
+};
 
 use crate::health;
 use crate::hermes::{Hermes, Salvaged};
 use crate::home::{Home, Layout};
 use crate::identity::renames;
 use crate::locked::Locked;
-use crate::snapshot::{self, Snapshot};
+use crate::snapshot::{self, Listing, Snapshot, elsewhere};
 
 /// What a repair did.
 pub type Repaired = RepairReport<Salvaged>;
@@ -35,7 +38,7 @@ pub(crate) fn repair(
     store: &Path,
     filler: Filler<'_>,
 ) -> Result<Repaired> {
-    let past = Snapshots { layout: locked.layout, progress: locked.progress, store, filler };
+    let past = Snapshots::new(locked.layout, locked.progress, store, filler);
     Ok(climb(machine, store, &past, locked.tools())?.map_salvage(Salvaged::from))
 }
 
@@ -57,8 +60,8 @@ pub(crate) fn salvage(
     output: &Path,
     progress: &Progress,
 ) -> Result<Salvaged> {
-    let donors = Snapshots { layout, progress, store, filler: Filler::NewestGood }.donors()?;
-    salvage::with_donors(store, output, &Hermes, &donors, progress).map(Salvaged::from)
+    let past = Snapshots::new(layout, progress, store, Filler::NewestGood);
+    salvage::with_donors(store, output, &Hermes, &past.donors()?, progress).map(Salvaged::from)
 }
 
 /// Lets SQLite roll back a hot journal, if there is one.
@@ -72,6 +75,43 @@ struct Snapshots<'a> {
     progress: &'a Progress,
     store: &'a Path,
     filler: Filler<'a>,
+    /// The donor of rows, whose folder may last only as long as it does.
+    donor: OnceCell<Snapshot>,
+}
+
+impl<'a> Snapshots<'a> {
+    fn new(
+        layout: &'a Layout,
+        progress: &'a Progress,
+        store: &'a Path,
+        filler: Filler<'a>,
+    ) -> Self {
+        Self { layout, progress, store, filler, donor: OnceCell::new() }
+    }
+
+    /// The store of the newest snapshot that has history and proves good now, wherever it lies. A
+    /// destination that is out of reach must not hold up a repair, which keeps the damaged file.
+    fn newest_good(&self, in_home: &[Snapshot]) -> Result<Option<PathBuf>> {
+        let mut all = Listing { snapshots: in_home.to_vec(), ..Listing::default() };
+        if let Some(home) = self
+            .layout
+            .homes()?
+            .iter()
+            .find(|home| real_path(&home.store()) == real_path(self.store))
+        {
+            all.add(elsewhere::remembered(self.layout, Some(home))?);
+        }
+        for snapshot in all.snapshots.iter().filter(|one| one.looks_good() && one.has_rows()) {
+            let at_hand = match snapshot.store_at_hand(self.layout, self.progress) {
+                Err(error) if error.kind() != ErrorKind::Cancelled => continue,
+                at_hand => at_hand?,
+            };
+            if at_hand.store_if_good(self.progress)?.is_some() {
+                return Ok(Some(self.donor.get_or_init(|| at_hand.into_owned()).store()));
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl Past for Snapshots<'_> {
@@ -80,7 +120,7 @@ impl Past for Snapshots<'_> {
     }
 
     fn donors(&self) -> Result<Donors> {
-        let Self { layout, progress, store, filler } = *self;
+        let Self { layout, store, filler, .. } = *self;
         let listing = snapshot::of_home(fs::parent(store), None)?;
         if let Some(error) = listing.unreadable.into_iter().find(Error::is_obstacle) {
             return Err(error);
@@ -88,11 +128,13 @@ impl Past for Snapshots<'_> {
         let snapshots = Vec::from_iter(listing.snapshots.into_iter().filter(Snapshot::looks_good));
         let rows = match filler {
             Filler::Only(own) => own.map(Path::to_owned),
-            Filler::NewestGood if store.ends_with(STORE) => first_good(&snapshots, progress)?,
+            Filler::NewestGood if store.ends_with(STORE) => self.newest_good(&snapshots)?,
             // The snapshots in a home are of its state.db, and of no other file that lies there.
             Filler::NewestGood => None,
         };
         let mut schemas = Vec::from_iter(snapshots.iter().map(Snapshot::store));
+        let donor = self.donor.get().map(Snapshot::store);
+        schemas.extend(donor.filter(|donor| !schemas.contains(donor)));
         let mut kin =
             if store.ends_with(STORE) { Vec::new() } else { std::mem::take(&mut schemas) };
         kin.extend(layout.homes()?.iter().map(Home::store));
@@ -111,14 +153,4 @@ impl Past for Snapshots<'_> {
         let Some(home) = home else { return Ok(()) };
         renames::since(self.layout, &home, None, self.progress)?.apply_to_store(staged)
     }
-}
-
-/// The store of the first snapshot that has history and proves good now.
-fn first_good(snapshots: &[Snapshot], progress: &Progress) -> Result<Option<PathBuf>> {
-    for snapshot in snapshots.iter().filter(|snapshot| snapshot.has_rows()) {
-        if let Some(store) = snapshot.store_if_good(progress)? {
-            return Ok(Some(store));
-        }
-    }
-    Ok(None)
 }

@@ -24,15 +24,18 @@ struct Stamp {
 
 /// Writes `body`, which must serialise as an object, atomically and with the version.
 pub fn write<T: Stored + Serialize>(path: &Path, body: &T) -> Result<()> {
-    let stamped = Stamped { format_version: T::VERSION, body };
-    let mut bytes = serde_json::to_vec_pretty(&stamped).at(path)?;
-    bytes.push(b'\n');
+    let bytes = text(body).at(path)?.into_bytes();
     if bytes.len() as u64 > fs::JSON_LIMIT {
         let (size, limit) = (bytes.len(), fs::JSON_LIMIT);
         let message = format!("it would have {size} bytes, and no more than {limit} can be read");
         return Err(Error::new(ErrorKind::Invalid, message).at(path));
     }
     fs::write_atomic(path, &bytes)
+}
+
+/// What [`write`] writes.
+pub fn text<T: Stored + Serialize>(body: &T) -> Result<String> {
+    Ok(serde_json::to_string_pretty(&Stamped { format_version: T::VERSION, body })? + "\n")
 }
 
 /// Reads what [`write`] wrote; `None` if there is no such file.

@@ -1,4 +1,4 @@
-//! `statekeep demo`: three incidents, played on a sample home through this very binary.
+//! `statekeep demo`: four incidents, played on a sample home through this very binary.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -43,12 +43,13 @@ pub fn run(command: Command) -> Result<Report> {
     stage.stale_restore()?;
     stage.corruption()?;
     stage.rename_and_delete()?;
+    stage.lost_disk()?;
 
     let Stage { mut report, checks, root, .. } = stage;
     let passed = checks.iter().all(|check| check["held"] == true);
     report.field("passed", passed).field("checks", checks);
     if passed {
-        report.toned(Tone::Good, "All three incidents came out right.")
+        report.toned(Tone::Good, "All four incidents came out right.")
     } else {
         report.status(Status::Failed).toned(Tone::Bad, "Something came out wrong; see above.")
     };
@@ -153,17 +154,57 @@ impl Stage {
         Ok(())
     }
 
-    /// Runs this binary on the sample home, shows what it printed, and returns its status and stdout.
-    fn command(&mut self, words: &[&str]) -> Result<(i32, String)> {
+    fn lost_disk(&mut self) -> Result<()> {
+        self.title("4. The disk is lost, with the whole home");
+        let (disk, persona) = (self.user.join("other-disk"), self.root.join("SOUL.md"));
+        let (source, stores) = (
+            disk.to_string_lossy(),
+            [self.store.clone(), self.root.join("profiles").join("assistant").join("state.db")],
+        );
+        std::fs::write(&persona, "You are fond of airships.\n")?;
+        let made = self.command(&["repo", "init", &source])?.0;
+        let saved = self.command(&["backup", "--to", &source])?.0;
+        let all =
+            || (stores.each_ref().map(|store| history(store).ok()), std::fs::read(&persona).ok());
+        let before = all();
+
+        self.tell("Only the repository is left, and the password that its owner wrote down.");
+        let note = self.user.join("password.txt");
+        let password = self.run(&["repo", "password", &source])?.stdout;
+        for folder in [".hermes", ".config", ".local"]
+            .map(|name| self.user.join(name))
+            .iter()
+            .filter(|it| it.exists())
+        {
+            std::fs::remove_dir_all(folder)?;
+        }
+        std::fs::write(&note, password)?;
+        let code =
+            self.command(&["restore", &source, "--password-file", &note.to_string_lossy()])?.0;
+        let is_back = all() == before
+            && before.0.iter().all(Option::is_some)
+            && !self.root.join("profiles").join("my_bot").exists();
+        self.check(
+            "one command brings back the profiles, their chats and the persona",
+            [made, saved, code] == [0; 3] && is_back,
+        );
+        Ok(())
+    }
+
+    /// Runs this binary on the sample home.
+    fn run(&self, words: &[&str]) -> Result<process::Output> {
         let mut command = process::Command::new(std::env::current_exe()?);
-        command
-            .args(words)
-            .env("HERMES_HOME", &self.root)
-            .env("NO_COLOR", "1")
-            .env_remove("XDG_CONFIG_HOME");
-        let output = command.env("HOME", &self.user).env("USERPROFILE", &self.user).output()?;
+        command.args(words).env("HERMES_HOME", &self.root).env("NO_COLOR", "1");
+        command.env_remove("XDG_CONFIG_HOME").env_remove("STATEKEEP_PASSWORD");
+        Ok(command.env("HOME", &self.user).env("USERPROFILE", &self.user).output()?)
+    }
+
+    /// Runs it, shows what it printed, and returns its status and stdout.
+    fn command(&mut self, words: &[&str]) -> Result<(i32, String)> {
+        let output = self.run(words)?;
         let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
-        self.report.toned(Tone::Heading, format!("  $ statekeep {}", words.join(" ")));
+        let typed = words.join(" ").replace(&*self.user.to_string_lossy(), "~");
+        self.report.toned(Tone::Heading, format!("  $ statekeep {typed}"));
         for line in stdout.lines().chain(String::from_utf8_lossy(&output.stderr).lines()) {
             self.report.line(format!("    {}", line.replace(&*self.user.to_string_lossy(), "~")));
         }

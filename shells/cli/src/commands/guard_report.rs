@@ -1,6 +1,8 @@
 //! What the guard says of each profile.
 
-use statekeep::{Damage, GuardFinished, GuardOutcome, Guarded, SpareReason, Verdict};
+use statekeep::{
+    Action, Damage, GuardFinished, GuardOutcome, Guarded, Health, Remedy, SpareReason, Verdict,
+};
 
 use super::snapshot;
 use crate::advice::in_this_root;
@@ -55,6 +57,9 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
             report.line(format!("  held by {holder}"));
         }
     }
+    for health in &guarded.databases {
+        describe_database(report, guarded, health);
+    }
     let kept = guarded.set_aside.as_ref();
     let kept = kept.map(|kept| format!("the old file is kept at {}", kept.display()));
     let found = guarded.found.as_ref().map(|health| health.verdict);
@@ -72,6 +77,25 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     };
     for line in kept.iter().chain(&guarded.problem).chain(&next.map(in_this_root)) {
         report.line(format!("  {line}"));
+    }
+}
+
+fn describe_database(report: &mut Report, guarded: &Guarded, health: &Health) {
+    let line = format!("  {} is {}", health.path.display(), health.verdict);
+    if let Verdict::Busy(_) = health.verdict {
+        report.essential().toned(Tone::Warning, format!("{line}, and was not checked"));
+        return;
+    }
+    report
+        .status(Status::Damaged)
+        .toned(Tone::Bad, format!("{line}, and was sound before the update"));
+    if let Some(id) = &guarded.snapshot {
+        let restore =
+            Remedy::from(Action::RestoreOnly(health.path.display().to_string(), id.clone()));
+        report.line(format!(
+            "  next: {}",
+            in_this_root(restore.aimed_at(Some(&guarded.profile), None))
+        ));
     }
 }
 
@@ -123,7 +147,7 @@ fn summary(guarded: &Guarded) -> (Status, String) {
             (Damaged, format!("{found}, with history at stake; {why}"))
         }
         ProfileGone => {
-            let advice = "if that was not meant, only a copy kept elsewhere can bring it back";
+            let advice = "if that was not meant, `statekeep restore SOURCE -p NAME` brings back a copy that is kept elsewhere";
             (Damaged, format!("the profile is gone, with its snapshots; {advice}"))
         }
         other => (Damaged, format!("{found}; {other:?}")),

@@ -10,9 +10,13 @@ pub mod line;
 mod manual;
 mod profile;
 mod profile_report;
+mod protect;
+mod repo;
+mod restore;
 mod sessions;
 mod sessions_history;
 mod snapshot;
+mod status;
 
 use clap::Subcommand;
 use statekeep::Result;
@@ -24,7 +28,13 @@ use crate::report::Report;
 pub enum Command {
     /// Check every profile, and say what to do about each finding
     Doctor(doctor::Command),
-    /// Make a sample home, and play three incidents on it
+    /// Back up every hour from now on, to an encrypted repository
+    Protect(protect::Command),
+    /// Say how well each profile is protected
+    Status(status::Command),
+    /// Bring back every profile from a repository or a folder, also on a new machine
+    Restore(restore::Command),
+    /// Make a sample home, and play four incidents on it
     Demo(demo::Command),
     /// List, make, rename and delete profiles
     #[command(subcommand, after_help = "Example: statekeep profile rename mybot helper")]
@@ -37,6 +47,9 @@ pub enum Command {
     /// List, verify, compare, restore, pin and prune snapshots
     #[command(subcommand, after_help = "Example: statekeep snapshot list")]
     Snapshot(snapshot::Command),
+    /// Make, list and forget the places that backups go to
+    #[command(subcommand, after_help = "Example: statekeep repo init /mnt/disk/hermes")]
+    Repo(repo::Command),
     /// Snapshot, run an update, and put right whatever it broke
     Guard(guard::Command),
     /// Read, export and merge history
@@ -51,6 +64,10 @@ pub enum Command {
 pub fn run(command: Command, context: &Context) -> Result<Report> {
     match command {
         Command::Doctor(command) => doctor::run(command, context),
+        Command::Protect(command) => protect::run(command, context),
+        Command::Status(command) => status::run(command, context),
+        Command::Restore(command) => restore::run(command, context),
+        Command::Repo(command) => repo::run(command, context),
         Command::Demo(command) => demo::run(command),
         Command::Profile(command) => profile::run(command, context),
         Command::Db(command) => db::run(command, context),

@@ -103,6 +103,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     let is_look = matches!(command, Command::List | Command::Show { .. } | Command::Use { .. });
     let root = if is_look { context.root() } else { context.root_without_reminder() }?;
     let options = |change: Change| options_for(change.dry_run);
+    let mut copies = None;
     let (verb, done) = match command {
         Command::List => return list(&root),
         Command::Show { name } => return show(&root, &name.parse()?),
@@ -133,9 +134,14 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         }
         Command::Delete { name, change } => {
             let name = name.parse()?;
+            let copies = copies.insert(profile_report::copies_elsewhere(&root, &name));
             if !change.dry_run && !change.yes {
                 let plan = root.delete_profile(&name, options_for(true))?;
-                context.confirm(change, &profile_report::loss(&plan), name.as_str())?;
+                context.confirm(
+                    change,
+                    &format!("{}\n{copies}", profile_report::loss(&plan)),
+                    name.as_str(),
+                )?;
             }
             (Verb::Delete, root.delete_profile(&name, options(change))?)
         }
@@ -144,7 +150,9 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         }
     };
     context.remind(&root, done.retry.as_deref());
-    Ok(profile_report::of(verb, &done, &root))
+    let mut report = profile_report::of(verb, &done, &root);
+    copies.iter().for_each(|line| _ = report.line(line));
+    Ok(report)
 }
 
 fn options_for(dry_run: bool) -> ProfileOptions {

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use statekeep::{Contents, Error, ErrorKind, ProfileChange, Reference, Root};
+use statekeep::{Contents, Error, ErrorKind, ProfileChange, ProfileName, Reference, Root, quoted};
 
 use crate::advice;
 use crate::report::Report;
 use crate::table::{Cell, Table};
 use crate::terminal::Tone;
-use crate::text::{count, grouped, size};
+use crate::text::{age, count, grouped, size};
 
 const COLLISIONS_SHOWN: usize = 10;
 const MENTIONS_SHOWN: usize = 50;
@@ -129,6 +129,34 @@ pub fn loss(plan: &ProfileChange) -> String {
     lines.extend(plan.stopped_gateway.map(|pid| format!("It stops the gateway, pid {pid}.")));
     lines.push("Snapshots inside the folder go with it. Sessions in the root's store stay.".into());
     lines.join("\n")
+}
+
+/// Whether a profile could be had back after a delete.
+pub fn copies_elsewhere(root: &Root, name: &ProfileName) -> String {
+    let Ok(listing) = root.home(name).and_then(|home| root.snapshots(&home)) else {
+        return "Whether a copy of it is kept elsewhere is not known.".into();
+    };
+    let mut good = listing.snapshots.iter().filter(|one| !one.is_damaged());
+    match (good.find_map(|one| Some((one, one.destination.as_ref()?))), listing.unreachable.first())
+    {
+        (Some((copy, source)), _) => {
+            let behind = copy
+                .behind
+                .filter(|it| *it > 0)
+                .map(|it| format!(", which lacks its last {}", count(it, "message")));
+            let restore =
+                advice::in_this_root(format!("statekeep restore {} -p {name}", quoted(source)));
+            format!(
+                "`{restore}` brings back a copy taken {}{}.",
+                age(copy.created),
+                behind.unwrap_or_default()
+            )
+        }
+        (None, Some(error)) => format!(
+            "No copy of it was found elsewhere, but one place could not be looked at: {error}."
+        ),
+        (None, None) => "No copy of it is kept elsewhere.".into(),
+    }
 }
 
 pub fn contents(held: &Contents) -> String {

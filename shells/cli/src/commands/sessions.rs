@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use statekeep::{Merged, Result, Surplus};
+use statekeep::{Merged, Query, Result, Surplus};
 
 use super::db::HANDED_OVER;
 use super::sessions_history;
@@ -36,6 +36,13 @@ pub enum Command {
 
 pub fn run(command: Command, context: &Context) -> Result<Report> {
     let root = context.root()?;
+    if let Command::Read(sessions_history::Command::Search { text, fts, limit, everywhere: true }) =
+        &command
+    {
+        let text = text.join(" ");
+        let query = if *fts { Query::Fts(&text) } else { Query::Text(&text) };
+        return sessions_history::search_everywhere(&root, query, *limit, context);
+    }
     let home = context.home(&root)?;
     match command {
         Command::Read(command) => sessions_history::run(command, &home.store(), context),

@@ -1,10 +1,11 @@
 //! The `sessions` commands that only read.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
-use statekeep::{Action, Error, ErrorKind, History, Query, Result};
+use statekeep::{Action, Error, ErrorKind, History, Query, Remedy, Result, Root, quoted};
 
 use crate::advice;
 use crate::args::Change;
@@ -41,6 +42,9 @@ pub enum Command {
         /// Take the text as an FTS5 query, with OR, NOT, "phrases" and prefix*
         #[arg(long)]
         fts: bool,
+        /// Search every profile, and what only snapshots still have
+        #[arg(long)]
+        everywhere: bool,
         /// How many at most
         #[arg(short = 'n', long, default_value_t = 20)]
         limit: u32,
@@ -60,7 +64,7 @@ pub fn run(command: Command, store: &Path, context: &Context) -> Result<Report> 
     match command {
         Command::List { limit } => list(history, limit),
         Command::Show { id, limit } => show(history, &id, limit),
-        Command::Search { text, fts: true, limit } => {
+        Command::Search { text, fts: true, limit, .. } => {
             search(history, Query::Fts(&text.join(" ")), limit)
         }
         Command::Search { text, limit, .. } => search(history, Query::Text(&text.join(" ")), limit),
@@ -107,6 +111,56 @@ fn search(history: &History, query: Query<'_>, limit: u32) -> Result<Report> {
         table.row([&hit.session_id, &date(hit.timestamp), &hit.role, &hit.excerpt].map(Cell::new));
     }
     Ok(listing("matches", &hits, &table, limit))
+}
+
+pub fn search_everywhere(
+    root: &Root,
+    query: Query<'_>,
+    limit: u32,
+    context: &Context,
+) -> Result<Report> {
+    let search = root.search_everywhere(query, limit, context.global.profile.as_ref())?;
+    let mut table = Table::new(&["PROFILE", "SESSION", "TIME (UTC)", "WHERE", "TEXT"]);
+    let (mut commands, mut sessions) = (Vec::new(), BTreeSet::new());
+    for found in &search.matches {
+        let (hit, place) = (&found.hit, if found.snapshot.is_some() { "snapshot" } else { "live" });
+        table.row(
+            [found.profile.as_str(), &hit.session_id, &date(hit.timestamp), place, &hit.excerpt]
+                .map(Cell::new),
+        );
+        let Some(reference) =
+            found.snapshot.clone().filter(|_| sessions.insert((&found.profile, &hit.session_id)))
+        else {
+            continue;
+        };
+        let command = match found
+            .deleted_profile
+            .as_ref()
+            .and_then(|it| Some((it.destination.as_ref()?, &it.id)))
+        {
+            Some((source, id)) => advice::in_this_root(format!(
+                "statekeep restore {} -p {} --at {}",
+                quoted(source),
+                found.profile,
+                quoted(id)
+            )),
+            None => {
+                let action = Action::RestoreSession(hit.session_id.clone(), reference);
+                advice::command(&Remedy::from(action).aimed_at(Some(&found.profile), None))
+            }
+        };
+        commands.extend((!commands.contains(&command)).then_some(command));
+    }
+    let mut report = listing("matches", &search.matches, &table, limit);
+    if !commands.is_empty() {
+        report.line("To bring back what only a snapshot has:");
+    }
+    commands.iter().for_each(|command| _ = report.line(format!("  {}", one_line(command))));
+    report
+        .field("commands", commands)
+        .field("unsearched", Vec::from_iter(search.unsearched.iter().map(Error::to_string)));
+    search.unsearched.iter().for_each(|problem| _ = report.fail(problem));
+    Ok(report)
 }
 
 fn listing(name: &str, items: &[impl serde::Serialize], table: &Table, limit: u32) -> Report {

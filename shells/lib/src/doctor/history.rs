@@ -11,7 +11,7 @@ use statekeep_sqlite::{Action, Advice, Depth, Progress, Result, db};
 use super::{DoctorOptions, Finding, Severity};
 use crate::hermes::{self, compare, counts};
 use crate::home::Home;
-use crate::snapshot;
+use crate::snapshot::Listing;
 
 /// A snapshot is far behind once it lacks this many messages, or any that are this much newer.
 const MANY_MESSAGES: u64 = 500;
@@ -19,6 +19,7 @@ const LONG_TIME: f64 = 7.0 * 86_400.0;
 
 pub(super) fn findings(
     home: &Home,
+    listing: &Listing,
     options: &DoctorOptions,
     progress: &Progress,
 ) -> Result<Vec<Finding>> {
@@ -27,8 +28,7 @@ pub(super) fn findings(
         Finding::new(kind, Severity::Warning, home.name(), path, message, next)
     };
     let store = home.store();
-    let listing = snapshot::of_home(home.dir(), Some(home.name()))?;
-    for problem in listing.unreadable {
+    for problem in &listing.unreadable {
         findings.push(warning(
             "unreadable-snapshot",
             home.dir(),
@@ -46,7 +46,7 @@ pub(super) fn findings(
     };
 
     match listing.snapshots.iter().find(|snapshot| snapshot.looks_good()) {
-        None if live.messages > 0 => {
+        None if live.messages > 0 && listing.unreachable.is_empty() => {
             findings.push(warning(
                 "no-snapshot",
                 &store,
@@ -56,10 +56,8 @@ pub(super) fn findings(
         }
         None => {}
         Some(newest) => {
-            let (behind, counts) = (
-                compare::behind(&newest.store(), &store).unwrap_or(0),
-                newest.counts.unwrap_or_default(),
-            );
+            let (behind, counts) =
+                (newest.behind(&store).unwrap_or(0), newest.counts.unwrap_or_default());
             let gap = live.last_message_at.unwrap_or(0.0)
                 - counts.last_message_at.unwrap_or(f64::MAX).min(newest.created as f64);
             if behind >= MANY_MESSAGES || (behind > 0 && gap > LONG_TIME) {
@@ -89,7 +87,7 @@ pub(super) fn findings(
             "the store was rolled back, and lacks {lacking} messages of the snapshot {}",
             ahead.id
         );
-        let next = Action::MergeSnapshot(ahead.id.clone());
+        let next = Action::MergeSnapshot(ahead.reference());
         findings.push(Finding::new(
             "rolled-back",
             Severity::Problem,

@@ -1,5 +1,6 @@
 //! Every check of every profile, in one report.
 
+mod databases;
 mod finding;
 mod guards;
 mod history;
@@ -21,6 +22,7 @@ use crate::home::Home;
 use crate::locked::Locked;
 use crate::recovery::Locker;
 use crate::repair::{self, Filler};
+use crate::snapshot::find;
 use crate::{health, restore};
 pub use finding::{Finding, Severity};
 
@@ -37,6 +39,12 @@ pub struct DoctorOptions {
     pub dry_run: bool,
     /// Look at this profile's home alone, besides what concerns the whole root.
     pub only: Option<ProfileName>,
+}
+
+impl DoctorOptions {
+    fn depth(&self) -> Depth {
+        if self.deep { Depth::Deep } else { Depth::Pages }
+    }
 }
 
 /// How things stand.
@@ -80,13 +88,35 @@ pub(crate) fn examine(
         .only
         .as_ref()
         .map_or_else(|| layout.homes(), |name| Ok(vec![layout.home(name)?]))?;
+    let mut unreachable = Vec::new();
     for home in &homes {
         let store = examine_store(locker, home, options, &mut checkup.stores);
         checkup.note(home, store)?;
         checkup.note(home, guards::debts(locker, home, options))?;
-        checkup.note(home, history::findings(home, options, progress))?;
+        match find::everywhere(layout, home) {
+            Ok(listing) => {
+                checkup.note(
+                    home,
+                    databases::findings(home, &listing.snapshots, options.depth(), progress),
+                )?;
+                checkup.note(home, history::findings(home, &listing, options, progress))?;
+                unreachable = listing.unreachable;
+            }
+            Err(error) => checkup.note(home, Err(error))?,
+        }
         checkup.note(home, placement::findings(home))?;
     }
+    checkup.findings.extend(unreachable.iter().map(|error| {
+        let path = error.path().unwrap_or(whole.dir());
+        Finding::new(
+            "unreachable-destination",
+            Severity::Warning,
+            whole.name(),
+            path,
+            error,
+            error.advice(),
+        )
+    }));
     let untold = untold_losses(locker, &homes, options, &mut checkup.told);
     checkup.note(&whole, untold)?;
     Ok(checkup)
@@ -148,8 +178,7 @@ fn examine_store(
     options: &DoctorOptions,
     stores: &mut Vec<StoreHealth>,
 ) -> Result<Vec<Finding>> {
-    let depth = if options.deep { Depth::Deep } else { Depth::Pages };
-    let mut health = health::check(home.store(), depth, locker.progress)?;
+    let mut health = health::check(home.store(), options.depth(), locker.progress)?;
     let mut findings = Vec::from_iter(store_finding(home, &health));
     let repair = |locked: Locked<'_>| {
         repair::repair(locked, Repair::new(Tolerance::Lossless), &home.store(), Filler::NewestGood)

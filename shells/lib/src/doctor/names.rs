@@ -113,7 +113,9 @@ impl Doctor<'_> {
             self.findings.push(finding);
         }
         if !home.name().is_default() {
-            for name in identity::owners_in(home).into_iter().flatten() {
+            // A store with the default profile's sessions was once a root's, and had everyone's.
+            let owners = identity::owners_in(home).ok().filter(|_| !identity::was_a_roots(home));
+            for name in owners.into_iter().flatten() {
                 self.heirs.entry(name.clone()).or_default().push(home.name().clone());
                 names.push(name);
             }

@@ -15,7 +15,7 @@ use statekeep_sqlite::repair::untold::Note;
 use statekeep_sqlite::replace::Fingerprint;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::traced::run;
-use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, db};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Progress, Result, db};
 
 use super::record::Entry;
 use super::{Newer, debt, go_back};
@@ -58,6 +58,8 @@ pub struct Guarded {
     pub restart: Option<String>,
     /// What went wrong on the way, if anything did.
     pub problem: Option<String>,
+    /// The other databases that were sound before the update, and are not known to be so now.
+    pub databases: Vec<Health>,
     #[serde(skip)]
     pub(super) note: Option<Note>,
 }
@@ -86,6 +88,7 @@ pub(super) fn finish(
         rows_from_snapshot: 0,
         restart: None,
         problem: None,
+        databases: Vec::new(),
         note: None,
     };
     if snapshot.is_none() && !layout.has_home(home.name())? {
@@ -97,13 +100,28 @@ pub(super) fn finish(
     let mut shell =
         Shell { locked, home: &home, snapshot, ticket, keep_waiting, basis: None, report };
     shell.report.outcome = run(machine, &mut shell);
-    let report = shell.report;
+    let mut report = shell.report;
+    if let Some(snapshot) = &shell.snapshot {
+        report.databases = other_databases(&home, snapshot, locked.progress)?;
+    }
     if !report.outcome.is_settled() {
         // It is reported now; the note is for whoever looks once the signs have gone.
         let _ = snapshot::of_home(home.dir(), None)
             .and_then(|all| rollback::watch(&home, &all.snapshots));
     }
     Ok(Some((home, report)))
+}
+
+fn other_databases(home: &Home, snapshot: &Snapshot, progress: &Progress) -> Result<Vec<Health>> {
+    let mut unsound = Vec::new();
+    let databases = snapshot.manifest.statekeep.iter().flat_map(|record| &record.databases);
+    for (file, _) in databases.filter(|(_, before)| before.verdict == Verdict::Ok) {
+        let health = health::check(home.dir().join(file.as_str()), Depth::Pages, progress)?;
+        unsound.extend(
+            (health.is_trouble() || matches!(health.verdict, Verdict::Busy(_))).then_some(health),
+        );
+    }
+    Ok(unsound)
 }
 
 /// The snapshot lies in the home, so it shows where a rename has taken that.

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use statekeep_core::health::Verdict;
+use statekeep_core::health::{Obstacle, Verdict};
 use statekeep_core::restore::Ticket;
 pub use statekeep_core::restore::guard::Outcome as GuardOutcome;
+use statekeep_hermes::files;
 use statekeep_hermes::manifest::Origin;
 use statekeep_sqlite::repair::untold::Told;
 use statekeep_sqlite::sys::fs;
@@ -27,6 +28,7 @@ use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::prune::{Judge, Needed, Spared};
 use crate::snapshot::Snapshot;
+use crate::snapshot::backup::unread_error;
 use crate::snapshot::take::Request;
 
 /// How to begin a guarded run.
@@ -112,6 +114,11 @@ pub(crate) fn begin(
                     )
                 });
                 begun.warnings.extend(snapshot.warnings());
+                begun.warnings.extend(snapshot.damaged.iter().map(|file| {
+                    format!("{}: it is damaged already", home.dir().join(file).display())
+                }));
+                let problem =
+                    unread(&snapshot, &mut begun.warnings).map(|error| (error, true)).or(problem);
                 begun.snapshots.push(snapshot);
                 problem
             }
@@ -168,7 +175,7 @@ pub(crate) fn look_after(
 
 /// A judge of copies that spares what unfinished guards need.
 pub(crate) fn judge<'a>(layout: &'a Layout, progress: &'a Progress) -> Judge<'a> {
-    Judge { layout, progress, needed, now: Timestamp::now() }
+    Judge { layout, progress, needed, now: Timestamp::now(), reads_back: true }
 }
 
 fn needed(layout: &Layout, home: &Home) -> Result<Needed> {
@@ -176,6 +183,20 @@ fn needed(layout: &Layout, home: &Home) -> Result<Needed> {
     let (mut runs, stores): (Vec<_>, _) = owed.unzip();
     runs.extend(record::open_runs(layout)?);
     Ok(Needed { runs, stores })
+}
+
+/// The error for a file without which the snapshot will not do. Each other gets a warning: one that
+/// is forbidden to us, or that a plugin keeps locked, would otherwise stop every update.
+fn unread(snapshot: &Snapshot, warnings: &mut Vec<String>) -> Option<Error> {
+    let mut grave = None;
+    for (file, unread) in &snapshot.unread {
+        if files::is_quick(file) || unread.cause == Obstacle::Io {
+            grave = Some(unread_error(unread, &unread.why));
+        } else {
+            warnings.push(format!("{}; the snapshot lacks it", unread.why));
+        }
+    }
+    grave
 }
 
 fn warning(home: &Home, advice: Advice) -> String {

@@ -178,6 +178,19 @@ fn count_behind(store: &Path, ahead: &Path) -> Result<u64> {
     Ok(db.query_row(sql, [], |row| row.get::<_, i64>(0)).at(store)?.unsigned_abs())
 }
 
+/// The ids of the messages in `ahead` that are not in `store`, from the highest on.
+pub(crate) fn lacking_ids(store: &Path, ahead: &Path) -> Result<Vec<i64>> {
+    checked_reads(|| {
+        let db = side_by_side(store, ahead)?;
+        let is_kept = "EXISTS (SELECT 1 FROM own.messages WHERE session_id = t.session_id AND timestamp = t.timestamp)";
+        let is_kept = if has_history(&db, "own").at(store)? { is_kept } else { "0" };
+        let mut query = db.prepare(&format!(
+            "SELECT id FROM other.messages t WHERE NOT {is_kept} ORDER BY id DESC"
+        ))?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    })
+}
+
 /// How many of the messages in `ahead` have a row in `store` that has lost its text.
 pub(crate) fn blanked(store: &Path, ahead: &Path) -> Result<u64> {
     checked_reads(|| {

@@ -6,15 +6,22 @@ use rusqlite::{Connection, OptionalExtension};
 use statekeep_hermes::manifest::Counts;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::error::failed_reads::checked_reads;
-use statekeep_sqlite::{Result, db};
+use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::{Progress, Result, db};
 
 pub(crate) fn of(db: &Connection) -> Result<Counts> {
     // `count(*)` would answer from an index, which may be the one thing that is broken.
-    let rows = |table| -> Result<u64> {
-        Ok(value::<i64>(db, table, "sum(1)", "NOT INDEXED")?.unwrap_or(0).unsigned_abs())
-    };
     let mut counts = Counts::default();
-    (counts.sessions, counts.messages) = (rows("sessions")?, rows("messages")?);
+    counts.sessions =
+        value::<i64>(db, "sessions", "sum(1)", "NOT INDEXED")?.unwrap_or(0).unsigned_abs();
+    if db::has_table(db, "messages")? {
+        let has_text = db::columns(db, "messages")?.iter().any(|name| name == "content");
+        let text = if has_text { "octet_length(content) > 0" } else { "0" };
+        let sql = format!("SELECT total(1), total({text}) FROM main.messages NOT INDEXED");
+        let [all, with_text]: [f64; 2] =
+            db.query_row(&sql, [], |row| Ok([row.get(0)?, row.get(1)?]))?;
+        (counts.messages, counts.with_text) = (all as u64, with_text as u64);
+    }
     counts.last_message_at = value(db, "messages", "CAST(timestamp AS REAL)", "ORDER BY id DESC")?;
     (counts.sequence, counts.runtime_epoch) = (sequence(db)?, epoch(db)?);
     Ok(counts)
@@ -26,6 +33,22 @@ pub(crate) fn of_copy(store: &Path) -> Result<Counts> {
         let db = db::open_source(store)?;
         db.execute_batch("PRAGMA writable_schema = ON")?;
         of(&db)
+    })
+    .at(store)
+}
+
+/// Of a store that may be in use, or absent.
+pub(crate) fn of_live(store: &Path, progress: &Progress) -> Result<Counts> {
+    if fs::size(store)? == 0 {
+        return Ok(Counts::default());
+    }
+    db::giving_way(store, progress, |store, progress| {
+        checked_reads(|| {
+            let mut db = db::open_read_only(store)?;
+            progress.watch(&mut db)?;
+            db.execute_batch("PRAGMA writable_schema = ON; BEGIN")?;
+            of(&db)
+        })
     })
     .at(store)
 }

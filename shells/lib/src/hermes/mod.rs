@@ -4,6 +4,7 @@ pub(crate) mod compare;
 pub(crate) mod conversation;
 pub(crate) mod counts;
 mod guide;
+pub(crate) mod marks;
 mod salvaged;
 pub(crate) mod search;
 

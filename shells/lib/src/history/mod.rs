@@ -1,5 +1,6 @@
 //! Reading a Hermes store's sessions: listing, showing, searching and exporting them.
 
+pub(crate) mod everywhere;
 mod export;
 mod search;
 
@@ -184,6 +185,11 @@ fn sessions_where(
         })
     })?;
     Ok(sessions.collect::<rusqlite::Result<_>>()?)
+}
+
+/// The whole id of the session in a snapshot's store that has this id, or whose id begins so.
+pub(crate) fn whole_id(store: &Path, id: &str) -> Result<Option<String>> {
+    Ok(find(&db::open_source(store)?, id)?.map(|session| session.id))
 }
 
 /// The start of a query whose rows [`message`] reads. The table is called `m`.

@@ -1,8 +1,12 @@
 //! Finding messages: by the word index where that can answer, and otherwise by reading them.
 
-use rusqlite::Connection;
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 use statekeep_format::schema::quote;
+use statekeep_sqlite::error::At;
+use statekeep_sqlite::error::failed_reads::checked_reads;
 use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Result, db};
 
 use super::{History, Message, message, select_messages};
@@ -77,6 +81,45 @@ impl History {
     }
 }
 
+/// The first `limit` of the messages with these ids, in a snapshot's store, that match.
+pub(super) fn among(
+    store: &Path,
+    ids: &[i64],
+    query: Query<'_>,
+    limit: u32,
+    progress: &Progress,
+) -> Result<Vec<Hit>> {
+    let (Query::Text(text) | Query::Fts(text)) = query;
+    let words: Vec<_> = text.split_whitespace().map(str::to_lowercase).collect();
+    let search = || {
+        let db = db::open_source(store)?;
+        let mut sql = format!("{} WHERE m.id = ?1", select_messages(&db)?);
+        sql += &match query {
+            Query::Fts(_) => {
+                format!(" AND EXISTS (SELECT 1 FROM {INDEX} WHERE rowid = ?1 AND {INDEX} MATCH ?2)")
+            }
+            Query::Text(_) => " AND ?2 NOTNULL".into(),
+        };
+        let (mut select, mut hits) = (db.prepare(&sql)?, Vec::new());
+        for (read, id) in (0..).zip(ids) {
+            progress.report("Searching snapshots", read, ids.len() as u64)?;
+            let found = select.query_row((id, text), message).optional()?;
+            let found = found.filter(|it| matches!(query, Query::Fts(_)) || has_all(it, &words));
+            hits.extend(found.map(|message| hit(message, &words)));
+            if hits.len() >= limit as usize {
+                break;
+            }
+        }
+        Ok(hits)
+    };
+    checked_reads(search).at(store)
+}
+
+fn has_all(message: &Message, words: &[String]) -> bool {
+    let text = said(message).to_lowercase();
+    words.iter().all(|word| text.contains(word))
+}
+
 fn by_reading(
     db: &Connection,
     words: &[String],
@@ -91,8 +134,7 @@ fn by_reading(
         }
         progress.report("Searching", read, 0)?;
         let message = message?;
-        let text = said(&message).to_lowercase();
-        if words.iter().all(|word| text.contains(word)) {
+        if has_all(&message, words) {
             hits.push(hit(message, words));
         }
     }

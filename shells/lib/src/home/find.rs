@@ -6,13 +6,24 @@ use std::path::{Path, PathBuf};
 use statekeep_core::profile::{IDENTITY_FILES, ProfileName, enclosing_home};
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::error::At;
-use statekeep_sqlite::sys::fs;
+use statekeep_sqlite::sys::{fs, paths};
 use statekeep_sqlite::{Action, Error, ErrorKind, Result};
 
 use super::Layout;
 
 impl Layout {
     pub(crate) fn open(dir: &Path) -> Result<Self> {
+        let layout = Self::locate(dir)?;
+        if fs::metadata(layout.dir())?.is_none_or(|found| !found.is_dir()) {
+            return Err(Error::new(ErrorKind::NotFound, "there is no Hermes home here")
+                .at(layout.dir())
+                .with_remedy("name the home with {} or HERMES_HOME", Action::NameRoot));
+        }
+        Ok(layout)
+    }
+
+    /// As [`Self::open`], also where there is no such folder yet.
+    pub(crate) fn locate(dir: &Path) -> Result<Self> {
         let named = std::path::absolute(dir).at(dir)?;
         // A folder there whose name no profile can have, such as a copy, is a root of its own.
         let profiles = named.parent().filter(|up| up.ends_with("profiles"));
@@ -21,11 +32,6 @@ impl Layout {
             (Some(layout), Some(name)) if !name.is_default() => (layout, Some(name)),
             _ => (named.as_path(), None),
         };
-        if fs::metadata(dir)?.is_none_or(|found| !found.is_dir()) {
-            return Err(Error::new(ErrorKind::NotFound, "there is no Hermes home here")
-                .at(dir)
-                .with_remedy("name the home with {} or HERMES_HOME", Action::NameRoot));
-        }
         Self::at(dir, pinned)
     }
 
@@ -37,14 +43,20 @@ impl Layout {
 
     fn at(dir: &Path, pinned: Option<ProfileName>) -> Result<Self> {
         Ok(Self {
-            dir: fs::resolve(dir)?,
+            dir: if fs::metadata(dir)?.is_some() {
+                fs::resolve(dir)?
+            } else {
+                paths::real_path(dir)
+            },
             pinned,
             user_home: env::home_dir(),
             assume_stopped: false,
+            repositories: Default::default(),
         })
     }
 
-    pub(crate) fn discover() -> Result<Self> {
+    /// The folder that Hermes would use.
+    pub(crate) fn expected_dir() -> Result<PathBuf> {
         let usual = platform_default();
         let named = env::var_os("HERMES_HOME").and_then(|value| match value.to_str() {
             Some(text) if text.trim().is_empty() => None,
@@ -54,9 +66,9 @@ impl Layout {
         match (named, usual) {
             (Some(named), Some(usual)) if named.starts_with(&usual) => {
                 let in_profiles = named.parent().is_some_and(|up| up == usual.join("profiles"));
-                Self::open(if in_profiles { &named } else { &usual })
+                Ok(if in_profiles { named } else { usual })
             }
-            (Some(dir), _) | (None, Some(dir)) => Self::open(&dir),
+            (Some(dir), _) | (None, Some(dir)) => Ok(dir),
             (None, None) => Err(Error::new(ErrorKind::NotFound, "this user has no home folder")
                 .with_remedy("name the Hermes home with {} or HERMES_HOME", Action::NameRoot)),
         }

@@ -14,6 +14,7 @@ use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Progress, Result};
 
 pub(crate) use self::find::{home_around, lies_in_a_home, profile_of};
+use crate::repository::Repositories;
 
 /// One root: the default profile's folder, which holds every other profile.
 #[derive(Clone, Debug)]
@@ -24,6 +25,7 @@ pub(crate) struct Layout {
     pub(crate) user_home: Option<PathBuf>,
     /// Whether the caller vouches that nobody has a store open where that cannot be seen.
     pub(crate) assume_stopped: bool,
+    pub(crate) repositories: Repositories,
 }
 
 /// One profile's folder.

@@ -25,7 +25,7 @@ use statekeep_sqlite::sys::paths::backups_dir;
 use statekeep_sqlite::{Action, Advice, Error, ErrorKind, Progress, Result, versioned};
 
 use crate::home::Layout;
-pub(crate) use names::{owners_in, routed_names};
+pub(crate) use names::{owners_in, routed_names, was_a_roots};
 
 /// How many values in one place carry the name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

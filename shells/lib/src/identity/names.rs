@@ -32,6 +32,12 @@ pub(crate) fn owners_in(home: &Home) -> Result<BTreeSet<ProfileName>> {
         .at(&home.store())
 }
 
+/// Whether a home's store has sessions that are filed under the default profile by name.
+pub(crate) fn was_a_roots(home: &Home) -> bool {
+    let sql = "SELECT 1 FROM sessions WHERE profile_name = 'default'";
+    db::open_read_only(&home.store()).is_ok_and(|db| db.query_row(sql, [], |_| Ok(())).is_ok())
+}
+
 fn in_store(home: &Home, wanted: impl Fn(&Table) -> bool) -> Result<BTreeSet<ProfileName>> {
     let mut names = BTreeSet::new();
     if fs::size(&home.store())? == 0 {

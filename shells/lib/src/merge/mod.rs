@@ -143,6 +143,8 @@ pub(crate) struct Job<'a> {
     pub(crate) after: i64,
     /// Whether a snapshot already holds the store as it is.
     pub(crate) already_kept: bool,
+    /// If there are any, only these sessions are taken.
+    pub(crate) sessions: &'a [String],
     /// The `runtime_epoch` that the store must not end below.
     pub(crate) epoch: Option<i64>,
 }
@@ -157,12 +159,21 @@ impl<'a> Job<'a> {
             after: i64::MIN,
             already_kept: false,
             epoch: None,
+            sessions: &[],
         }
     }
 
     pub(crate) fn of_snapshot(store: &'a Path, snapshot: &'a Snapshot, home: &Home) -> Self {
-        let origin =
-            if snapshot.path.starts_with(home.dir()) { Source::Snapshot } else { Source::Unknown };
+        let is_of_this_root =
+            |it: &statekeep_hermes::manifest::Source| home.dir().starts_with(&it.root);
+        let is_own = match snapshot.destination {
+            None => snapshot.path.starts_with(home.dir()),
+            Some(_) => {
+                snapshot.source.as_ref().is_some_and(is_of_this_root)
+                    && snapshot.taken_of() == Some(home.name())
+            }
+        };
+        let origin = if is_own { Source::Snapshot } else { Source::Unknown };
         let current_at = Some(snapshot.age_key().0 as f64 / 1000.0);
         Self { taken_of: snapshot.taken_of(), origin, current_at, ..Self::new(store) }
     }
@@ -203,7 +214,7 @@ impl<'a> Job<'a> {
         match outcome {
             Outcome::Merged => {
                 // A note that stays costs only a snapshot too many.
-                let _ = crate::snapshot::rollback::forget_mended(home);
+                let _ = crate::snapshot::rollback::forget_mended(layout, home);
                 Ok(shell.report)
             }
             Outcome::NothingNew => Ok(shell.report),
@@ -390,6 +401,11 @@ impl Shell<'_> {
     fn adopt(&mut self, locked: Locked<'_>) -> Result<()> {
         self.plan()?;
         let store = self.home.store();
+        if !self.job.sessions.is_empty() {
+            let error =
+                Error::new(ErrorKind::Refused, "there is no store to add a conversation to");
+            return Err(error.with_hint("start Hermes once, or restore the whole snapshot"));
+        }
         let basis = self
             .basis
             .take()

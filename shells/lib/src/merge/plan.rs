@@ -62,6 +62,9 @@ impl MergePlan {
         };
         let (mut ours, mut theirs) = (Reader::new(db, "main")?, Reader::new(db, "other")?);
         conversation::for_each_session(db, &["other"], progress, |id| {
+            if !job.sessions.is_empty() && job.sessions.iter().all(|it| it.as_bytes() != id) {
+                return Ok(());
+            }
             planner.add(id, ours.read(id)?, &theirs.read(id)?)
         })?;
         let updated = has_history.then(|| sessions::keep_changed(db)).transpose()?.unwrap_or(0);

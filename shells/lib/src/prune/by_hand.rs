@@ -14,10 +14,12 @@ use statekeep_sqlite::replace::set_aside;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Action, Error, ErrorKind, Result, versioned};
 
+use super::fates::Rule;
 use super::{Judge, Pruned, SpareReason};
+use crate::destination::Place;
 use crate::home::Home;
 use crate::locked::Locked;
-use crate::snapshot::{PIN, Snapshot, find};
+use crate::snapshot::{PIN, Snapshot, elsewhere, find};
 
 #[derive(Serialize)]
 struct Pin {
@@ -42,11 +44,17 @@ pub struct Removal {
 }
 
 pub(crate) fn pin(_: Locked<'_>, snapshot: &Snapshot, now: Timestamp) -> Result<()> {
-    versioned::write(&snapshot.path.join(PIN), &Pin { created: now.as_second() })
+    match &snapshot.held {
+        Some(held) => held.set_pinned(true),
+        None => versioned::write(&snapshot.path.join(PIN), &Pin { created: now.as_second() }),
+    }
 }
 
 pub(crate) fn unpin(_: Locked<'_>, snapshot: &Snapshot) -> Result<()> {
-    fs::remove_file(&snapshot.path.join(PIN))
+    match &snapshot.held {
+        Some(held) => held.set_pinned(false),
+        None => fs::remove_file(&snapshot.path.join(PIN)),
+    }
 }
 
 impl Judge<'_> {
@@ -84,19 +92,30 @@ impl Judge<'_> {
             let message = "it has become the last copy of something, and was left as it is";
             return Err(Error::new(ErrorKind::Busy, message).at(path).with_hint("look again"));
         }
-        let snapshot = Snapshot::read(path, None).ok();
-        super::remove(path)?;
+        let snapshot = find::named(self.layout, path, &home, &[]).ok();
+        match snapshot.as_ref().and_then(|snapshot| snapshot.held.as_ref()) {
+            Some(held) => held.remove()?,
+            None => super::remove(path)?,
+        }
         snapshot.map_or(Ok(()), |snapshot| snapshot.forget_rollback(&home))
     }
 
     fn snapshot_removal(&self, snapshot: &Snapshot) -> Result<Removal> {
         snapshot.require_ours()?;
         // It is judged as a prune would judge it that must keep all the others.
-        let mut all = find::Listing::of(&[fs::parent(&snapshot.path).into()], None)?.snapshots;
+        let mut all = match snapshot.destination.as_ref().filter(|_| snapshot.held.is_some()) {
+            Some(place) => elsewhere::all(self.layout, &Place::named(self.layout, place)?)?,
+            None => find::Listing::of(&[fs::parent(&snapshot.path).into()], None)?,
+        }
+        .snapshots;
         all.retain(|other| other.is_ours() && other.taken_of().is_some());
+        all.retain(|other| other.path.parent() == snapshot.path.parent());
+        // Another machine's snapshots are no copies of this one's.
+        let is_elsewhere = !snapshot.path.starts_with(self.layout.dir());
+        all.retain(|other| !is_elsewhere || other.source == snapshot.source);
         all.iter_mut().for_each(|other| other.pinned |= other.path != snapshot.path);
         let home = self.layout.place_of(&snapshot.profile);
-        let fates = self.fates(&home, &all, Retention { count: 0, seconds: 0 })?;
+        let fates = self.fates(&home, &all, Rule::Keep(Retention { count: 0, seconds: 0 }))?;
         let fate = all.iter().zip(fates).find(|(other, _)| other.path == snapshot.path);
         let last_copy = match fate {
             Some((_, Fate::Goes)) => None,

@@ -1,21 +1,25 @@
 //! Looking into snapshots, to learn which may go. [`Prune`] decides; this answers.
 
-use jiff::Timestamp;
 use statekeep_core::World;
 use statekeep_core::health::Verdict;
-use statekeep_core::restore::InsidePath;
-use statekeep_core::restore::prune::{
-    Effect, Fate, File, History, Holdings, Later, Listed, Prune, Reply,
-};
+use statekeep_core::restore::prune::{Effect, Fate, Holdings, Later, Listed, Prune, Reply};
 use statekeep_core::restore::retention::Retention;
-use statekeep_hermes::files::{self, STORE};
+use statekeep_core::restore::thin::Thinning;
+use statekeep_hermes::files::is_within;
 use statekeep_sqlite::traced::run;
-use statekeep_sqlite::{Depth, ErrorKind, Result};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Result};
 
-use super::{Judge, entries};
-use crate::hermes::{self, compare};
+use super::Judge;
+use crate::hermes::{self, compare, counts};
 use crate::home::Home;
-use crate::snapshot::{Snapshot, contents, find};
+use crate::snapshot::{Snapshot, find, holdings};
+
+/// Which snapshots are wanted for their age and number.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    Keep(Retention),
+    Thin,
+}
 
 impl Judge<'_> {
     /// The fate of each of these snapshots of `home`.
@@ -23,7 +27,7 @@ impl Judge<'_> {
         &self,
         home: &Home,
         newest_first: &[Snapshot],
-        retention: Retention,
+        rule: Rule,
     ) -> Result<Vec<Fate>> {
         let needed = (self.needed)(self.layout, home)?.runs;
         let list = |snapshot: &Snapshot| {
@@ -33,8 +37,13 @@ impl Judge<'_> {
             listed.needed = snapshot.run().is_some_and(|run| needed.contains(&run));
             listed
         };
-        let machine = Prune::new(retention, newest_first.iter().map(list).collect());
-        let in_home = find::listing(home, None)?.snapshots;
+        let (listed, now) =
+            (newest_first.iter().map(list).collect(), self.now.as_second().unsigned_abs());
+        let machine = match rule {
+            Rule::Keep(retention) => Prune::new(retention, listed),
+            Rule::Thin => Prune::thinning(Thinning::default(), now, listed),
+        };
+        let in_home = find::listing(home)?.snapshots;
         let fates = run(machine, &mut Shell { judge: self, home, listed: newest_first, in_home });
         self.progress.check()?;
         Ok(fates)
@@ -60,10 +69,13 @@ impl Shell<'_> {
         self.judge.progress.report("Comparing snapshots", 0, 0)?;
         Ok(match effect {
             Effect::Survey(Later::Snapshot(at)) => {
-                Reply::Holds(survey(&self.listed[at], self.judge.now)?)
+                Reply::Holds(holdings::of_snapshot(&self.listed[at], self.judge.now)?)
             }
-            Effect::Survey(_) => Reply::Holds(self.survey_home()?),
+            Effect::Survey(_) => Reply::Holds(holdings::of_home(self.home, self.judge.now)?),
             Effect::Prove(at) => Reply::Holds(self.prove(&self.listed[at])?),
+            Effect::CountLacking(at, later) if self.listed[at].held.is_some() => {
+                Reply::Lacks(self.may_lack(&self.listed[at], later)?)
+            }
             Effect::CountLacking(at, later) => {
                 let store = match later {
                     Later::Snapshot(later) => self.listed[later].store(),
@@ -78,29 +90,39 @@ impl Shell<'_> {
         })
     }
 
-    /// Its plain files. A live database is no copy of anything.
-    fn survey_home(&self) -> Result<Holdings> {
-        let mut holdings = Holdings::default();
-        let files = contents::present(self.home.dir())?.0;
-        for file in files.iter().filter(|file| !files::is_database(file)) {
-            holdings
-                .files
-                .insert(file.to_string(), describe(self.home.dir(), file, self.judge.now)?);
-        }
-        Ok(holdings)
+    /// Fetching two stores each hour would cost more than keeping a snapshot too many.
+    fn may_lack(&self, own: &Snapshot, later: Later) -> Result<u64> {
+        let later = match later {
+            Later::Snapshot(later) => self.listed[later].counts,
+            _ => Some(counts::of_live(&self.home.store(), self.judge.progress)?),
+        };
+        let unknown = || Error::new(ErrorKind::Corrupt, "its messages were not counted");
+        let (counts, later) = own.counts.zip(later).ok_or_else(unknown)?;
+        Ok(counts.may_lack(later).max(own.has_note(self.home)?.into()))
     }
 
     fn prove(&self, snapshot: &Snapshot) -> Result<Holdings> {
         let progress = self.judge.progress;
-        let (mut holdings, verification) =
-            (survey(snapshot, self.judge.now)?, snapshot.verify(progress)?);
+        if let Some(held) = &snapshot.held
+            && !held.faults(self.judge.reads_back, progress)?.is_empty()
+        {
+            return Err(Error::new(ErrorKind::Corrupt, "parts of it are missing or altered"));
+        }
+        let mut holdings = holdings::of_snapshot(snapshot, self.judge.now)?;
+        if snapshot.held.is_some() {
+            return Ok(holdings);
+        }
+        let verification = snapshot.verify(progress)?;
         holdings.history.take_if(|_| !verification.facts.is_good());
         for (name, file) in &mut holdings.files {
-            if verification.altered.contains(name) {
+            if verification
+                .altered
+                .iter()
+                .any(|altered| is_within(altered, name.trim_end_matches('/')))
+            {
                 file.entries = None;
-            } else if file.is_database {
-                let path = snapshot.path.join(name);
-                let health = hermes::check_copy(&path, Depth::Pages, progress)?;
+            } else if file.is_database && file.entries.is_some() {
+                let health = hermes::check_copy(&snapshot.path.join(name), Depth::Pages, progress)?;
                 if let Verdict::Busy(_) = health.verdict {
                     return Err(health.refusal());
                 }
@@ -109,30 +131,4 @@ impl Shell<'_> {
         }
         Ok(holdings)
     }
-}
-
-fn survey(snapshot: &Snapshot, now: Timestamp) -> Result<Holdings> {
-    let mut holdings = Holdings::default();
-    if snapshot.looks_good() {
-        let history = holdings.history.insert(History::default());
-        history.messages = snapshot.counts.map_or(0, |counts| counts.messages);
-        history.has_rows = snapshot.has_rows();
-    }
-    let files = snapshot.manifest.files.keys().filter(|file| file.as_str() != STORE);
-    for file in files.filter(|file| files::is_restored(file)) {
-        holdings.files.insert(file.to_string(), describe(&snapshot.path, file, now)?);
-    }
-    Ok(holdings)
-}
-
-fn describe(dir: &std::path::Path, path: &InsidePath, now: Timestamp) -> Result<File> {
-    let mut file = File::default();
-    file.is_database = files::is_database(path);
-    file.entries = match entries::of(dir, path, now) {
-        Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::NotFound) => None,
-        // It is sound as far as anyone knows, with rows that we cannot count.
-        Err(error) if error.kind() == ErrorKind::Sql => Some(Default::default()),
-        entries => Some(entries?),
-    };
-    Ok(file)
 }

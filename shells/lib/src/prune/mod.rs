@@ -1,7 +1,6 @@
 //! Removing old snapshots and set-aside stores. The core decides which may go.
 
 pub(crate) mod by_hand;
-mod entries;
 mod fates;
 
 use std::path::{Path, PathBuf};
@@ -21,10 +20,13 @@ use statekeep_sqlite::replace::set_aside::{self, Receipt};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, Progress, Result};
 
+use self::fates::Rule;
+use crate::destination::Place;
+use crate::destination::open::Asked;
 use crate::hermes::{compare, counts};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
-use crate::snapshot::{REMOVING, Snapshot, find};
+use crate::snapshot::{REMOVING, Snapshot, elsewhere, find};
 
 const MONTH: Duration = Duration::from_secs(30 * 86_400);
 /// How many of its own snapshots the guard keeps for each profile, besides last copies.
@@ -42,8 +44,11 @@ pub struct PruneOptions {
     pub set_aside: bool,
     /// A set-aside store is old from this age. By default, 30 days.
     pub set_aside_age: Duration,
-    /// Prune the folder that backups were sent to, and not the homes.
+    /// Prune the folder or repository that backups were sent to, and not the homes. Only the
+    /// snapshots that this root sent there can go.
     pub elsewhere: Option<PathBuf>,
+    /// Go by hour, day, week and month, and not by `keep` and `younger_than`.
+    pub thin: bool,
 }
 
 impl Default for PruneOptions {
@@ -54,6 +59,7 @@ impl Default for PruneOptions {
             set_aside: false,
             set_aside_age: MONTH,
             elsewhere: None,
+            thin: false,
         }
     }
 }
@@ -98,6 +104,8 @@ pub struct PrunePlan {
     pub spared: Vec<Spared>,
     /// What is wrong with each snapshot whose manifest could not be read. Those stay too.
     pub unreadable: Vec<String>,
+    #[serde(skip)]
+    snapshots: Vec<Snapshot>,
 }
 
 /// What the unfinished guards of one home still need.
@@ -116,18 +124,29 @@ pub(crate) struct Judge<'a> {
     pub(crate) progress: &'a Progress,
     pub(crate) needed: fn(&Layout, &Home) -> Result<Needed>,
     pub(crate) now: Timestamp,
+    /// Whether a repository's snapshot is read back before an older one goes for its sake, and not
+    /// only looked for.
+    pub(crate) reads_back: bool,
 }
 
 impl Judge<'_> {
     pub(crate) fn plan(&self, homes: &[Home], options: &PruneOptions) -> Result<PrunePlan> {
         let retention = Retention { count: options.keep, seconds: options.younger_than.as_secs() };
+        let rule = if options.thin { Rule::Thin } else { Rule::Keep(retention) };
+        let place =
+            options.elsewhere.as_ref().map(|it| Place::named(self.layout, it)).transpose()?;
         let mut plan = PrunePlan::default();
         for home in homes {
-            let listing = find::listing(home, options.elsewhere.as_deref())?;
+            let listing = match &place {
+                Some(place) => place
+                    .require_present()
+                    .and_then(|()| elsewhere::own(self.layout, home, place))?,
+                None => find::listing(home)?,
+            };
             plan.unreadable.extend(listing.unreadable.iter().map(ToString::to_string));
             let mut ours = listing.snapshots;
             ours.retain(Snapshot::is_ours);
-            plan.add(&ours, self.fates(home, &ours, retention)?);
+            plan.add(&ours, self.fates(home, &ours, rule)?);
             if options.elsewhere.is_none() {
                 plan.add_set_aside(self, home, options)?;
             }
@@ -137,7 +156,6 @@ impl Judge<'_> {
 
     pub(crate) fn prune(
         &self,
-        locked: Locked<'_>,
         homes: &[Home],
         options: &PruneOptions,
         agreed: &PrunePlan,
@@ -151,17 +169,34 @@ impl Judge<'_> {
         plan.unreadable.extend(agreed.unreadable.iter().cloned());
         plan.unreadable.sort();
         plan.unreadable.dedup();
-        plan.carry_out(locked)?;
+        plan.carry_out(self.layout)?;
         Ok(plan)
+    }
+
+    /// Prunes a repository, as the schedule does.
+    pub(crate) fn prune_unasked(
+        &self,
+        homes: &[Home],
+        options: &PruneOptions,
+    ) -> Result<PrunePlan> {
+        let plan = self.plan(homes, options)?;
+        plan.carry_out(self.layout)?;
+        Ok(plan)
+    }
+
+    /// Frees the space that the snapshots which were removed from a repository took.
+    pub(crate) fn tidy(&self, place: &Place) -> Result<()> {
+        self.progress.report("Freeing space", 0, 0)?;
+        place.open(self.layout, Asked::ByName)?.tidy()
     }
 
     /// Removes the guard's older snapshots of `home`, so that they do not pile up.
     pub(crate) fn rotate_guards(&self, locked: Locked<'_>, home: &Home) -> Result<PrunePlan> {
-        let mut guards = find::listing(home, None)?.snapshots;
+        let mut guards = find::listing(home)?.snapshots;
         guards.retain(|snapshot| snapshot.origin == Origin::Guard && snapshot.is_ours());
         let mut plan = PrunePlan::default();
-        plan.add(&guards, self.fates(home, &guards, GUARDS_KEPT)?);
-        plan.carry_out(locked)?;
+        plan.add(&guards, self.fates(home, &guards, Rule::Keep(GUARDS_KEPT))?);
+        plan.carry_out(locked.layout)?;
         Ok(plan)
     }
 
@@ -189,6 +224,8 @@ impl Judge<'_> {
 
 impl PrunePlan {
     fn add(&mut self, snapshots: &[Snapshot], fates: Vec<Fate>) {
+        let unwanted = snapshots.iter().zip(&fates).filter(|(_, fate)| **fate != Fate::Wanted);
+        self.snapshots.extend(unwanted.map(|(snapshot, _)| snapshot.clone()));
         for (folder, fate) in snapshots.iter().map(Pruned::of_snapshot).zip(fates) {
             match fate {
                 Fate::Goes => self.removed.push(folder),
@@ -217,7 +254,9 @@ impl PrunePlan {
         Ok(())
     }
 
-    fn carry_out(&self, locked: Locked<'_>) -> Result<()> {
+    /// Unless it is about a repository, the root's lock must be held.
+    fn carry_out(&self, layout: &Layout) -> Result<()> {
+        let snapshot = |folder: &Pruned| self.snapshots.iter().find(|one| one.path == folder.path);
         let rolled_back = self.spared.iter().filter_map(|one| match one.reason {
             SpareReason::RolledBack { messages } => Some((&one.folder, messages)),
             _ => None,
@@ -226,11 +265,16 @@ impl PrunePlan {
         for (folder, lacking) in rolled_back {
             // The newest of a profile is the last from before the rollback.
             if last_profile.replace(&folder.profile) != Some(&folder.profile) {
-                let home = locked.layout.place_of(&folder.profile);
-                Snapshot::read(&folder.path, None)?.remember_rollback(&home, lacking)?;
+                let home = layout.place_of(&folder.profile);
+                snapshot(folder).map_or(Ok(()), |it| it.remember_rollback(&home, lacking))?;
             }
         }
-        self.removed.iter().try_for_each(|one| remove(&one.path))
+        self.removed.iter().try_for_each(|one| {
+            match snapshot(one).and_then(|it| it.held.as_ref()) {
+                Some(held) => held.remove(),
+                None => remove(&one.path),
+            }
+        })
     }
 }
 

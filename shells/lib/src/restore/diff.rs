@@ -29,6 +29,9 @@ pub struct Diff {
     pub files_regained: Vec<String>,
     /// Whether the snapshot has other logins than the live ones, which stay.
     pub keeps_logins: bool,
+    /// The files that a restore writes or removes, the store among them.
+    #[serde(skip)]
+    pub(crate) touched: Vec<InsidePath>,
 }
 
 impl Diff {
@@ -36,12 +39,20 @@ impl Diff {
     pub(crate) fn loses_anything(&self) -> bool {
         !self.lost.is_empty() || !self.complete || !self.files_replaced.is_empty()
     }
+
+    /// Whether it loses no more than `agreed` did.
+    pub(crate) fn is_within(&self, agreed: &Self) -> bool {
+        self.lost.messages <= agreed.lost.messages
+            && self.lost.sessions <= agreed.lost.sessions
+            && self.complete >= agreed.complete
+            && self.files_replaced.iter().all(|file| agreed.files_replaced.contains(file))
+    }
 }
 
-/// The files that restoring `snapshot` writes or removes, the store among them.
-pub(super) fn touched(snapshot: &Snapshot) -> Vec<InsidePath> {
+/// The files that `snapshot` has something to say about, the store among them.
+pub(super) fn covered(snapshot: &Snapshot) -> impl Iterator<Item = &InsidePath> {
     let files = snapshot.manifest.files.keys().chain(snapshot.manifest.absent());
-    files.filter(|file| files::is_restored(file)).cloned().collect()
+    files.filter(|file| files::is_restored(file))
 }
 
 pub(crate) fn of(
@@ -51,29 +62,42 @@ pub(crate) fn of(
     progress: &Progress,
 ) -> Result<Diff> {
     let mut diff = Diff { complete: true, ..Diff::default() };
-    for file in touched(snapshot) {
-        let (live, old) = (home.dir().join(file.as_str()), snapshot.path.join(file.as_str()));
+    for file in covered(snapshot) {
+        let (live, old) = (home.dir().join(file.as_str()), snapshot.file(file));
         if file.as_str() == STORE {
             add_history(home, snapshot, &mut diff, progress)?;
+            diff.touched.push(file.clone());
             continue;
         }
         let hash = |path| {
-            Ok::<_, Error>(if fs::exists(path)? { Some(copy::hash(path, progress)?) } else { None })
+            Ok::<_, Error>(fs::metadata(path)?.map(|_| copy::hash(path, progress)).transpose()?)
         };
-        match (hash(&live)?, hash(&old)?) {
-            (None, Some(_)) => diff.files_regained.push(file.to_string()),
-            (now, then)
-                if now != then
-                    && file.as_str() == LOGINS
-                    && !options.old_logins
-                    && logins::compare(&live, Some(&old))? != Logins::Old =>
-            {
-                diff.keeps_logins = true
-            }
-            (now, then) if now != then || copy::footprint(&live)? > fs::size(&live)? => {
-                diff.files_replaced.push(file.to_string())
-            }
-            _ => {}
+        let (now, then) = (hash(&live)?, hash(&old)?);
+        let has_log =
+            snapshot.manifest.is_database(file) && copy::footprint(&live)? > fs::size(&live)?;
+        if now == then && !has_log {
+            continue;
+        }
+        let may_be_spent = now.is_some() && !options.old_logins;
+        if may_be_spent && files::is_login(file) && fs::size(&live)? > 0 {
+            diff.keeps_logins = true;
+            continue;
+        }
+        if may_be_spent
+            && file.as_str() == LOGINS
+            && logins::compare(&live, Some(&old))? != Logins::Old
+        {
+            diff.keeps_logins = true;
+        } else if now.is_none() {
+            diff.files_regained.push(file.to_string());
+        } else {
+            diff.files_replaced.push(file.to_string());
+        }
+        diff.touched.push(file.clone());
+    }
+    for link in snapshot.manifest.tree().into_iter().flat_map(|tree| tree.links.keys()) {
+        if !fs::exists(&home.dir().join(link.as_str()))? {
+            diff.files_regained.push(link.to_string());
         }
     }
     Ok(diff)

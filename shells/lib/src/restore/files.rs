@@ -7,7 +7,7 @@ use statekeep_core::World;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::{Effect, InstallFiles, Live, Reply};
 use statekeep_format::{Header, Pages, header};
-use statekeep_hermes::files::{self, STORE};
+use statekeep_hermes::files::STORE;
 use statekeep_hermes::logins::{FILE as LOGINS, Logins};
 use statekeep_sqlite::Result;
 use statekeep_sqlite::db::{self, Image};
@@ -21,6 +21,7 @@ use super::logins;
 use crate::home::Home;
 use crate::locked::Locked;
 use crate::repair;
+use crate::snapshot::manifest;
 
 /// Runs the machine that `start` makes. Returns a warning for each file that had been written to.
 pub(super) fn install(
@@ -33,9 +34,10 @@ pub(super) fn install(
     let files: Vec<_> = all.filter(|file| file.as_str() != STORE).collect();
     let machine = start(files.len());
     let (copies, warnings, error) = Default::default();
-    let mut shell = Shell { record, locked, home, files, copies, warnings, error };
+    let written = record.written.iter().filter(|it| it.as_str() != STORE).count();
+    let mut shell = Shell { record, locked, home, files, written, copies, warnings, error };
     match run(machine, &mut shell) {
-        Ok(()) => Ok(shell.warnings),
+        Ok(()) => Ok([shell.warnings, record.missing.add(home)?].concat()),
         Err(_) => Err(shell.error.take()),
     }
 }
@@ -45,6 +47,8 @@ struct Shell<'a> {
     locked: Locked<'a>,
     home: &'a Home,
     files: Vec<&'a InsidePath>,
+    /// So many of them are written, and the rest removed.
+    written: usize,
     /// The bytes of each file's last copy, once it has been compared with one.
     copies: BTreeMap<usize, Fingerprint>,
     warnings: Vec<String>,
@@ -76,14 +80,13 @@ impl Shell<'_> {
 
     /// Where its successor lies until it is installed; none for a file that is to be removed.
     fn staged(&self, at: usize) -> Option<PathBuf> {
-        let is_written = at < self.record.written.iter().filter(|it| it.as_str() != STORE).count();
-        is_written.then(|| install::staging(self.home).join(self.files[at].as_str()))
+        (at < self.written).then(|| install::staging(self.home).join(self.files[at].as_str()))
     }
 
     fn compare(&mut self, at: usize) -> Result<Live> {
         let (file, live, progress) = (self.files[at], self.live(at), self.locked.progress);
         progress.report("Installing files", 0, 0)?;
-        if files::is_database(file) {
+        if self.record.is_database(file) {
             repair::recover(&live, progress)?;
         }
         let now = Fingerprint::of(&live, progress)?;
@@ -91,14 +94,17 @@ impl Shell<'_> {
             (Some(kept), _) => Some(kept),
             _ if !fs::exists(&self.record.undo)? => None,
             (None, Some(recorded)) => Some(recorded.clone()),
-            (None, None) => Some(Fingerprint::of(&self.record.undo.join(file.as_str()), progress)?),
+            (None, None) => {
+                Some(Fingerprint::of(&manifest::place(&self.record.undo, file), progress)?)
+            }
         };
         let is_kept = copy.as_ref().map(|copy| *copy == now);
         self.copies.extend(copy.map(|copy| (at, copy)));
         Ok(match (self.staged(at), is_kept) {
             (None, _) if now.is_of_nothing() => Live::Installed,
             (Some(staged), _) if !fs::exists(&staged)? => {
-                let wanted = Fingerprint::of(&self.record.snapshot.join(file.as_str()), progress)?;
+                let wanted =
+                    Fingerprint::of(&manifest::place(&self.record.snapshot, file), progress)?;
                 if (is_kept == Some(true) || !fs::exists(&install::staging(self.home))?)
                     && now != wanted
                 {
@@ -109,7 +115,7 @@ impl Shell<'_> {
             }
             (_, Some(true)) => Live::Kept,
             // A database is installed page by page, and only then leaves the staging folder.
-            (Some(staged), _) if files::is_database(file) && has_pages_of(&live, &staged)? => {
+            (Some(staged), _) if self.record.is_database(file) && has_pages_of(&live, &staged)? => {
                 Live::Installed
             }
             (_, Some(false)) => Live::Changed,
@@ -154,7 +160,7 @@ impl Shell<'_> {
             }
         }
         match (staged, self.copies.remove(&at)) {
-            (staged, Some(basis)) if files::is_database(self.files[at]) => {
+            (staged, Some(basis)) if self.record.is_database(self.files[at]) => {
                 let job = install::replacement(self.home, live, staged.clone(), basis);
                 job.perform(self.locked.tools(), Assured::default())?;
                 staged.map_or(Ok(()), |staged| fs::remove_file(&staged))

@@ -1,6 +1,6 @@
 //! The journaled part of a restore: its record, its staged files, and its store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,13 +10,15 @@ use statekeep_core::health::replace::Likeness;
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::manual::Advance;
-use statekeep_hermes::files::{self, STORE};
+use statekeep_hermes::files::STORE;
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Depth, Progress, Result};
 
 use super::beside::{self, NewerChats};
+use super::moved;
+use super::tree::Missing;
 use crate::hermes::{self, compare};
 use crate::home::Home;
 use crate::identity::renames;
@@ -41,6 +43,11 @@ pub(crate) struct RestoreRecord {
     pub(super) present: BTreeMap<InsidePath, Fingerprint>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) old_logins: bool,
+    /// Which of the files are databases. Older records leave that to the name.
+    #[serde(default)]
+    pub(super) databases: Option<BTreeSet<InsidePath>>,
+    #[serde(default)]
+    pub(super) missing: Missing,
 }
 
 impl Stored for RestoreRecord {
@@ -57,17 +64,20 @@ pub(super) fn stage_files(
     locked @ Locked { layout, progress, .. }: Locked<'_>,
     home: &Home,
     snapshot: &Snapshot,
+    touched: &[InsidePath],
 ) -> Result<(Vec<InsidePath>, Vec<String>)> {
     let dir = staging(home);
     fs::remove_tree(&dir)?;
     let taken_of = snapshot.taken_of();
     let (mut written, mut warnings) = (Vec::new(), Vec::new());
-    for file in snapshot.manifest.files.keys().filter(|file| files::is_restored(file)) {
-        let (from, to) = (snapshot.path.join(file.as_str()), dir.join(file.as_str()));
+    let (moved, mut folders) = (moved::of(layout, home, snapshot), BTreeSet::new());
+    for file in touched.iter().filter(|file| snapshot.manifest.files.contains_key(file)) {
+        let is_database = snapshot.manifest.is_database(file);
+        let (from, to) = (snapshot.file(file), dir.join(file.as_str()));
         fs::create_dirs(fs::parent(fs::parent(&dir)), fs::parent(&to))?;
         if file.as_str() == STORE {
             stage::store(locked, home, &from, taken_of, &to)?;
-        } else if !files::is_database(file) {
+        } else if !is_database {
             copy::bytes(&from, &to, progress)?;
         } else {
             let health = hermes::check_copy(&from, Depth::Pages, progress)?;
@@ -75,16 +85,26 @@ pub(super) fn stage_files(
             if let Verdict::Busy(_) = verdict {
                 return Err(health.refusal());
             }
-            if !verdict.is_fit() {
+            let was_damaged = snapshot.damaged.iter().any(|name| name == file.as_str());
+            if was_damaged || (!verdict.is_fit() && fs::size(&from)? > 0) {
                 warnings.push(format!("{file} was not restored: the snapshot's copy is {verdict}"));
                 continue;
             }
             stage::database(&from, &to, progress)?;
             stage::keep_journal_mode(home, &home.dir().join(file.as_str()), &to)?;
         }
-        fs::sync_dir(fs::parent(&to))?;
+        match &moved {
+            Some(moved) if is_database && fs::size(&to)? > 0 => moved::database(moved, file, &to)?,
+            Some(moved) => warnings.extend(moved::text_file(moved, file, &to)?),
+            None => {}
+        }
+        if let Some(mode) = snapshot.manifest.tree().and_then(|tree| tree.modes.get(file)) {
+            fs::set_mode(&to, mode & 0o777 | if is_database { 0o600 } else { 0o400 })?;
+        }
+        folders.insert(fs::parent(&to).to_owned());
         written.push(file.clone());
     }
+    folders.iter().try_for_each(|folder| fs::sync_dir(folder))?;
     warnings.extend(
         renames::since(layout, home, taken_of, progress)?
             .and_deletes_since(layout, &snapshot.store(), progress)?
@@ -94,6 +114,16 @@ pub(super) fn stage_files(
 }
 
 impl RestoreRecord {
+    pub(super) fn is_database(&self, file: &InsidePath) -> bool {
+        self.databases
+            .as_ref()
+            .map_or_else(|| file.as_str().ends_with(".db"), |all| all.contains(file))
+    }
+
+    fn touches_store(&self) -> bool {
+        self.written.iter().chain(&self.removed).any(|file| file.as_str() == STORE)
+    }
+
     /// Returns who must be restarted.
     pub(super) fn install_store(
         &self,
@@ -101,8 +131,7 @@ impl RestoreRecord {
         home: &Home,
         kept: bool,
     ) -> Result<Option<String>> {
-        let lists = |files: &[InsidePath]| files.iter().any(|file| file.as_str() == STORE);
-        if !lists(&self.written) && !lists(&self.removed) {
+        if !self.touches_store() {
             return Ok(None);
         }
         let restart = beside::admit(
@@ -111,7 +140,11 @@ impl RestoreRecord {
             &self.snapshot.join(STORE),
             NewerChats::Go,
         )?;
-        let staged = lists(&self.written).then(|| staging(home).join(STORE));
+        let staged = self
+            .written
+            .iter()
+            .any(|file| file.as_str() == STORE)
+            .then(|| staging(home).join(STORE));
         replacement(home, home.store(), staged, self.basis.clone())
             .perform(locked.tools(), Assured { kept, staged: None })
             .map(|_| restart)
@@ -119,6 +152,9 @@ impl RestoreRecord {
 
     pub(super) fn review(&self, home: &Home, progress: &Progress) -> Result<Advance> {
         let live = home.store();
+        if !self.touches_store() {
+            return Ok(Advance::NotStarted);
+        }
         repair::recover(&live, progress)?;
         if Fingerprint::of(&live, progress)?.compared_with(&self.basis) == Likeness::Same {
             return Ok(Advance::NotStarted);

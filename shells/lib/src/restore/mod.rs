@@ -5,22 +5,25 @@ pub(crate) mod diff;
 mod files;
 mod install;
 mod logins;
+mod moved;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 use statekeep_core::World;
+use statekeep_core::health::{Emptiness, Verdict};
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::files::InstallFiles;
 use statekeep_core::restore::manual::{Effect, Outcome, Reply, Restore};
-use statekeep_hermes::files::{STORE, is_database};
-use statekeep_hermes::manifest::Origin;
+use statekeep_hermes::files::STORE;
+use statekeep_hermes::manifest::{Origin, Scope};
 use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::replace::{self, Fingerprint};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::traced::run;
-use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Health, Result};
+use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Health, Result, db};
 
 pub use self::diff::Diff;
 pub(crate) use self::install::RestoreRecord;
@@ -77,7 +80,7 @@ pub(crate) fn restore<'a>(
 
 /// Fails as busy if a running Hermes stands in the way.
 pub(crate) fn admit(layout: &Layout, home: &Home, snapshot: &Snapshot) -> Result<()> {
-    if diff::touched(snapshot).iter().any(|file| file.as_str() == STORE) {
+    if diff::covered(snapshot).any(|file| file.as_str() == STORE) {
         beside::admit(layout, &home.store(), &snapshot.store(), beside::NewerChats::Go)?;
     }
     Ok(())
@@ -162,12 +165,21 @@ impl<'a> Shell<'a> {
             self.asked.as_mut().ok_or_else(out_of_turn),
             self.record.as_ref().ok_or_else(out_of_turn),
         );
+        let is_beside_store = asked.as_ref().is_ok_and(|(snapshot, _)| {
+            snapshot.scope == Scope::Part
+                && diff::covered(snapshot).all(|file| file.as_str() != STORE)
+        });
         match effect {
             Effect::VerifySnapshot => {
                 let snapshot = asked?.0;
                 let verification = snapshot.verify(progress)?;
                 self.error.keep(snapshot.refusal(&verification));
                 return Ok(Reply::Verified(verification.facts));
+            }
+            // The state of the store is of no concern to a restore that leaves it alone.
+            Effect::Examine | Effect::Confirm if is_beside_store => {
+                self.basis = Some(Fingerprint::default());
+                return Ok(Reply::Examined(Verdict::Empty(Emptiness::Absent)));
             }
             Effect::Examine => {
                 repair::recover(&home.store(), progress)?;
@@ -189,24 +201,35 @@ impl<'a> Shell<'a> {
             Effect::Ask => (asked?.1)(&self.report.diff)?,
             Effect::KeepPresent => {
                 let snapshot = asked?.0;
-                let (covering, store) = (&diff::touched(snapshot), snapshot.store());
-                for file in covering.iter().filter(|file| is_database(file)) {
-                    if file.as_str() != STORE {
-                        let live = home.dir().join(file.as_str());
+                let (covering, store) = (&self.report.diff.touched, snapshot.store());
+                for file in covering.iter().filter(|file| file.as_str() != STORE) {
+                    let live = home.dir().join(file.as_str());
+                    let goes = !snapshot.manifest.files.contains_key(file) && live.is_file();
+                    if snapshot.manifest.is_database(file) || (goes && db::has_header(&live)?) {
                         repair::recover(&live, progress)?;
                         self.present.insert(file.clone(), Fingerprint::of(&live, progress)?);
                     }
                 }
-                let undo =
-                    Request { covering, successor: Some(&store), ..Request::new(Origin::Restore) }
-                        .take(locked, home)?;
+                let mut request = Request { covering, ..Request::new(Origin::Restore) };
+                if is_beside_store {
+                    request.scope = Scope::Part;
+                } else {
+                    request.successor = Some(&store);
+                }
+                let undo = request.take(locked, home)?;
                 self.report.damaged_store = undo.is_damaged().then(|| undo.store());
                 (self.report.set_aside, self.undo) = (undo.id, undo.path);
                 return undo.verdict.map(Reply::Examined).ok_or_else(out_of_turn);
             }
             Effect::Stage => {
                 let snapshot = asked?.0;
-                let (written, warnings) = install::stage_files(locked, home, snapshot)?;
+                let touched = &self.report.diff.touched;
+                let (written, mut warnings) =
+                    install::stage_files(locked, home, snapshot, touched)?;
+                let moved = moved::of(locked.layout, home, snapshot);
+                let missing = tree::Missing::of(home, snapshot, moved.as_ref(), &mut warnings)?;
+                let removed =
+                    snapshot.manifest.absent().iter().filter(|file| touched.contains(file));
                 self.report.warnings = warnings;
                 self.record = Some(RestoreRecord {
                     profile: home.name().clone(),
@@ -214,7 +237,9 @@ impl<'a> Shell<'a> {
                     undo: self.undo.clone(),
                     basis: self.basis.take().ok_or_else(out_of_turn)?,
                     written,
-                    removed: snapshot.manifest.absent().to_vec(),
+                    removed: removed.cloned().collect(),
+                    databases: Some(self.present.keys().cloned().collect()),
+                    missing,
                     present: std::mem::take(&mut self.present),
                     old_logins: self.options.old_logins,
                 });

@@ -1,5 +1,6 @@
 //! The facade. Each method of [`Root`] takes the lock if it needs it, and calls one module.
 
+mod destinations;
 mod guards;
 mod profiles;
 mod snapshots;
@@ -30,7 +31,14 @@ impl Root {
 
     /// Finds the root as Hermes does: from `HERMES_HOME`, or in the platform's usual place.
     pub fn discover() -> Result<Self> {
-        Layout::discover().map(Self::new)
+        Self::open(Layout::expected_dir()?)
+    }
+
+    /// As [`Self::open`], or with `None` as [`Self::discover`], where the root need not exist yet. It
+    /// can then list, verify and restore the snapshots in a destination.
+    pub fn locate(dir: Option<&Path>) -> Result<Self> {
+        let dir = dir.map_or_else(Layout::expected_dir, |dir| Ok(dir.into()))?;
+        Layout::locate(&dir).map(Self::new)
     }
 
     /// Reports long work to `progress`, which can also cancel it.

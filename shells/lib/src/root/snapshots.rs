@@ -1,32 +1,91 @@
 //! Taking, finding, restoring and removing snapshots.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use statekeep_sqlite::Result;
+use statekeep_core::profile::ProfileName;
+use statekeep_sqlite::{Error, Result};
 
 use super::Root;
-use crate::guard;
 use crate::home::Home;
 use crate::prune::by_hand::{self, Removal};
 use crate::prune::{Judge, PruneOptions, PrunePlan};
 use crate::restore::{self, Diff, RestoreOptions, Restored};
-use crate::snapshot::{BackupOptions, Listing, Snapshot, contents, find, take};
+use crate::snapshot::backup::Backup;
+use crate::snapshot::versions::{self, Version};
+use crate::snapshot::{BackupOptions, Listing, Snapshot, elsewhere, find};
+use crate::{bring_back, destination, guard};
 
 impl Root {
-    /// The snapshots of `home`, ours and Hermes's, each with how far it is behind the live store.
+    /// The snapshots of `home`, each with how far it is behind the live store: ours and Hermes's, and
+    /// those in the destinations that the root remembers.
     pub fn snapshots(&self, home: &Home) -> Result<Listing> {
-        find::listing(home, None)?.with_lag(&self.layout, &self.progress)
+        find::everywhere(&self.layout, home)?.with_lag(&self.layout, &self.progress)
     }
 
-    /// The snapshots that [`BackupOptions::to`] put in `dir`, whatever has
-    /// become of their profiles since.
+    /// The snapshots that [`BackupOptions::to`] put in a folder or a repository, whichever root they
+    /// are of, and whatever has become of their profiles since.
     pub fn snapshots_in(&self, dir: impl AsRef<Path>) -> Result<Listing> {
-        find::in_folder(&self.layout, dir.as_ref())?.with_lag(&self.layout, &self.progress)
+        elsewhere::all(&self.layout, &self.place(dir.as_ref())?)?
+            .with_lag(&self.layout, &self.progress)
     }
 
-    /// The snapshot with this id, or at this path. An id is looked for in `home` first, and then,
-    /// if `any_profile`, in the other homes.
+    /// The snapshot with this id in a folder or a repository: of `profile`, or else, if `any_profile`,
+    /// of another. The profile need not exist.
+    pub fn snapshot_in(
+        &self,
+        dir: impl AsRef<Path>,
+        id: impl AsRef<Path>,
+        profile: &ProfileName,
+        any_profile: bool,
+    ) -> Result<Snapshot> {
+        let (place, ours) = (self.place(dir.as_ref())?, destination::source(&self.layout)?);
+        let mut listing = elsewhere::all(&self.layout, &place)?;
+        if id.as_ref() == Path::new(find::LATEST) {
+            listing.snapshots = bring_back::of_one_root(&ours, &listing.snapshots, None)?;
+        }
+        find::pick(listing, id.as_ref(), profile, any_profile)
+    }
+
+    /// The versions of one of the files of `home` that these snapshots have, from the newest on.
+    pub fn versions(
+        &self,
+        home: &Home,
+        file: impl AsRef<Path>,
+        listing: Listing,
+    ) -> Result<Vec<Version>> {
+        let mut own = listing.snapshots;
+        own.retain(|one| one.profile == *home.name());
+        versions::of(home, &versions::inside(home, file.as_ref())?, own, &self.progress)
+    }
+
+    /// How a text file of `home` has changed since `snapshot`, as the lines of a unified diff. Whatever
+    /// looks like a secret is masked.
+    pub fn changes(
+        &self,
+        home: &Home,
+        snapshot: &Snapshot,
+        file: impl AsRef<Path>,
+    ) -> Result<Vec<String>> {
+        versions::changes(home, snapshot, &versions::inside(home, file.as_ref())?)
+    }
+
+    /// `snapshot`, cut down to these files and folders of `home`. Restoring that touches nothing else.
+    pub fn part_of(&self, home: &Home, snapshot: &Snapshot, paths: &[PathBuf]) -> Result<Snapshot> {
+        let paths =
+            paths.iter().map(|path| versions::inside(home, path)).collect::<Result<Vec<_>>>()?;
+        snapshot.only(&paths, &self.layout, &self.progress)
+    }
+
+    /// The home to restore `snapshot` to. Unless `dry_run`, the root and the profile are made if they
+    /// never existed, once the snapshot has been verified. A deleted profile is refused.
+    pub fn home_for(&self, snapshot: &Snapshot, dry_run: bool) -> Result<Home> {
+        bring_back::home_for(self.locker(), snapshot, dry_run)
+    }
+
+    /// The snapshot with this id, or at this path. An id is looked for in `home` first, then,
+    /// if `any_profile`, in the other homes, and then in the remembered destinations. The id `latest`
+    /// means the newest good one of `home`.
     pub fn snapshot(
         &self,
         id_or_path: impl AsRef<Path>,
@@ -38,14 +97,26 @@ impl Root {
 
     /// Takes a consistent, checked snapshot of one profile, also beside a busy writer.
     ///
-    /// A damaged store is copied too, and is no error: see [`Snapshot::is_damaged`].
+    /// A damaged store is copied too, and is no error: see [`Self::troubles`].
     pub fn backup(&self, home: &Home, options: &BackupOptions) -> Result<Snapshot> {
-        take::backup(&self.layout, self.locker().lock(), home, options, &self.progress)
+        Backup { layout: &self.layout, home, options, progress: &self.progress }
+            .run(|| self.locker().lock())
+    }
+
+    /// What a backup that was just taken has shown to be wrong: damage, a store that has lost its
+    /// history, and files that could not be read.
+    pub fn troubles(&self, snapshot: &Snapshot) -> Result<Vec<Error>> {
+        snapshot.troubles(&self.layout.place_of(&snapshot.profile))
     }
 
     /// How many bytes a snapshot of `home` would take now.
     pub fn backup_size(&self, home: &Home) -> Result<u64> {
-        take::size_of(home.dir(), &contents::present(home.dir())?.0)
+        self.backup_size_with(home, &BackupOptions::default())
+    }
+
+    /// As [`Self::backup_size`], with options. A repository needs less.
+    pub fn backup_size_with(&self, home: &Home, options: &BackupOptions) -> Result<u64> {
+        Backup { layout: &self.layout, home, options, progress: &self.progress }.size()
     }
 
     /// Works out what [`Self::prune`] would remove.
@@ -60,7 +131,13 @@ impl Root {
         options: &PruneOptions,
         agreed: &PrunePlan,
     ) -> Result<PrunePlan> {
-        self.change(|locked| self.judge().prune(locked, homes, options, agreed))
+        let place = options.elsewhere.as_deref().map(|it| self.place(it)).transpose()?;
+        let prune = || self.judge().prune(homes, options, agreed);
+        match place.filter(|place| place.is_repository) {
+            // It can take long, and touches no home.
+            Some(place) => prune().and_then(|plan| self.judge().tidy(&place).map(|()| plan)),
+            None => self.change(|_| prune()),
+        }
     }
 
     /// Keeps `snapshot` from prune and from the guard's rotation, until it is unpinned.
@@ -116,6 +193,7 @@ impl Root {
         options: RestoreOptions,
         mut confirm: impl FnMut(&Diff) -> Result<()>,
     ) -> Result<Restored> {
+        let snapshot = &snapshot.at_hand(&self.layout, &self.progress)?;
         self.change(|locked| restore::restore(locked, home, snapshot, options, &mut confirm))
     }
 
@@ -126,12 +204,14 @@ impl Root {
         snapshot: &Snapshot,
         options: RestoreOptions,
     ) -> Result<Diff> {
+        let snapshot = &snapshot.at_hand(&self.layout, &self.progress)?;
         restore::admit(&self.layout, home, snapshot)?;
         restore::diff::of(home, snapshot, options, &self.progress)
     }
 
     /// Says what restoring `snapshot` over `home` would change. It only reads.
     pub fn diff(&self, home: &Home, snapshot: &Snapshot) -> Result<Diff> {
+        let snapshot = &snapshot.at_hand(&self.layout, &self.progress)?;
         restore::diff::of(home, snapshot, RestoreOptions::default(), &self.progress)
     }
 

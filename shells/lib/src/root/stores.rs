@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use statekeep_core::health::repair::{Repair, Tolerance};
+use statekeep_core::profile::ProfileName;
 use statekeep_sqlite::error::At;
-use statekeep_sqlite::{RebuiltIndex, Result};
+use statekeep_sqlite::{Error, ErrorKind, RebuiltIndex, Result};
 
 use super::Root;
 use crate::doctor::{self, Checkup, DoctorOptions};
 use crate::hermes::Salvaged;
+use crate::history::everywhere::{self, Search};
+use crate::history::{self, Query};
 use crate::home::Home;
 use crate::merge::{self, MergeOptions, Merged};
 use crate::repair::{self, Filler, Repaired};
@@ -61,10 +64,43 @@ impl Root {
         snapshot: &Snapshot,
         options: MergeOptions,
     ) -> Result<Merged> {
-        let Some(store) = snapshot.verified_store(&self.progress)? else {
-            return Ok(Merged::default());
+        self.merge_sessions(home, snapshot, &[], options)
+    }
+
+    /// As [`Self::merge_snapshot`], of only these sessions, each named by its id or enough of its
+    /// start. With none, of all.
+    pub fn merge_sessions(
+        &self,
+        home: &Home,
+        snapshot: &Snapshot,
+        sessions: &[String],
+        options: MergeOptions,
+    ) -> Result<Merged> {
+        let snapshot = &snapshot.store_at_hand(&self.layout, &self.progress)?;
+        let store = snapshot.verified_store(&self.progress)?;
+        let whole_id = |id: &String| {
+            let found = store.as_ref().map(|store| history::whole_id(store, id)).transpose()?;
+            found.flatten().ok_or_else(|| {
+                Error::new(ErrorKind::NotFound, format!("{} has no session {id:?}", snapshot.id))
+                    .with_hint("`statekeep sessions search TEXT --everywhere` finds a conversation")
+            })
         };
-        self.run_merge(home, &merge::Job::of_snapshot(&store, snapshot, home), options)
+        let sessions = sessions.iter().map(whole_id).collect::<Result<Vec<_>>>()?;
+        let Some(store) = store else { return Ok(Merged::default()) };
+        let mut job = merge::Job::of_snapshot(&store, snapshot, home);
+        job.sessions = &sessions;
+        self.run_merge(home, &job, options)
+    }
+
+    /// The `limit` messages that match, in every profile or in `only`, and in the snapshots that have
+    /// messages which their profiles have lost.
+    pub fn search_everywhere(
+        &self,
+        query: Query<'_>,
+        limit: u32,
+        only: Option<&ProfileName>,
+    ) -> Result<Search> {
+        everywhere::Job { layout: &self.layout, query, limit, progress: &self.progress }.run(only)
     }
 
     /// As [`Self::merge`], from JSON Lines that we or Hermes exported. A bad record stops it before

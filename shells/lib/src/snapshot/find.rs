@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::RunId;
+use statekeep_core::restore::choice::{self, Offer};
 use statekeep_hermes::files::STORE;
+use statekeep_hermes::manifest::{Origin, Scope};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::backups_dir;
 use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Result};
 
-use super::{Snapshot, manifest};
-use crate::hermes::compare;
+use super::{Snapshot, elsewhere, manifest};
+use crate::destination::{Place, sent};
 use crate::home::{Home, Layout};
 use crate::identity::renames;
+
+/// The word that stands for the id of a profile's latest good snapshot.
+pub(crate) const LATEST: &str = "latest";
 
 /// Snapshots, newest first.
 #[derive(Debug, Default, Serialize)]
@@ -24,6 +29,9 @@ pub struct Listing {
     /// What is wrong with each of the others.
     #[serde(serialize_with = "as_messages")]
     pub unreadable: Vec<Error>,
+    /// Why each remembered destination that is not in it could not be listed.
+    #[serde(serialize_with = "as_messages")]
+    pub unreachable: Vec<Error>,
 }
 
 impl Listing {
@@ -44,13 +52,18 @@ impl Listing {
         Ok(listing)
     }
 
+    pub(crate) fn add(&mut self, more: Self) {
+        self.snapshots.extend(more.snapshots);
+        self.snapshots.sort_by_cached_key(|snapshot| std::cmp::Reverse(snapshot.age_key()));
+        self.unreadable.extend(more.unreadable);
+        self.unreachable.extend(more.unreachable);
+    }
+
     /// Adds how far each is behind its live store.
     pub(crate) fn with_lag(mut self, layout: &Layout, progress: &Progress) -> Result<Self> {
         for snapshot in self.snapshots.iter_mut().filter(|snapshot| snapshot.looks_good()) {
             progress.check()?;
-            snapshot.behind =
-                compare::behind(&snapshot.store(), &layout.place_of(&snapshot.profile).store())
-                    .ok();
+            snapshot.behind = snapshot.behind(&layout.place_of(&snapshot.profile).store()).ok();
         }
         Ok(self)
     }
@@ -77,7 +90,7 @@ pub(crate) fn of_home(home: &Path, owner: Option<&ProfileName>) -> Result<Listin
 /// The snapshot in a home that a guard stamped with `run`. If it may be one that cannot be read
 /// just now, that is an error: it must not pass for gone.
 pub(crate) fn of_run(home: &Home, run: RunId) -> Result<Option<Snapshot>> {
-    let Listing { snapshots, unreadable } = of_home(home.dir(), Some(home.name()))?;
+    let Listing { snapshots, unreadable, .. } = of_home(home.dir(), Some(home.name()))?;
     let found = snapshots.into_iter().find(|one| one.run() == Some(run));
     match unreadable.into_iter().find(Error::is_obstacle) {
         Some(error) if found.is_none() => Err(error),
@@ -90,31 +103,25 @@ pub(crate) fn had_history(store: &Path) -> Result<bool> {
     if !store.ends_with(STORE) {
         return Ok(false);
     }
-    let Listing { snapshots, unreadable } = of_home(fs::parent(store), None)?;
-    if snapshots.iter().any(Snapshot::has_rows) {
+    let Listing { snapshots, unreadable, .. } = of_home(fs::parent(store), None)?;
+    let was_sent = sent::all(fs::parent(store))?.iter().any(|sent| sent.counts.has_rows());
+    if was_sent || snapshots.iter().any(Snapshot::has_rows) {
         return Ok(true);
     }
     unreadable.into_iter().find(Error::is_obstacle).map_or(Ok(false), Err)
 }
 
-/// The snapshots that were sent to `dir`, under the names that their profiles have now.
-pub(crate) fn in_folder(layout: &Layout, dir: &Path) -> Result<Listing> {
-    let mut folders = fs::list(&fs::resolve(dir)?)?;
-    folders.retain(|folder| fs::name(folder).is_some_and(|name| ProfileName::exact(name).is_ok()));
-    let mut listing = Listing::of(&folders, None)?;
-    for snapshot in &mut listing.snapshots {
-        snapshot.profile = renames::present_name(layout, &snapshot.profile)?;
-    }
-    Ok(listing)
-}
-
-/// The snapshot with this id, in `home` or else in one of `others`, or at this path.
+/// The snapshot with this id, in `home` or else in one of `others`, or at this path, or in a
+/// remembered destination.
 pub(crate) fn named(
     layout: &Layout,
     wanted: &Path,
     home: &Home,
     others: &[Home],
 ) -> Result<Snapshot> {
+    if wanted == Path::new(LATEST) {
+        return pick(everywhere(layout, home)?, wanted, home.name(), false);
+    }
     let resolved = fs::resolve(wanted).ok();
     let mut matches = Vec::new();
     for candidate in [home].into_iter().chain(others.iter().filter(|other| *other != home)) {
@@ -134,13 +141,9 @@ pub(crate) fn named(
     }
     // One of ours that was copied into Hermes's folder is the same snapshot.
     matches.dedup_by_key(|one| (one.profile.clone(), one.origin, one.age_key()));
-    let name = wanted.display();
     match (matches.pop(), matches.is_empty(), resolved) {
         (Some(snapshot), true, _) => Ok(snapshot),
-        (Some(_), false, _) => {
-            Err(Error::new(ErrorKind::Refused, format!("several snapshots have the id {name}"))
-                .with_hint("name its profile, or give its folder"))
-        }
+        (Some(_), false, _) => Err(ambiguous(wanted)),
         (None, _, Some(path)) => {
             let dir = if path.ends_with(manifest::FILE) { fs::parent(&path) } else { &path };
             let snapshot = Snapshot::read(dir, None)?;
@@ -151,14 +154,77 @@ pub(crate) fn named(
             Ok(Snapshot { profile, ..snapshot })
         }
         (None, _, None) => {
-            Err(Error::new(ErrorKind::NotFound, format!("there is no snapshot {name}"))
-                .with_remedy("`{}` shows them", Action::ListSnapshots))
+            let above = wanted.ancestors().nth(2).filter(|it| !it.as_os_str().is_empty());
+            let place = above.map(|it| Place::named(layout, it)).transpose()?;
+            let listing = match place.filter(|place| place.is_repository) {
+                Some(place) => elsewhere::all(layout, &place)?,
+                None => elsewhere::remembered(layout, None)?,
+            };
+            pick(listing, wanted, home.name(), !others.is_empty())
         }
     }
 }
 
-pub(crate) fn listing(home: &Home, elsewhere: Option<&Path>) -> Result<Listing> {
-    let Some(dir) = elsewhere else { return of_home(home.dir(), Some(home.name())) };
-    fs::resolve(dir)?;
-    Listing::of(&[dir.join(home.name().as_str())], Some(home.name()))
+/// The one in `listing` that is `wanted`: of `profile`, or else, if `any_profile`, of another.
+pub(crate) fn pick(
+    listing: Listing,
+    wanted: &Path,
+    profile: &ProfileName,
+    any_profile: bool,
+) -> Result<Snapshot> {
+    let Listing { snapshots: mut all, mut unreachable, .. } = listing;
+    if wanted == Path::new(LATEST) {
+        all.retain(|one| one.profile == *profile);
+        // Which is the latest cannot be told while some are out of sight.
+        if let Some(error) = unreachable.pop() {
+            return Err(error.followed_by("a later snapshot may be there, so name one by its id"));
+        }
+        all = Vec::from_iter(latest(&all).cloned());
+    } else {
+        let end = PathBuf::from_iter(wanted.iter().skip(wanted.iter().count().saturating_sub(2)));
+        let is_path = wanted.iter().count() > 1;
+        all.retain(|one| one.path.ends_with(&end));
+        if !is_path && (!any_profile || all.iter().any(|one| one.profile == *profile)) {
+            all.retain(|one| one.profile == *profile);
+        }
+        // As with a folder, a path that is given with a profile is restored as that profile.
+        all.iter_mut().filter(|_| !any_profile).for_each(|one| one.profile = profile.clone());
+    }
+    match (all.pop(), all.is_empty()) {
+        (Some(snapshot), true) => Ok(snapshot),
+        (Some(_), false) => Err(ambiguous(wanted)),
+        (None, _) => Err(unreachable.pop().unwrap_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("there is no snapshot {}", wanted.display()))
+                .with_remedy("`{}` shows them", Action::ListSnapshots)
+        })),
+    }
+}
+
+/// The one of a profile's that is meant by "the latest".
+pub(crate) fn latest(newest_first: &[Snapshot]) -> Option<&Snapshot> {
+    let offer = |one: &Snapshot| {
+        let mut offer = Offer::default();
+        offer.is_backup =
+            !matches!(one.origin, Origin::Restore | Origin::Merge) && one.scope != Scope::Part;
+        (offer.is_fit, offer.has_rows) = (one.counts.is_some(), one.has_rows());
+        offer
+    };
+    newest_first.get(choice::latest(&Vec::from_iter(newest_first.iter().map(offer)))?)
+}
+
+fn ambiguous(wanted: &Path) -> Error {
+    Error::new(ErrorKind::Refused, format!("several snapshots have the id {}", wanted.display()))
+        .with_hint("name its profile or its destination, or give its folder")
+}
+
+/// Those that lie in `home`.
+pub(crate) fn listing(home: &Home) -> Result<Listing> {
+    of_home(home.dir(), Some(home.name()))
+}
+
+/// Those, and its snapshots in every remembered destination.
+pub(crate) fn everywhere(layout: &Layout, home: &Home) -> Result<Listing> {
+    let mut all = listing(home)?;
+    all.add(elsewhere::remembered(layout, Some(home))?);
+    Ok(all)
 }

@@ -1,37 +1,46 @@
 //! Snapshots, ours and Hermes's: taking, finding and verifying them.
 
+pub(crate) mod backup;
 pub(crate) mod contents;
+pub(crate) mod elsewhere;
 pub(crate) mod find;
+pub(crate) mod held;
+pub(crate) mod holdings;
 pub(crate) mod manifest;
 pub(crate) mod rollback;
+mod send;
 pub(crate) mod stage;
+pub(crate) mod tables;
 pub(crate) mod take;
 mod verify;
+pub(crate) mod versions;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
-use statekeep_core::restore::RunId;
+use statekeep_core::restore::{InsidePath, RunId};
 use statekeep_hermes::files;
-use statekeep_hermes::manifest::{Counts, Manifest, Origin};
+use statekeep_hermes::manifest::{Counts, Manifest, Origin, Scope, Source, Unread};
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::backups_dir;
 use statekeep_sqlite::{ErrorKind, Result};
 
+pub use self::backup::BackupOptions;
 pub use self::find::Listing;
 pub(crate) use self::find::{had_history, of_home, of_run};
-pub use self::take::BackupOptions;
+use self::held::{Fetched, Held};
+pub(crate) use self::manifest::PIN;
 pub use self::verify::Verification;
 use crate::hermes::counts;
 use crate::home::Home;
 
-/// The file in a snapshot's folder that pins it. Only its being there counts.
-pub(crate) const PIN: &str = "pinned.json";
 /// What a folder is called while it is being removed.
 pub(crate) const REMOVING: &str = ".removing";
 
@@ -43,7 +52,7 @@ pub struct Snapshot {
     pub id: String,
     /// The profile in whose home it lies; for one kept elsewhere, the one that it was taken of.
     pub profile: ProfileName,
-    /// Its folder.
+    /// Its folder. One in a repository has none, and goes by `<repository>/<profile>/<id>`.
     pub path: PathBuf,
     /// Why it was taken.
     pub origin: Origin,
@@ -68,8 +77,26 @@ pub struct Snapshot {
     pub lost_commits: u32,
     /// Whether someone has asked that no rule remove it.
     pub pinned: bool,
+    /// How much of the home it holds.
+    pub scope: Scope,
+    /// The machine and the root that it was taken of. Older snapshots do not say.
+    pub source: Option<Source>,
+    /// The folder or repository that it was sent to, if it does not lie in its home.
+    pub destination: Option<PathBuf>,
+    /// The databases, besides its store, that were damaged when it was taken.
+    pub damaged: Vec<String>,
+    /// The bulk that it leaves out, such as `workspace`, with the bytes in it.
+    pub bulk: BTreeMap<String, u64>,
+    /// The files that it lacks because they could not be read.
+    pub unread: BTreeMap<String, Unread>,
+    /// For one in a repository, this lacks the lists of files: see [`Self::whole`].
     #[serde(skip)]
     pub(crate) manifest: Manifest,
+    #[serde(skip)]
+    pub(crate) held: Option<Held>,
+    /// Keeps the folder of one that was fetched from a repository.
+    #[serde(skip)]
+    _fetched: Option<Arc<Fetched>>,
 }
 
 fn recorded_verdict<S: Serializer>(verdict: &Option<Verdict>, out: S) -> Result<S::Ok, S::Error> {
@@ -82,41 +109,64 @@ fn recorded_verdict<S: Serializer>(verdict: &Option<Verdict>, out: S) -> Result<
 impl Snapshot {
     /// Reads the snapshot in `dir`. `owner` is the profile in whose home it lies, if it does.
     pub(crate) fn read(dir: &Path, owner: Option<&ProfileName>) -> Result<Self> {
-        let manifest = manifest::read(dir)?;
+        let path = std::path::absolute(dir).at(dir)?;
+        let mut snapshot = Self::described(manifest::read(dir)?, path);
+        if snapshot.manifest.statekeep.is_none() {
+            snapshot.counts = match counts::of_copy(&snapshot.store()) {
+                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+                counted => counted.ok(),
+            };
+        }
+        let profile = owner.cloned().unwrap_or(snapshot.profile);
+        Ok(Self { profile, pinned: fs::exists(&dir.join(PIN))?, ..snapshot })
+    }
+
+    /// All that a manifest tells.
+    fn described(manifest: Manifest, path: PathBuf) -> Self {
         let record = manifest.statekeep.as_ref();
         let stamped = || {
             let time = DateTime::strptime("%Y%m%d-%H%M%S", &manifest.timestamp).ok()?;
             Some(TimeZone::UTC.to_timestamp(time).ok()?.as_second())
         };
-        let counts = match record {
-            Some(record) => record.verdict.is_fit().then_some(record.counts),
-            None => match counts::of_copy(&dir.join(files::STORE)) {
-                Err(error) if error.kind() == ErrorKind::Io => return Err(error),
-                counted => counted.ok(),
-            },
-        };
-        Ok(Self {
-            id: fs::name(dir).unwrap_or(&manifest.id).into(),
-            profile: owner
-                .or(record.map(|record| &record.profile))
-                .cloned()
-                .unwrap_or_else(ProfileName::default_profile),
-            path: std::path::absolute(dir).at(dir)?,
+        let databases = record.into_iter().flat_map(|record| &record.databases);
+        let damaged = databases.filter(|(_, database)| !database.verdict.is_fit());
+        Self {
+            id: fs::name(&path).unwrap_or(&manifest.id).into(),
+            profile: record.map_or_else(ProfileName::default_profile, |it| it.profile.clone()),
+            path,
             origin: record.map_or(Origin::Hermes, |record| record.origin),
             label: manifest.label.clone(),
             created: record.map(|record| record.created_ms / 1000).or_else(stamped).unwrap_or(0),
             size: manifest.files.values().fold(0, |sum: u64, size| sum.saturating_add(*size)),
             verdict: record.map(|record| record.verdict),
-            counts,
+            counts: record.filter(|record| record.verdict.is_fit()).map(|record| record.counts),
             behind: None,
             left_out: record.map(|record| record.left_out.clone()).unwrap_or_default(),
             lost_commits: record.map_or(0, |record| record.lost_commits),
-            pinned: fs::exists(&dir.join(PIN))?,
+            pinned: false,
+            scope: manifest.scope(),
+            source: record.and_then(|record| record.source.clone()),
+            destination: None,
+            damaged: damaged.map(|(file, _)| file.to_string()).collect(),
+            bulk: record.map(|record| record.bulk.clone()).unwrap_or_default(),
+            unread: record.map(|record| record.unread.clone()).unwrap_or_default(),
             manifest,
-        })
+            held: None,
+            _fetched: None,
+        }
     }
 
-    /// The path of its `state.db`, which need not exist.
+    /// What names it on a command line, and no other snapshot of its profile.
+    pub fn reference(&self) -> String {
+        self.destination.as_ref().map_or(self.id.clone(), |_| self.path.display().to_string())
+    }
+
+    /// Where its folder has a home's file.
+    pub(crate) fn file(&self, file: &InsidePath) -> PathBuf {
+        manifest::place(&self.path, file)
+    }
+
+    /// The path of its `state.db`, which need not exist, and does not in a repository.
     pub fn store(&self) -> PathBuf {
         self.path.join(files::STORE)
     }
@@ -126,7 +176,8 @@ impl Snapshot {
         self.verdict.map_or(self.counts.is_some(), Verdict::rows_are_sound)
     }
 
-    /// Whether its store was damaged, beyond derived data, when it was taken.
+    /// Whether its store was damaged, beyond derived data, when it was taken. See also
+    /// [`Self::damaged`].
     pub fn is_damaged(&self) -> bool {
         self.verdict.is_some_and(|verdict| !verdict.is_fit())
     }
@@ -142,6 +193,13 @@ impl Snapshot {
         left_out
             .map(move |file| format!("{profile}: {file} is not in the snapshot; {advice}"))
             .chain(lost)
+    }
+
+    /// Whether this database, which is not its store, had sound rows when it was taken.
+    pub(crate) fn has_good_database(&self, file: &InsidePath) -> bool {
+        let recorded =
+            self.manifest.statekeep.as_ref().and_then(|record| record.databases.get(file));
+        recorded.is_some_and(|database| database.verdict.rows_are_sound())
     }
 
     pub(crate) fn has_rows(&self) -> bool {

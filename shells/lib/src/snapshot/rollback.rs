@@ -3,18 +3,20 @@
 //! The signs are in the message ids, and later chats can erase them. So whoever sees them leaves a
 //! note on the last snapshot from before, which stays until the store has its messages again.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use statekeep_core::Stored;
+use statekeep_core::restore::Lineage;
 use statekeep_core::restore::retention::{LaterRestore, Shortfall};
+use statekeep_hermes::manifest::Mark;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::backups_dir;
 use statekeep_sqlite::{Result, versioned};
 
 use super::{Snapshot, find};
-use crate::hermes::compare;
-use crate::home::Home;
+use crate::hermes::{compare, marks};
+use crate::home::{Home, Layout};
 
 /// Only its being there counts; the fields are for people.
 #[derive(Serialize)]
@@ -33,8 +35,8 @@ impl Snapshot {
         if !self.has_rows() {
             return Shortfall::Nothing;
         }
-        let (store, own) = (home.store(), self.store());
-        let lacking = compare::behind(&store, &own).ok();
+        let store = home.store();
+        let lacking = self.lacking_in(&store).ok();
         match fs::exists(&self.note(home)) {
             Ok(true) => return Shortfall::of_remembered(lacking),
             Ok(false) => {}
@@ -42,14 +44,54 @@ impl Snapshot {
         }
         let as_restore = |undo: &Self| {
             let change = undo.manifest.statekeep.as_ref()?.restored?;
-            let before = compare::lineage_of_copy(&undo.store(), &own).ok()?;
+            let before = self.lineage(&undo.store(), compare::lineage_of_copy).ok()?;
             Some(LaterRestore { before, change })
         };
         Shortfall::of(
             lacking,
-            || compare::lineage(&store, &own).ok(),
+            || self.lineage(&store, compare::lineage).ok(),
             all.iter().filter(|other| other.age_key() >= self.age_key()).filter_map(as_restore),
         )
+    }
+
+    /// How many of its messages `store` lacks. Of one in a repository, only the last are looked for.
+    fn lacking_in(&self, store: &Path) -> Result<u64> {
+        let Some((sequence, last)) = self.marks() else {
+            return compare::behind(store, &self.store());
+        };
+        let (lacking, ids) = (marks::lacking(store, last)?, marks::lineage(store, sequence, last)?);
+        let unused_ids = sequence.saturating_sub(ids.store_sequence).max(0).unsigned_abs();
+        Ok(if lacking == 0 { 0 } else { lacking.max(unused_ids) })
+    }
+
+    /// How many of the messages in `store` it lacks.
+    pub(crate) fn behind(&self, store: &Path) -> Result<u64> {
+        match self.marks() {
+            Some((sequence, _)) => marks::newer(store, sequence),
+            None => compare::behind(&self.store(), store),
+        }
+    }
+
+    fn lineage(
+        &self,
+        store: &Path,
+        compare: fn(&Path, &Path) -> Result<Lineage>,
+    ) -> Result<Lineage> {
+        match self.marks() {
+            Some((sequence, last)) => marks::lineage(store, sequence, last),
+            None => compare(store, &self.store()),
+        }
+    }
+
+    /// All that is known of its messages, if its store is not at hand.
+    fn marks(&self) -> Option<(i64, &[Mark])> {
+        let record = self.held.as_ref().and(self.manifest.statekeep.as_ref())?;
+        Some((record.counts.sequence, &record.last_messages))
+    }
+
+    /// Whether the store of `home` was seen to be rolled back past it.
+    pub(crate) fn has_note(&self, home: &Home) -> Result<bool> {
+        fs::exists(&self.note(home))
     }
 
     /// Notes that the store of `home` lacks so many of its messages through a rollback.
@@ -69,7 +111,7 @@ impl Snapshot {
     /// In our own folder, since the snapshot may be Hermes's or on another disk.
     fn note(&self, home: &Home) -> PathBuf {
         let name = format!("{}-{:.100}.json", self.age_key().0, self.id);
-        backups_dir(home.dir()).join("rollbacks").join(name)
+        notes(home).join(name)
     }
 }
 
@@ -77,18 +119,21 @@ impl Snapshot {
 /// and remembers it if so.
 pub(crate) fn watch(home: &Home, newest_first: &[Snapshot]) -> Result<()> {
     let Some(last) = newest_first.iter().find(|one| one.has_rows()) else { return Ok(()) };
-    if !compare::recent_lineage(&home.store(), &last.store())?.is_rolled_back() {
+    if !last.lineage(&home.store(), compare::recent_lineage)?.is_rolled_back() {
         return Ok(());
     }
-    match last.shortfall(home, &find::listing(home, None)?.snapshots) {
+    match last.shortfall(home, &find::listing(home)?.snapshots) {
         Shortfall::Lost(lacking) => last.remember_rollback(home, lacking),
         Shortfall::Nothing | Shortfall::Unknown => Ok(()),
     }
 }
 
 /// Forgets each rollback that has been made good, so that deleting a chat does not revive it.
-pub(crate) fn forget_mended(home: &Home) -> Result<()> {
-    let all = find::listing(home, None)?.snapshots;
+pub(crate) fn forget_mended(layout: &Layout, home: &Home) -> Result<()> {
+    if !is_noted(home)? {
+        return Ok(());
+    }
+    let all = find::everywhere(layout, home)?.snapshots;
     for snapshot in &all {
         if fs::exists(&snapshot.note(home))? && snapshot.shortfall(home, &all) == Shortfall::Nothing
         {
@@ -96,4 +141,13 @@ pub(crate) fn forget_mended(home: &Home) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether any rollback of the store of `home` is still to be made good.
+pub(crate) fn is_noted(home: &Home) -> Result<bool> {
+    Ok(!fs::list(&notes(home))?.is_empty())
+}
+
+fn notes(home: &Home) -> PathBuf {
+    backups_dir(home.dir()).join("rollbacks")
 }

@@ -9,77 +9,43 @@ use statekeep_core::health::{Emptiness, Obstacle, Signal, Verdict};
 use statekeep_core::restore::snapshot::{Effect, Reply, TakeSnapshot};
 use statekeep_core::restore::{InsidePath, Lineage, RunId};
 use statekeep_hermes::files::{self, STORE};
-use statekeep_hermes::manifest::{Counts, Manifest, Origin, Record};
-use statekeep_sqlite::db::{copy, stranded};
+use statekeep_hermes::manifest::{Counts, Database, Manifest, Mark, Origin, Record, Scope};
+use statekeep_sqlite::db::copy::{self, Life};
+use statekeep_sqlite::db::stranded;
 use statekeep_sqlite::error::{At, LastError};
-use statekeep_sqlite::journal::{Journal, PATIENCE};
 use statekeep_sqlite::sys::draft::Draft;
-use statekeep_sqlite::sys::lock::FileLock;
-use statekeep_sqlite::sys::{fs, holders};
+use statekeep_sqlite::sys::{fs, holders, paths};
 use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result, versioned};
 
-use super::{Snapshot, contents, find, manifest, rollback};
-use crate::hermes::{self, Hermes, compare, counts};
+use super::contents::{Contents, Walk};
+use super::tables::Tables;
+use super::{Snapshot, find, manifest, rollback};
+use crate::destination;
+use crate::hermes::{self, Hermes, compare, counts, marks};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
 
 const LONGEST_LABEL: usize = 200;
 
-/// How to take a snapshot.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct BackupOptions {
-    /// What to call it. A plain form of this becomes part of its id.
-    pub label: Option<String>,
-    /// Put it in `<to>/<profile>/`, and not in the home.
-    pub to: Option<PathBuf>,
+pub(crate) fn size_of(home: &Path, contents: &Contents) -> Result<u64> {
+    contents.files.iter().map(|file| copy::footprint(&home.join(file.as_str()))).sum()
 }
 
-/// `journal` is what came of trying for the root's lock.
-pub(crate) fn backup(
-    layout: &Layout,
-    journal: Result<Journal>,
-    home: &Home,
-    options: &BackupOptions,
-    progress: &Progress,
-) -> Result<Snapshot> {
-    let request = Request {
-        label: options.label.as_deref(),
-        to: options.to.as_deref(),
-        ..Request::new(Origin::Backup)
-    };
-    let is_read_only = |error: &Error| {
-        error.signal() == Some(Signal::Obstructed(Obstacle::Permission))
-            && Journal::names(layout.dir()).is_ok_and(|unfinished| unfinished.is_empty())
-    };
-    match (journal, request.to) {
-        (Err(error), Some(to)) if is_read_only(&error) => {
-            // A root that we cannot write has no lock for us, so runs take turns at the target.
-            std::fs::create_dir_all(to).at(to)?;
-            let _turn = FileLock::acquire(&to.join(".lock"), PATIENCE, progress)?;
-            let snapshot =
-                request.take_unlocked(layout, &layout.home_on_disk(home.name())?, progress)?;
-            // Its owner may have moved the home meanwhile, and files would then be missing.
-            let moved = |_: &Error| drop(fs::remove_tree(&snapshot.path));
-            layout.home_on_disk(home.name()).inspect_err(moved)?;
-            Ok(snapshot)
-        }
-        (journal, _) => {
-            let locked = Locked { layout, journal: &journal?, progress };
-            request.take(locked, &layout.home_on_disk(home.name())?)
-        }
-    }
-}
-
-pub(crate) fn size_of(home: &Path, files: &BTreeSet<InsidePath>) -> Result<u64> {
-    files.iter().map(|file| copy::footprint(&home.join(file.as_str()))).sum()
+/// How many bytes a backup leaves free on the store's disk.
+pub(super) fn room_to_grow(home: &Home) -> Result<u64> {
+    Ok((copy::footprint(&home.store())? / 10).max(32_000_000))
 }
 
 pub(crate) struct Request<'a> {
     pub(crate) origin: Origin,
     pub(crate) label: Option<&'a str>,
-    pub(crate) to: Option<&'a Path>,
+    pub(crate) scope: Scope,
+    /// The folder to make it in, if not the home's own.
+    pub(crate) folder: Option<&'a Path>,
+    pub(crate) life: Life,
+    /// The profile's snapshots at the place that it is for, if that is not the home.
+    pub(crate) earlier: &'a [Snapshot],
     pub(crate) run: Option<RunId>,
     /// Files about to be written. Each is taken if it exists, and noted as absent if not.
     pub(crate) covering: &'a [InsidePath],
@@ -95,7 +61,20 @@ impl Request<'_> {
             Origin::Merge => Some("before-merge"),
             _ => None,
         };
-        Self { origin, label, to: None, run: None, covering: &[], successor: None }
+        // An undo needs only what is about to change.
+        let scope = if origin == Origin::Guard { Scope::Agent } else { Scope::Quick };
+        let (folder, earlier, run, covering, successor) = Default::default();
+        Self {
+            origin,
+            label,
+            scope,
+            folder,
+            life: Life::Lasting,
+            earlier,
+            run,
+            covering,
+            successor,
+        }
     }
 
     /// The root's lock keeps a rename or delete from moving the home meanwhile.
@@ -103,34 +82,42 @@ impl Request<'_> {
         self.take_unlocked(locked.layout, home, locked.progress)
     }
 
-    fn take_unlocked(&self, layout: &Layout, home: &Home, progress: &Progress) -> Result<Snapshot> {
+    pub(super) fn take_unlocked(
+        &self,
+        layout: &Layout,
+        home: &Home,
+        progress: &Progress,
+    ) -> Result<Snapshot> {
         if self.label.is_some_and(|label| label.chars().count() > LONGEST_LABEL) {
             return Err(Error::new(
                 ErrorKind::Invalid,
                 format!("a label has at most {LONGEST_LABEL} characters"),
             ));
         }
-        let folder = match self.to {
-            Some(dir) => std::path::absolute(dir).at(dir)?.join(home.name().as_str()),
-            None => find::own_folder(home.dir()),
-        };
+        let folder = self.folder.map_or_else(|| find::own_folder(home.dir()), Path::to_owned);
+        let in_home = find::listing(home).map(|it| it.snapshots).unwrap_or_default();
+        let earlier = if self.folder.is_some() { self.earlier } else { &in_home };
         // Named for the root, since several roots may share one backup disk.
-        let root = blake3::hash(layout.dir().as_os_str().as_encoded_bytes()).to_hex();
+        let source = destination::source(layout)?;
+        let root = blake3::hash(format!("{}:{}", source.host, source.root).as_bytes()).to_hex();
         let mut shell = Shell {
             request: self,
+            layout,
             home,
             progress,
             draft: Draft::at(folder.join(format!(".partial-{:.8}", root.as_str()))),
             published: PathBuf::new(),
-            files: BTreeSet::new(),
-            left_out: Vec::new(),
+            known: known_databases(earlier.iter().chain(&in_home)),
+            contents: Contents::default(),
+            databases: BTreeMap::new(),
+            began: Timestamp::now(),
             lost_commits: 0,
             hashes: BTreeMap::new(),
             verdict: Verdict::Empty(Emptiness::Absent),
             error: LastError::default(),
         };
         // A store that cannot be compared is about to get its verdict.
-        let _ = find::listing(home, self.to).and_then(|old| rollback::watch(home, &old.snapshots));
+        let _ = rollback::watch(home, earlier);
         match run(TakeSnapshot::default(), &mut shell) {
             Ok(_) => Snapshot::read(&shell.published, Some(home.name())),
             Err(_) => Err(shell.error.take()),
@@ -138,14 +125,26 @@ impl Request<'_> {
     }
 }
 
+/// The databases that any of these snapshots has, sound or damaged. An empty file is not one yet.
+pub(crate) fn known_databases<'a>(all: impl Iterator<Item = &'a Snapshot>) -> BTreeSet<InsidePath> {
+    let databases = all.flat_map(|it| &it.manifest.statekeep).flat_map(|it| &it.databases);
+    let is_new = |verdict| verdict == Verdict::Empty(Emptiness::NoSchema);
+    databases.filter(|(_, it)| !is_new(it.verdict)).map(|(file, _)| file.clone()).collect()
+}
+
 struct Shell<'a> {
     request: &'a Request<'a>,
+    layout: &'a Layout,
     home: &'a Home,
     progress: &'a Progress,
     draft: Draft,
     published: PathBuf,
-    files: BTreeSet<InsidePath>,
-    left_out: Vec<String>,
+    /// The databases that earlier snapshots had with anything in them.
+    known: BTreeSet<InsidePath>,
+    contents: Contents,
+    databases: BTreeMap<InsidePath, Database>,
+    /// Whatever was written after this may be missing.
+    began: Timestamp,
     lost_commits: u32,
     hashes: BTreeMap<InsidePath, String>,
     verdict: Verdict,
@@ -173,50 +172,116 @@ impl World<TakeSnapshot> for Shell<'_> {
 
 impl Shell<'_> {
     fn prepare(&mut self) -> Result<()> {
-        let home = self.home.dir();
-        (self.files, self.left_out) = contents::present(home)?;
-        self.files.extend(
-            self.request.covering.iter().filter(|file| home.join(file.as_str()).is_file()).cloned(),
-        );
-        manifest::require_room(self.files.iter()).at(home)?;
-        let existing = self
-            .draft
-            .path()
-            .ancestors()
-            .find(|dir| dir.is_dir())
-            .filter(|_| self.request.to.is_some());
-        let base = existing
-            .map_or(home, |dir| if dir == self.draft.path() { fs::parent(dir) } else { dir });
-        self.draft.begin_folder(base)?;
-        fs::require_space(self.draft.path(), size_of(home, &self.files)?)
+        let (home, request) = (self.home.dir(), self.request);
+        let mut walk = Walk::new(home, request.scope);
+        let places = destination::remembered(self.layout)?.into_iter().map(|it| it.location);
+        let own = request.folder.map(|folder| paths::real_path(fs::parent(folder)));
+        walk.avoided = places.chain(own).collect();
+        (walk.known, walk.measures_bulk) = (self.known.clone(), request.origin == Origin::Backup);
+        self.contents = walk.run()?;
+        request.covering.iter().try_for_each(|file| walk.add(file, &mut self.contents))?;
+        let Contents { files, tree, .. } = &self.contents;
+        manifest::require_room(files.iter().chain(tree.loose.keys())).at(home)?;
+
+        let draft = self.draft.path();
+        let existing = draft.ancestors().skip(1).find(|dir| dir.is_dir());
+        self.draft.begin_folder(existing.filter(|_| request.folder.is_some()).unwrap_or(home))?;
+        // What is about to be changed must be kept at any price.
+        let may_wait = request.origin == Origin::Backup && fs::share_a_disk(draft, home)?;
+        let reserve = if may_wait { room_to_grow(self.home)? } else { 0 };
+        fs::require_space(draft, size_of(home, &self.contents)? + reserve)
     }
 
     fn copy(&mut self) -> Result<()> {
-        for file in &self.files {
-            let (from, to) =
-                (self.home.dir().join(file.as_str()), self.draft.path().join(file.as_str()));
-            fs::create_dirs(self.draft.path(), fs::parent(&to))?;
-            if files::is_database(file) {
-                self.lost_commits += keep_lost_commits(&from)?;
-            }
-            let copy = if files::is_database(file) { copy::consistent } else { copy::bytes };
-            match copy(&from, &to, self.progress) {
-                Ok(hash) => drop(self.hashes.insert(file.clone(), hash)),
-                // Hermes removed it since we listed it.
-                Err(error) if error.kind() == ErrorKind::NotFound && file.as_str() != STORE => {
-                    fs::remove_file(&to)?
+        let (draft, mut folders) = (self.draft.path().to_owned(), BTreeSet::new());
+        for file in self.contents.files.clone() {
+            let (from, to) = (self.home.dir().join(file.as_str()), manifest::place(&draft, &file));
+            fs::create_dirs(&draft, fs::parent(&to))?;
+            folders.insert(fs::parent(&to).to_owned());
+            let is_needed = file.as_str() == STORE || self.request.covering.contains(&file);
+            match self.copy_file(&file, &from, &to) {
+                Ok(hash) => drop(self.hashes.insert(file, hash)),
+                Err(error)
+                    if is_needed || error.path().is_some_and(|it| it.starts_with(&draft)) =>
+                {
+                    return Err(error);
                 }
-                Err(error) if error.signal() == Some(Signal::Obstructed(Obstacle::Locked)) => {
-                    return Err(holders::of_store(&from).in_use(&from));
+                Err(error) => {
+                    Draft::at(to).discard()?;
+                    self.contents.pass_over(file.to_string(), error)?;
                 }
-                Err(error) => return Err(error),
             }
-            fs::sync_dir(fs::parent(&to))?;
+        }
+        if self.request.life == Life::Lasting {
+            self.show_tree()?;
+            folders.iter().try_for_each(|folder| fs::sync_dir(folder))?;
+        }
+        Ok(())
+    }
+
+    fn copy_file(&mut self, file: &InsidePath, from: &Path, to: &Path) -> Result<String> {
+        if !self.contents.databases.contains(file) {
+            return self.request.life.bytes(from, to, self.progress);
+        }
+        self.lost_commits += keep_lost_commits(from)?;
+        match self.request.life.consistent(from, to, self.progress) {
+            Err(error) if error.signal() == Some(Signal::Obstructed(Obstacle::Locked)) => {
+                Err(holders::of_store(from).in_use(from))
+            }
+            copied => copied,
+        }
+    }
+
+    /// Makes the folder look like the home, for whoever copies from it by hand. A restore goes by
+    /// the manifest, since a backup disk may have neither links nor modes.
+    fn show_tree(&self) -> Result<()> {
+        let (draft, tree) = (self.draft.path(), &self.contents.tree);
+        tree.folders
+            .iter()
+            .try_for_each(|it| fs::create_dirs(draft, &manifest::place(draft, it)))?;
+        for (link, target) in &tree.links {
+            let _ = fs::link(&manifest::place(draft, link), Path::new(target));
+        }
+        for file in
+            self.hashes.keys().filter(|it| tree.modes.get(it).is_some_and(|it| it & 0o100 != 0))
+        {
+            let _ = fs::set_mode(&manifest::place(draft, file), 0o700);
+        }
+        Ok(())
+    }
+
+    fn check_other_databases(&mut self) -> Result<()> {
+        let copied = self.contents.databases.iter().filter(|it| self.hashes.contains_key(it));
+        for file in copied.filter(|file| file.as_str() != STORE) {
+            let copy = manifest::place(self.draft.path(), file);
+            let health = hermes::check_copy(&copy, Depth::Pages, self.progress)?;
+            let verdict = match health.verdict {
+                Verdict::Busy(_) => return Err(health.refusal()),
+                // Opening a database makes a file of no bytes.
+                Verdict::Empty(_) if !self.known.contains(file) => {
+                    Verdict::Empty(Emptiness::NoSchema)
+                }
+                Verdict::Empty(_) => Verdict::Empty(Emptiness::Abandoned),
+                verdict => verdict,
+            };
+            // A project may well keep a broken one, to test with.
+            if !verdict.is_fit()
+                && !self.known.contains(file)
+                && files::bulk(file.as_str()).is_some()
+            {
+                continue;
+            }
+            let rows = match verdict.rows_are_sound().then(|| Tables::of(&copy)) {
+                Some(Err(error)) if !error.is_about_content() => return Err(error),
+                tables => tables.and_then(Result::ok).unwrap_or_default().rows,
+            };
+            self.databases.insert(file.clone(), Database { verdict, rows });
         }
         Ok(())
     }
 
     fn check(&mut self) -> Result<Verdict> {
+        self.check_other_databases()?;
         let copy = self.draft.path().join(STORE);
         let mut health = hermes::check_copy(&copy, Depth::Pages, self.progress)?;
         if health.verdict == Verdict::Empty(Emptiness::Abandoned) {
@@ -238,15 +303,16 @@ impl Shell<'_> {
     }
 
     fn publish(&mut self) -> Result<()> {
-        let now = Timestamp::now();
-        let timestamp = now.strftime("%Y%m%d-%H%M%S").to_string();
+        let timestamp = self.began.strftime("%Y%m%d-%H%M%S").to_string();
         let name = [timestamp.clone(), self.request.label.map(slug).unwrap_or_default()].join("-");
         let dir = fs::unused_name(fs::parent(self.draft.path()), name.trim_end_matches('-'))?;
 
         let mut files = BTreeMap::new();
         for file in self.hashes.keys() {
-            files.insert(file.clone(), fs::size(&self.draft.path().join(file.as_str()))?);
+            files.insert(file.clone(), fs::size(&manifest::place(self.draft.path(), file))?);
         }
+        let Contents { tree, bulk, left_out, unread, .. } = std::mem::take(&mut self.contents);
+        let homes = self.layout.homes_on_disk()?;
         let manifest = Manifest {
             id: fs::name(&dir).unwrap_or_default().into(),
             timestamp,
@@ -255,7 +321,7 @@ impl Shell<'_> {
             total_size: files.values().sum(),
             statekeep: Some(Record {
                 profile: self.home.name().clone(),
-                created_ms: now.as_millisecond(),
+                created_ms: self.began.as_millisecond(),
                 origin: self.request.origin,
                 run: self.request.run,
                 verdict: self.verdict,
@@ -268,9 +334,17 @@ impl Shell<'_> {
                     .cloned()
                     .collect(),
                 restored: self.restored()?,
-                left_out: std::mem::take(&mut self.left_out),
+                left_out,
                 lost_commits: self.lost_commits,
                 blake3: std::mem::take(&mut self.hashes),
+                scope: self.request.scope,
+                source: Some(destination::source(self.layout)?),
+                profiles: homes.iter().map(|home| home.name().clone()).collect(),
+                databases: std::mem::take(&mut self.databases),
+                tree,
+                bulk,
+                unread,
+                last_messages: self.last_messages()?,
             }),
             files,
         };
@@ -288,6 +362,14 @@ impl Shell<'_> {
             Err(error) if error.is_obstacle() => Err(error),
             lineage => Ok(lineage.ok()),
         }
+    }
+
+    fn last_messages(&self) -> Result<Vec<Mark>> {
+        // The store of any other snapshot is at hand.
+        if self.request.life == Life::Lasting || !self.verdict.rows_are_sound() {
+            return Ok(Vec::new());
+        }
+        marks::last(&self.draft.path().join(STORE))
     }
 
     fn count(&self) -> Result<Counts> {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use statekeep_core::health::Verdict;
+use statekeep_core::health::{Emptiness, Verdict};
 use statekeep_core::restore::SnapshotFacts;
 use statekeep_hermes::files::STORE;
+use statekeep_hermes::manifest::Scope;
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Health, Progress, Result};
@@ -32,12 +33,22 @@ pub struct Verification {
 
 impl Snapshot {
     /// Compares every file with the manifest, and checks every page of the store.
+    ///
+    /// Of one in a repository, it reads back every part. Those that are as they were written hold the
+    /// bytes that were checked then.
     pub fn verify(&self, progress: &Progress) -> Result<Verification> {
+        if let (Some(held), Some(verdict)) = (&self.held, self.verdict) {
+            return Ok(self.conclude(
+                held.faults(true, progress)?,
+                Vec::new(),
+                Health::recorded(&self.store(), verdict),
+            ));
+        }
         let record = self.manifest.statekeep.as_ref();
         let folder = fs::resolve(&self.path)?;
         let (mut problems, mut altered) = (Vec::new(), Vec::new());
         for (file, size) in &self.manifest.files {
-            let path = self.path.join(file.as_str());
+            let path = self.file(file);
             let is_altered = || -> Result<bool> {
                 let Some(record) = record else { return Ok(false) };
                 Ok(record.blake3.get(file) != Some(&copy::hash(&path, progress)?))
@@ -56,6 +67,10 @@ impl Snapshot {
             problems.extend(problem);
         }
         let is_listed = self.manifest.files.keys().any(|file| file.as_str() == STORE);
+        if !is_listed && self.scope == Scope::Part {
+            let none = Health::recorded(&self.store(), Verdict::Empty(Emptiness::Absent));
+            return Ok(self.conclude(problems, altered, none));
+        }
         if !is_listed && fs::exists(&self.store())? {
             problems.push(format!("{STORE} is not in the manifest"));
         }
@@ -68,12 +83,21 @@ impl Snapshot {
         if let Verdict::Busy(_) = store.verdict {
             return Err(store.refusal());
         }
+        Ok(self.conclude(problems, altered, store))
+    }
+
+    fn conclude(
+        &self,
+        mut problems: Vec<String>,
+        altered: Vec<String>,
+        store: Health,
+    ) -> Verification {
         let facts =
             SnapshotFacts { run: self.run(), intact: problems.is_empty(), verdict: store.verdict };
         if !store.verdict.is_fit() {
             problems.push(format!("{STORE} is {}", store.verdict));
         }
-        Ok(Verification { ok: facts.is_restorable(), problems, store, facts, altered })
+        Verification { ok: facts.is_restorable(), problems, store, facts, altered }
     }
 
     /// The path of its store, if a fresh look finds the snapshot good.

@@ -100,6 +100,12 @@ impl Health {
         }
     }
 
+    /// What an earlier check of bytes that cannot change found.
+    #[doc(hidden)]
+    pub fn recorded(path: &Path, verdict: Verdict) -> Self {
+        Self { verdict, ..Self::new(path, Findings::default(), HolderScan::default()) }
+    }
+
     /// Whether there is damage or loss. A busy store has neither, as far as anyone knows.
     pub fn is_trouble(&self) -> bool {
         self.verdict.is_trouble(self.history_lost) || self.lost_commits > 0

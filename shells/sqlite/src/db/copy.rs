@@ -23,12 +23,35 @@ pub fn hash(path: &Path, progress: &Progress) -> Result<String> {
     stream(path, "Hashing", progress, |_| Ok(()))
 }
 
+/// How long a copy is needed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// It must survive a power cut.
+    Lasting,
+    /// Only while this process lives, so it need not reach the disk.
+    Passing,
+}
+
+impl Life {
+    /// As [`bytes`].
+    pub fn bytes(self, from: &Path, to: &Path, progress: &Progress) -> Result<String> {
+        let mut copy = fs::create_file(to)?;
+        let hash = stream(from, "Copying", progress, |chunk| copy.write_all(chunk).at(to))?;
+        if self == Self::Lasting {
+            copy.sync_all().at(to)?;
+        }
+        Ok(hash)
+    }
+
+    /// As [`consistent`].
+    pub fn consistent(self, from: &Path, to: &Path, progress: &Progress) -> Result<String> {
+        as_of_one_moment(self, from, to, progress)
+    }
+}
+
 /// Copies any file's bytes to a new file, durably, and returns their hash.
 pub fn bytes(from: &Path, to: &Path, progress: &Progress) -> Result<String> {
-    let mut copy = fs::create_file(to)?;
-    let hash = stream(from, "Copying", progress, |chunk| copy.write_all(chunk).at(to))?;
-    copy.sync_all().at(to)?;
-    Ok(hash)
+    Life::Lasting.bytes(from, to, progress)
 }
 
 /// Copies a store and its logs byte for byte, whatever state they are in.
@@ -54,6 +77,10 @@ pub fn footprint(path: &Path) -> Result<u64> {
 ///
 /// What SQLite cannot open, or would fill up with zeros, is copied byte for byte, with its logs.
 pub fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<String> {
+    Life::Lasting.consistent(from, to, progress)
+}
+
+fn as_of_one_moment(life: Life, from: &Path, to: &Path, progress: &Progress) -> Result<String> {
     holders::refuse_displaced(from)?;
     let reading = checked_reads(|| {
         let db = super::open_read_only(from)?;
@@ -67,11 +94,14 @@ pub fn consistent(from: &Path, to: &Path, progress: &Progress) -> Result<String>
             return sharing::copy_in_slices(&reader, from, to, progress);
         }
         // A reader that began on an empty WAL holds back every checkpoint, so the file stands still.
-        Ok(_reader) if fs::size(&wal)? == 0 => return bytes(from, to, progress),
+        Ok(_reader) if fs::size(&wal)? == 0 => return life.bytes(from, to, progress),
         Ok(_reader) if Image::open(from)?.is_cut()? => with_logs(from, to, progress)?,
         Ok(reader) => {
             let mut copy = super::create(to)?;
             copy.execute_batch("PRAGMA journal_mode = OFF").at(to)?;
+            if life == Life::Passing {
+                copy.execute_batch("PRAGMA synchronous = OFF").at(to)?;
+            }
             transfer(&Backup::new(&reader, &mut copy).at(to)?, "Copying", progress).at(to)?;
         }
         Err(error) if error.signal() == Some(Signal::Obstructed(Obstacle::NeedsRecovery)) => {

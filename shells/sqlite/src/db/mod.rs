@@ -121,6 +121,13 @@ pub fn set_journal_mode(db: &Connection, mode: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether the file begins as a database does. It may be in use.
+pub fn has_header(path: &Path) -> Result<bool> {
+    let mut opening = [0; 16];
+    RawFile::open(path)?.read_at(0, &mut opening)?;
+    Ok(opening == *b"SQLite format 3\0")
+}
+
 /// Whether a WAL or a rollback journal lies beside the store.
 pub fn has_log(path: &Path) -> Result<bool> {
     refuse_odd_files(path)?;

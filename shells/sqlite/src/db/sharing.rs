@@ -5,19 +5,18 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use statekeep_format::{Header, header};
-use tempfile::TempDir;
 
 use super::{RawFile, copy};
 use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::progress::Progress;
-use crate::sys::lock::FileLock;
+use crate::sys::room::Room;
 use crate::sys::{fs, paths};
 
 /// How often a read looks for a writer, and so about how long that one waits.
@@ -26,7 +25,6 @@ const LOOK: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_millis(3500);
 const CATCH_UPS: usize = 3;
 const SLICE: u64 = 1 << 20;
-const PREFIX: &str = ".statekeep-reading-";
 
 /// Whether a reader of the store keeps its writers out.
 pub fn has_rollback_journal(path: &Path) -> Result<bool> {
@@ -74,53 +72,25 @@ pub fn on_a_copy<T>(
     progress: &Progress,
     read: impl FnOnce(&Path) -> Result<T>,
 ) -> Result<T> {
-    let room = Room::for_copy_of(path)?;
-    let copy = room.file();
+    let room = room_for_copy_of(path)?;
+    let copy = room.path().join("copy.db");
     copy::consistent(path, &copy, progress)?;
     read(&copy).map_err(|error| error.moved(&copy, path))
 }
 
-/// A folder that goes when it is dropped, or if its process is killed, when the next one is made.
-struct Room {
-    _in_use: Option<FileLock>,
-    dir: TempDir,
-}
-
-impl Room {
-    /// Beside the store if it can be: the system's temporary folder may be memory.
-    fn for_copy_of(store: &Path) -> Result<Self> {
-        let (store, temporary) = (paths::real_path(store), std::env::temp_dir());
-        let size = copy::footprint(&store)?;
-        // The store must keep room to grow.
-        let made = Self::in_folder(fs::parent(&store), size + size / 4);
-        made.or_else(|_| Self::in_folder(&temporary, size)).map_err(|error| {
-            let why = "reading it would keep its writers out, and there is no room for a copy";
-            Error::new(ErrorKind::Busy, why)
-                .with_hint("stop the program that uses it, free some space, or set TMPDIR")
-                .with_source(error)
-                .at(&store)
-        })
-    }
-
-    fn in_folder(folder: &Path, size: u64) -> Result<Self> {
-        let is_ours = |dir: &PathBuf| fs::name(dir).is_some_and(|name| name.starts_with(PREFIX));
-        // One with no copy yet may be about to be locked.
-        for dir in
-            fs::list(folder)?.into_iter().filter(is_ours).filter(|dir| dir.join("copy.db").exists())
-        {
-            if let Ok(Some(_abandoned)) = FileLock::try_acquire(&dir.join("lock")) {
-                let _ = fs::remove_tree(&dir);
-            }
-        }
-        fs::require_space(folder, size)?;
-        let dir = tempfile::Builder::new().prefix(PREFIX).tempdir_in(folder).at(folder)?;
-        fs::set_mode(dir.path(), 0o700)?;
-        Ok(Self { _in_use: FileLock::try_acquire(&dir.path().join("lock"))?, dir })
-    }
-
-    fn file(&self) -> PathBuf {
-        self.dir.path().join("copy.db")
-    }
+/// Beside the store if it can be: the system's temporary folder may be memory.
+fn room_for_copy_of(store: &Path) -> Result<Room> {
+    let (store, temporary) = (paths::real_path(store), std::env::temp_dir());
+    let size = copy::footprint(&store)?;
+    let make = |folder: &Path, size| Room::sweep(folder).and_then(|()| Room::new(folder, size));
+    // The store must keep room to grow.
+    make(fs::parent(&store), size + size / 4).or_else(|_| make(&temporary, size)).map_err(|error| {
+        let why = "reading it would keep its writers out, and there is no room for a copy";
+        Error::new(ErrorKind::Busy, why)
+            .with_hint("stop the program that uses it, free some space, or set TMPDIR")
+            .with_source(error)
+            .at(&store)
+    })
 }
 
 /// Copies a store as of one commit. `reader` holds its read lock, and lets each writer pass.
@@ -198,6 +168,8 @@ fn catch_up(file: &RawFile, copy: &mut File, progress: &Progress) -> Result<bool
 
 #[cfg(test)]
 mod tests {
+    use std::path::PathBuf;
+
     use super::*;
     use crate::db;
 

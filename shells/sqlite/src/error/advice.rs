@@ -130,7 +130,7 @@ pub fn quoted(path: impl AsRef<Path>) -> String {
     let text = path.as_ref().to_string_lossy();
     // A word that begins with a dash would be taken for an option.
     let text = if text.starts_with('-') { format!("./{text}") } else { text.into() };
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+    if text.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c)) {
         text
     } else if cfg!(windows) {
         format!("\"{text}\"")

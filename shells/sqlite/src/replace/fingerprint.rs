@@ -12,7 +12,7 @@ use crate::progress::Progress;
 use crate::sys::{fs, paths};
 
 /// The hashes of a store and of its logs that are not empty, by suffix.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(BTreeMap<String, String>);
 
 impl Fingerprint {

@@ -154,8 +154,42 @@ pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
     Ok(())
 }
 
+/// The Unix permissions. Elsewhere there are none.
+pub fn mode(found: &Metadata) -> Option<u32> {
+    cfg_select! {
+        unix => Some(std::os::unix::fs::MetadataExt::mode(found) & 0o777),
+        _ => { let _ = found; None }
+    }
+}
+
+/// Makes a link where nothing is.
+pub fn link(path: &Path, target: &Path) -> Result<()> {
+    let made = cfg_select! {
+        unix => std::os::unix::fs::symlink(target, path),
+        _ => if parent(path).join(target).is_dir() {
+            std::os::windows::fs::symlink_dir(target, path)
+        } else {
+            std::os::windows::fs::symlink_file(target, path)
+        },
+    };
+    made.and_then(|()| owner::adopt_from_parent(path)).at(path)?;
+    sync_dir(parent(path))
+}
+
+/// Whether both lie on one file system, so that a full disk would stop both.
+pub fn share_a_disk(one: &Path, other: &Path) -> Result<bool> {
+    let device = |path: &Path| {
+        Ok::<_, Error>(match owner::file_id(path).at(path)? {
+            file_id::FileId::Inode { device_id, .. } => device_id,
+            file_id::FileId::LowRes { volume_serial_number, .. } => volume_serial_number.into(),
+            file_id::FileId::HighRes { volume_serial_number, .. } => volume_serial_number,
+        })
+    };
+    Ok(device(one)? == device(other)?)
+}
+
 /// Makes a file that did not exist. The caller syncs it.
-pub(crate) fn create_file(path: &Path) -> Result<File> {
+pub fn create_file(path: &Path) -> Result<File> {
     let file = private().create_new(true).open(path).at(path)?;
     owner::adopt_from_parent(path).at(path)?;
     Ok(file)

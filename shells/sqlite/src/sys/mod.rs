@@ -8,3 +8,4 @@ pub mod mount;
 pub mod owner;
 pub(crate) mod parallel;
 pub mod paths;
+pub mod room;

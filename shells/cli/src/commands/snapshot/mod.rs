@@ -1,29 +1,28 @@
 //! `statekeep snapshot`.
 
 mod by_hand;
+mod list;
 mod prune;
-mod restore;
+pub mod restore;
+mod versions;
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use serde_json::json;
-use statekeep::{Error, ErrorKind, Home, RestoreOptions, Result, Root, Snapshot, Verification};
+use statekeep::{Listing, ProfileName, Result, Root, Snapshot};
 
+pub use self::list::table;
 pub use self::prune::describe_spared;
-use crate::args::Change;
+use crate::args::{Change, Place};
 use crate::context::Context;
-use crate::report::{Report, Status};
-use crate::table::{Cell, Table};
-use crate::terminal::Tone;
-use crate::text;
+use crate::report::Report;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// List the snapshots, Hermes's too, with how far each is behind
     #[command(after_help = "Example: statekeep -p mybot snapshot list")]
     List {
-        /// A folder that `backup --to` wrote [default: the homes]
+        /// A repository, or a folder that `backup --to` wrote [default: the homes, and all that are remembered]
         dir: Option<PathBuf>,
     },
     /// Prove that a snapshot would restore
@@ -31,27 +30,29 @@ pub enum Command {
     Verify {
         /// A snapshot's id or folder [default: every snapshot]
         id: Option<PathBuf>,
+        #[command(flatten)]
+        place: Place,
     },
-    /// Say what a restore would lose and bring back
-    #[command(after_help = "Example: statekeep snapshot diff 20261225-102707")]
+    /// Say what a restore would lose and bring back, or how one text file has changed
+    #[command(after_help = "Example: statekeep snapshot diff latest config.yaml")]
     Diff {
-        /// A snapshot's id or folder
+        /// A snapshot's id or folder, or `latest`
         id: PathBuf,
+        /// A file of the home; whatever looks like a secret in it is masked
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// List the versions of one file that the snapshots have
+    #[command(after_help = "Example: statekeep snapshot log memories/MEMORY.md")]
+    Log {
+        /// A file of the home
+        file: PathBuf,
+        #[command(flatten)]
+        place: Place,
     },
     /// Go back to a snapshot, after keeping the present state as one that undoes it
-    #[command(after_help = "Example: statekeep snapshot restore 20261225-102707 --merge")]
-    Restore {
-        /// A snapshot's id or folder
-        id: PathBuf,
-        /// Add the snapshot's history to the present one, and lose nothing
-        #[arg(long)]
-        merge: bool,
-        /// Put the snapshot's logins in the place of the live ones; they may be spent
-        #[arg(long, conflicts_with = "merge")]
-        old_logins: bool,
-        #[command(flatten)]
-        change: Change,
-    },
+    Restore(restore::Command),
     /// Remove old snapshots, but never the last copy of anything
     Prune(prune::Command),
     /// Keep a snapshot from prune and from the guard's rotation
@@ -59,6 +60,8 @@ pub enum Command {
     Pin {
         /// A snapshot's id or folder
         id: PathBuf,
+        #[command(flatten)]
+        place: Place,
         #[command(flatten)]
         change: Change,
     },
@@ -68,6 +71,8 @@ pub enum Command {
         /// A snapshot's id or folder
         id: PathBuf,
         #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
         change: Change,
     },
     /// Remove one snapshot for good, even if it is a last copy
@@ -76,169 +81,89 @@ pub enum Command {
         /// The id or folder of a snapshot, or of a store that was set aside
         id: PathBuf,
         #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
         change: Change,
     },
 }
 
 pub fn run(command: Command, context: &Context) -> Result<Report> {
-    let root = context.root()?;
+    let root = &if command.needs_a_home() { context.root() } else { context.root_or_its_place() }?;
     match command {
         Command::List { dir } => {
-            let (snapshots, mut report, _) = all(&root, dir, context)?;
-            report.field("snapshots", &snapshots);
-            if snapshots.is_empty() {
-                report.line("There are no snapshots. `statekeep backup` takes one.")
-            } else {
-                report.table(&table(&snapshots))
-            };
-            Ok(report)
+            let (all, report) = list::all(root, dir.as_deref(), context)?;
+            Ok(list::list(&all, report))
         }
-        Command::Verify { id: Some(id) } => {
-            verify(vec![find_snapshot(&root, id, context)?], Report::default(), &[], context)
-        }
-        Command::Verify { id: None } => {
-            let (snapshots, report, unreadable) = all(&root, None, context)?;
-            verify(snapshots, report, &unreadable, context)
-        }
-        Command::Diff { id } => {
-            let (home, snapshot) = find(&root, id, context)?;
-            restore::preview(&root, &home, &snapshot)
-        }
-        Command::Restore { id, merge, old_logins, change } => {
-            let (home, snapshot) = find(&root, id, context)?;
-            if merge {
-                Ok(super::sessions::merge_report(
-                    &root.merge_snapshot(&home, &snapshot, change.into())?,
-                    change,
-                ))
-            } else {
-                let mut options = RestoreOptions::default();
-                options.old_logins = old_logins;
-                restore::run(&root, &home, &snapshot, options, change, context)
+        Command::Verify { id, place } => verify(root, id, place, context),
+        Command::Diff { id, file, place } => {
+            let snapshot = find(root, id, &place, context)?;
+            let home = root.home_for(&snapshot, true)?;
+            match file {
+                Some(file) => versions::changes(root, &home, &snapshot, &file),
+                None => restore::preview(root, &home, &snapshot),
             }
         }
-        Command::Prune(command) => prune::run(command, &root, context),
-        Command::Pin { id, change } => {
-            by_hand::pin(&root, &find_snapshot(&root, id, context)?, change)
+        Command::Log { file, place } => {
+            versions::log(root, &context.home(root)?, &file, place.from.as_deref())
         }
-        Command::Unpin { id, change } => {
-            by_hand::unpin(&root, &find_snapshot(&root, id, context)?, change)
+        Command::Restore(command) => restore::run(
+            root,
+            &find(root, command.id.clone(), &command.place, context)?,
+            &command,
+            context,
+        ),
+        Command::Prune(command) => prune::run(command, root, context),
+        Command::Pin { id, place, change } => {
+            by_hand::pin(root, &find(root, id, &place, context)?, change)
         }
-        Command::Remove { id, change } => by_hand::remove(&root, id, change, context),
+        Command::Unpin { id, place, change } => {
+            by_hand::unpin(root, &find(root, id, &place, context)?, change)
+        }
+        Command::Remove { id, place, change } if place.from.is_some() => {
+            by_hand::remove(root, find(root, id, &place, context)?.path, change, context)
+        }
+        Command::Remove { id, change, .. } => by_hand::remove(root, id, change, context),
     }
 }
 
-fn find_snapshot(root: &Root, id: PathBuf, context: &Context) -> Result<Snapshot> {
-    root.snapshot(id, &context.home(root)?, context.global.profile.is_none())
+impl Command {
+    /// Snapshots that lie elsewhere are wanted most where the home is gone.
+    fn needs_a_home(&self) -> bool {
+        let (id, place) = match self {
+            Self::List { dir } => return dir.is_none(),
+            Self::Verify { id, place } => (id.as_ref(), place),
+            Self::Restore(command) => (Some(&command.id), &command.place),
+            _ => return true,
+        };
+        place.from.is_none() && id.is_none_or(|id| id.iter().count() == 1 && !id.exists())
+    }
 }
 
-/// A snapshot, and the home that it belongs to.
-fn find(root: &Root, id: PathBuf, context: &Context) -> Result<(Home, Snapshot)> {
-    let snapshot = find_snapshot(root, id, context)?;
-    Ok((root.home(&snapshot.profile)?, snapshot))
-}
-
-/// Every snapshot that can be read, a report that warns of the others, and what is wrong with those.
-fn all(
-    root: &Root,
-    dir: Option<PathBuf>,
-    context: &Context,
-) -> Result<(Vec<Snapshot>, Report, Vec<Error>)> {
-    let (mut snapshots, mut unreadable, mut report) = (Vec::new(), Vec::new(), Report::default());
-    let listings = match dir {
-        Some(dir) => vec![Ok(root.snapshots_in(dir)?)],
-        None => context.homes(root)?.iter().map(|home| root.snapshots(home)).collect(),
+fn verify(root: &Root, id: Option<PathBuf>, place: Place, context: &Context) -> Result<Report> {
+    let is_repository =
+        |id: &PathBuf| id.is_dir() && root.destination(id).is_ok_and(|it| it.is_repository);
+    let (all, report) = match id {
+        Some(id) if place.from.is_none() && is_repository(&id) => {
+            list::all(root, Some(&id), context)?
+        }
+        Some(id) => {
+            let mut one = Listing::default();
+            one.snapshots.push(find(root, id, &place, context)?);
+            (one, Report::default())
+        }
+        None => list::all(root, place.from.as_deref(), context)?,
     };
-    for listing in listings {
-        match listing {
-            Ok(listing) => {
-                snapshots.extend(listing.snapshots);
-                unreadable.extend(listing.unreadable);
-            }
-            Err(error) => _ = report.fail(&error),
-        }
-    }
-    snapshots.retain(|one| context.global.profile.as_ref().is_none_or(|name| one.profile == *name));
-    report.field("unreadable", Vec::from_iter(unreadable.iter().map(Error::to_string)));
-    for problem in &unreadable {
-        report.warn(problem);
-    }
-    Ok((snapshots, report, unreadable))
+    list::verify(all, report, context)
 }
 
-fn verify(
-    snapshots: Vec<Snapshot>,
-    mut report: Report,
-    unreadable: &[Error],
-    context: &Context,
-) -> Result<Report> {
-    #[derive(serde::Serialize)]
-    struct Verified {
-        #[serde(flatten)]
-        snapshot: Snapshot,
-        #[serde(flatten)]
-        verification: Verification,
-    }
-    let mut verified = Vec::new();
-    for snapshot in snapshots {
-        let verification = snapshot.verify(context.progress())?;
-        let name = format!("{} of {}", snapshot.id, snapshot.profile);
-        if verification.ok {
-            report.toned(
-                Tone::Good,
-                format!("{name} would restore; its store is {}.", verification.store.verdict),
-            )
-        } else {
-            report.status(Status::Damaged).toned(
-                Tone::Bad,
-                format!("{name} would not restore: {}.", verification.problems.join("; ")),
-            )
-        };
-        verified.push(Verified { snapshot, verification });
-    }
-    // A folder with no manifest never was a snapshot.
-    let unverified =
-        Vec::from_iter(unreadable.iter().filter(|it| it.kind() != ErrorKind::NotFound));
-    for error in &unverified {
-        match error.kind() {
-            ErrorKind::Invalid => {
-                report.status(Status::Damaged).toned(Tone::Bad, "A snapshot's manifest is damaged.")
-            }
-            _ => report.fail(error),
-        };
-    }
-    if verified.is_empty() && unverified.is_empty() {
-        report.line("There are no snapshots. `statekeep backup` takes one.");
-    }
-    report
-        .extend(&json!({ "ok": unverified.is_empty() && verified.iter().all(|one| one.verification.ok) }))
-        .field("snapshots", verified);
-    Ok(report)
-}
-
-pub fn table(snapshots: &[Snapshot]) -> Table {
-    let mut table = Table::new(&["PROFILE", "ID", "TAKEN", "BY", "SIZE", "MESSAGES", "STORE", ""]);
-    for snapshot in snapshots {
-        let store = match snapshot.verdict {
-            Some(verdict) => {
-                Cell::toned(if snapshot.is_damaged() { Tone::Bad } else { Tone::Plain }, verdict)
-            }
-            None => Cell::new("unchecked"),
-        };
-        let behind = snapshot.behind.filter(|behind| *behind > 0);
-        let behind = behind.map(|behind| format!("{} behind", text::count(behind, "message")));
-        let notes =
-            Vec::from_iter(snapshot.pinned.then(|| "pinned".into()).into_iter().chain(behind));
-        table.row([
-            Cell::new(&snapshot.profile),
-            Cell::new(&snapshot.id),
-            Cell::new(text::age(snapshot.created)),
-            Cell::new(format!("{:?}", snapshot.origin).to_lowercase()),
-            Cell::new(text::size(snapshot.size)),
-            Cell::new(snapshot.counts.map_or("?".into(), |counts| text::grouped(counts.messages))),
-            store,
-            Cell::new(notes.join(", ")),
-        ]);
-    }
-    table
+fn find(root: &Root, id: PathBuf, place: &Place, context: &Context) -> Result<Snapshot> {
+    let given = context.global.profile.clone();
+    let Some(place) = &place.from else {
+        return root.snapshot(id, &context.home(root)?, given.is_none());
+    };
+    let active = || {
+        root.active_home()
+            .map_or_else(|_| ProfileName::default_profile(), |home| home.name().clone())
+    };
+    root.snapshot_in(place, id, &given.clone().unwrap_or_else(active), given.is_none())
 }

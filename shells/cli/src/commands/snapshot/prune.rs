@@ -10,20 +10,21 @@ use crate::args::Change;
 use crate::context::Context;
 use crate::report::Report;
 use crate::text::{self, count};
+use crate::times;
 
 #[derive(Debug, Args)]
 #[command(
-    after_help = "With neither rule given, it keeps the newest 10 and all of the last 30 days.\n\n\
+    after_help = "With neither rule given, it keeps the newest 10 and all of the last 30 days; a repository is thinned by hour, day, week and month.\n\n\
                         Example: statekeep snapshot prune --keep 5 --older-than 14d"
 )]
 pub struct Command {
-    /// A folder that `backup --to` wrote [default: the homes]
+    /// A repository, or a folder that `backup --to` wrote [default: the homes]
     dir: Option<PathBuf>,
     /// Keep this many of each profile's newest snapshots
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
     /// Remove only what is older than this: days, or a number with h, d or w
-    #[arg(long, value_name = "AGE", value_parser = parse_age)]
+    #[arg(long, value_name = "AGE", value_parser = times::age)]
     older_than: Option<Duration>,
     /// Also remove stores that a repair set aside, once older than AGE or 30 days
     #[arg(long)]
@@ -32,20 +33,13 @@ pub struct Command {
     change: Change,
 }
 
-fn parse_age(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let with_unit = |(unit, hours)| Some((text.strip_suffix(unit)?, hours));
-    let (number, hours) =
-        [('h', 1), ('d', 24), ('w', 168)].into_iter().find_map(with_unit).unwrap_or((&text, 24));
-    let number: u32 = number.trim().parse().map_err(|_| "write an age such as 12h, 30d or 8w")?;
-    Ok(Duration::from_secs(u64::from(number) * hours * 3600))
-}
-
 pub fn run(command: Command, root: &Root, context: &Context) -> Result<Report> {
     let mut options = PruneOptions::default();
     if command.keep.is_some() || command.older_than.is_some() {
         (options.keep, options.younger_than) =
             (command.keep.unwrap_or(0), command.older_than.unwrap_or_default());
+    } else if let Some(dir) = &command.dir {
+        options.thin = root.destination(dir)?.is_repository;
     }
     options.set_aside_age = command.older_than.unwrap_or(options.set_aside_age);
     (options.set_aside, options.elsewhere) = (command.set_aside, command.dir);
