@@ -19,6 +19,7 @@ use statekeep_core::restore::guard::{self, Guard};
 use statekeep_core::restore::manual::{self, Advance, Restore};
 use statekeep_core::restore::merge::{self, Merge, Work};
 use statekeep_core::restore::newer::{self, AddNewer};
+use statekeep_core::restore::send::{self, SendSnapshot};
 use statekeep_core::restore::snapshot::{self, TakeSnapshot};
 use statekeep_core::restore::{Decision, Lineage, RunId, Ticket, Warrant, decide};
 
@@ -112,6 +113,14 @@ fn snapshot_chart() -> Chart {
             },
             Reply::Failed,
         )
+    })
+}
+
+fn send_chart() -> Chart {
+    use send::{Effect, Reply};
+    Chart::of("SendSnapshot", [SendSnapshot::always(), SendSnapshot::if_changed()], |effect| {
+        let is_question = !matches!(effect, Effect::Upload | Effect::Publish);
+        or_failing([Reply::Done].into_iter().chain(is_question.then_some(Reply::No)), Reply::Failed)
     })
 }
 
@@ -317,6 +326,7 @@ fn all() -> Vec<Chart> {
         replace_chart(),
         reindex_chart(),
         snapshot_chart(),
+        send_chart(),
         guard_chart(),
         go_back_chart(),
         newer_chart(),

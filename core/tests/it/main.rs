@@ -13,3 +13,4 @@ mod profile_values;
 mod pruning;
 mod removals;
 mod replacing;
+mod repositories;

@@ -96,6 +96,11 @@ impl Baseline {
     /// Judges the undisturbed run. A loss that it reports is then no longer held against others.
     pub(super) fn judge(&mut self) -> Result<(), Violation> {
         let end = &self.end.holdings;
+        require(
+            self.end.torn_snapshots.is_empty(),
+            Kind::TornSnapshot,
+            &self.end.torn_snapshots.join("; "),
+        )?;
         let is_told = self.job.is_lossy && self.said.status == LOSS;
         while is_told && let Err(Breach { wrong, item }) = self.asked.check_ok(end) {
             match wrong {

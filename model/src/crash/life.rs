@@ -51,7 +51,7 @@ impl Life {
                 let added = open(&home.join("kanban.db")).and_then(|db| db.execute(insert, [MARK]));
                 committed += usize::from(added.is_ok());
             }
-            if self.edits {
+            if self.edits && home.join("memories").is_dir() {
                 for file in ["memories/MEMORY.md", "memories/NEW.md", ".env", "config.yaml"] {
                     let file = OpenOptions::new().append(true).create(true).open(home.join(file));
                     writeln!(file?, "# written {MARK}")?;

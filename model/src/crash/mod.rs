@@ -17,6 +17,7 @@ mod memory;
 mod reading;
 mod recorder;
 mod report;
+mod repository;
 mod scenes;
 mod stage;
 mod sweep;

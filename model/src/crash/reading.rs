@@ -13,6 +13,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::database::{self, Content, SIDECARS};
+use super::repository::{REPOSITORY, Unpacker};
 use super::tree::Tree;
 use super::user::ROOT;
 use crate::oracle::Holdings;
@@ -104,17 +105,25 @@ enum Role<'a> {
 pub(super) struct Reader {
     scratch: PathBuf,
     seen: RefCell<HashMap<blake3::Hash, Rc<Content>>>,
+    unpacker: RefCell<Unpacker>,
 }
 
 impl Reader {
     const MOST_REMEMBERED: usize = 200;
 
     pub(super) fn new(scratch: &Path) -> Self {
-        Self { scratch: scratch.into(), seen: RefCell::default() }
+        Self { scratch: scratch.into(), seen: RefCell::default(), unpacker: RefCell::default() }
     }
 
     pub(super) fn read(&self, tree: &Tree) -> Result<Reading> {
-        let mut reading = Reading::default();
+        let (mut reading, mut whole) = (Reading::default(), tree.clone());
+        match self.unpacker.borrow_mut().unpack(tree, &self.scratch) {
+            Ok(held) => {
+                whole.0.extend(held.0.into_iter().map(|(path, it)| (format!("{VAULT}/{path}"), it)))
+            }
+            Err(why) => reading.torn_snapshots.push(why),
+        }
+        let tree = &whole;
         for (path, bytes) in tree.files() {
             let (profile, below) = owner(tree, path);
             let fact = |file: &str, part, text: &str| {
@@ -209,7 +218,13 @@ fn role(path: &str) -> Role<'_> {
     if path.starts_with(".statekeep/journal/") {
         return Role::Mark(PENDING);
     }
-    if path.starts_with(".statekeep/") {
+    if path.strip_prefix(REPOSITORY) == Some("/config") {
+        return Role::Mark("there is a repository");
+    }
+    if [".statekeep/", ".config/statekeep/", &format!("{REPOSITORY}/")]
+        .iter()
+        .any(|it| path.starts_with(it))
+    {
         return Role::Bookkeeping;
     }
     if path.contains("/profiles/.deleted/") {

@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::accidents::{break_header, break_search, die_writing, lose_overflow_page, lose_page};
 use super::job::Job;
 use super::reading::VAULT;
+use super::repository::REPOSITORY;
 use super::stage::Stage;
 
 pub(super) struct Scene {
@@ -143,6 +144,67 @@ pub(super) const SCENES: &[Scene] = &[
     }),
     scene("remove", |stage| {
         Ok(Job::new(&format!("snapshot remove {} --yes", old_snapshots(stage)?)).prunes())
+    }),
+    scene("restore-only", |stage| {
+        let (id, mut earlier) = (stage.backup()?, stage.live()?);
+        earlier.retain(|item| item.file == "memories/MEMORY.md");
+        stage.say("kept", "said after the snapshot")?;
+        stage.write("memories/MEMORY.md", "Prefers long answers.\n")?;
+        Ok(Job::new(&format!("snapshot restore {id} --only memories/MEMORY.md --yes"))
+            .restores(earlier))
+    }),
+    scene("repo-init", |_| Ok(Job::new(&format!("repo init {REPOSITORY}")))),
+    scene("repo-backup", |stage| {
+        stage.add_kanban()?;
+        stage.send()?;
+        stage.say("newer", "said since the last backup")?;
+        stage.write("workspace/notes.txt", "Only a repository holds this.\n")?;
+        Ok(Job::new(&format!("backup --to {REPOSITORY}")).copies())
+    }),
+    scene("repo-round", |stage| {
+        stage.send()?;
+        stage.say("newer", "said since the last backup")?;
+        Ok(Job::new("protect --now").copies())
+    }),
+    scene("repo-prune", |stage| {
+        // The first prune marks packs, and the one that is disturbed removes those and marks more.
+        let prune = format!("snapshot prune {REPOSITORY} --older-than 1d --yes");
+        for (number, answers) in ["plain", "quick", "kind"].into_iter().enumerate() {
+            stage.wait_days(2);
+            stage.write("memories/MEMORY.md", &format!("Prefers {answers} answers.\n"))?;
+            stage.say("chat", answers)?;
+            stage.send()?;
+            if number == 1 {
+                stage.run(&prune)?;
+            }
+        }
+        Ok(Job::new(&prune).prunes())
+    }),
+    scene("repo-pin", |stage| Ok(Job::new(&format!("snapshot pin {}", stage.send()?)))),
+    scene("repo-restore", |stage| {
+        stage.add_kanban()?;
+        let (id, earlier) = (stage.send()?, stage.live()?);
+        stage.say("undone", "said after the snapshot")?;
+        stage.sql("kanban.db", "UPDATE tasks SET title = 'feed the cat'")?;
+        stage.write("memories/MEMORY.md", "Prefers long answers.\n")?;
+        Ok(Job::new(&format!("snapshot restore {id} --yes")).restores(earlier))
+    }),
+    scene("repo-session", |stage| {
+        stage.say("lost", "deleted by mistake")?;
+        let (id, earlier) = (stage.send()?, stage.live()?);
+        forget(stage, "lost")?;
+        Ok(Job::new(&format!("snapshot restore {id} --session lost")).adds(earlier))
+    }),
+    scene("repo-lost-root", |stage| {
+        stage.run("profile create mybot")?;
+        let blank = fs::read_to_string(stage.path("profiles/mybot/.env"))?;
+        stage.add_profile("mybot")?;
+        // A new profile has this until its own is restored, and the oracle must know of it.
+        stage.write("profiles/mybot/.env", &blank)?;
+        stage.send()?;
+        let earlier = stage.live()?;
+        fs::remove_dir_all(stage.user.root())?;
+        Ok(Job::new(&format!("restore {REPOSITORY} --yes")).restores(earlier))
     }),
     scene("merge", |stage| {
         stage.say("lost", "deleted by mistake")?;

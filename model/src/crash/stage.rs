@@ -9,6 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 use statekeep_sample::{Layout, Spec};
 
 use super::reading::{Item, NAME_TAG, Part, Reader, Reading};
+use super::repository::REPOSITORY;
 use super::user::{Said, User};
 use crate::oracle::Oracle;
 
@@ -124,6 +125,15 @@ impl<'a> Stage<'a> {
     /// Takes a snapshot, and returns its id.
     pub(super) fn backup(&self) -> Result<String> {
         let said = self.run("-p default backup")?;
+        Ok(said.json["snapshots"][0]["id"].as_str().context("no id")?.into())
+    }
+
+    /// Sends every profile to the repository, which is made if need be. Returns the first's id.
+    pub(super) fn send(&self) -> Result<String> {
+        if !self.user.home.join(REPOSITORY).exists() {
+            self.run(&format!("repo init {REPOSITORY}"))?;
+        }
+        let said = self.run(&format!("backup --to {REPOSITORY}"))?;
         Ok(said.json["snapshots"][0]["id"].as_str().context("no id")?.into())
     }
 

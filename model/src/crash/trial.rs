@@ -233,6 +233,7 @@ impl<'a> Trial<'a> {
                 self.asked.erased(item);
             }
         }
+        self.story.extend(self.now.torn_snapshots.iter().cloned());
         require(self.now.torn_snapshots.is_empty(), Kind::TornSnapshot, moment)?;
         Ok(at(moment, self.asked.check_always(&self.now.holdings))?)
     }
@@ -243,5 +244,6 @@ fn says_recovered(said: &Said) -> bool {
 }
 
 fn is_record(path: &str) -> bool {
-    path.contains("/.statekeep/") && path.ends_with(".json")
+    let folders = ["journal", "guards", "untold"].map(|it| format!("/.statekeep/{it}/"));
+    folders.iter().any(|folder| path.contains(folder)) && path.ends_with(".json")
 }

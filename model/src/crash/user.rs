@@ -17,6 +17,9 @@ use super::tree::Tree;
 /// The Hermes root, below the user's home.
 pub(super) const ROOT: &str = ".hermes";
 
+/// That of every repository.
+pub(super) const PASSWORD: &str = "open sesame";
+
 /// The exit status for damage or loss that was not made good.
 pub(super) const LOSS: i32 = 3;
 
@@ -83,6 +86,7 @@ impl User {
         command.arg("--json").args(&words).current_dir(&self.home).env_clear();
         // With nothing on the path, no service manager of the real user can be reached.
         command.env("HOME", &self.home).env("HERMES_HOME", self.root()).env("PATH", "/nonexistent");
+        command.env("STATEKEEP_PASSWORD", PASSWORD);
         command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
         let seed = self.minute.get();
         let setting =

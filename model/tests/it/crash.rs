@@ -68,6 +68,12 @@ fn a_backup_that_does_not_sync_its_name_is_caught() {
 }
 
 #[test]
+fn a_backup_that_does_not_sync_its_packs_is_caught() {
+    let sweep = sweep("repo-backup/wal", "cut0", 12);
+    finds(Kind::TornSnapshot, Action::Sync, "repo/data", sweep);
+}
+
+#[test]
 fn a_rename_that_loses_its_journal_record_is_caught() {
     let sweep = sweep("profile-rename/wal", "cut0", 12);
     finds(Kind::Owed(Wrong::Missing), Action::Rename, ".statekeep/journal/", sweep);

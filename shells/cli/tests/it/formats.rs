@@ -105,7 +105,8 @@ fn a_manifest_and_its_guard_record_are_read() {
     plant(&user, &format!("{dir}/manifest.json"), sample(&user, "manifest"));
     let listed = &user.json(&["-p", "mybot", "snapshot", "list"], 0)["snapshots"][0];
     let found = json!([listed["origin"], listed["verdict"], listed["created"], listed["counts"]]);
-    let counts = &sample(&user, "manifest")["statekeep"]["counts"];
+    let mut counts = sample(&user, "manifest")["statekeep"]["counts"].take();
+    counts["with_text"] = 0.into();
     assert_eq!(found, json!(["guard", "ok", 1_798_203_087, counts]));
 
     // A record expires after a week.

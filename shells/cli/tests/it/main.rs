@@ -3,6 +3,9 @@
 #![allow(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
 mod advice;
+#[cfg(unix)]
+mod agent;
+mod bringing_back;
 mod bystanders;
 mod carrying_on;
 mod formats;
@@ -21,6 +24,9 @@ mod profile_leftovers;
 mod profile_lifecycle;
 mod profile_rename;
 mod profile_support;
+#[cfg(target_os = "linux")]
+mod protect;
+mod repositories;
 mod snapshots;
 mod soak;
 mod support;

@@ -42,6 +42,48 @@ impl User {
         Self { _scratch: scratch, dir, root }
     }
 
+    /// A user on a new machine, who has no root.
+    pub fn bare() -> Self {
+        let user = Self::named("new user", Layout::External);
+        fs::remove_dir_all(&user.root).unwrap();
+        user
+    }
+
+    /// Writes a file below the root.
+    pub fn write(&self, file: &str, text: impl AsRef<[u8]>) {
+        let path = self.root.join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.root.join(file)).unwrap()
+    }
+
+    /// Makes a repository, and returns where it is and the file that has its password.
+    pub fn repository(&self) -> [String; 2] {
+        let [place, password] =
+            ["disk", "password.txt"].map(|it| self.dir.join(it).display().to_string());
+        fs::write(&password, "\u{feff}open sesame\r\n").unwrap();
+        self.json(&["repo", "init", &place, "--password-file", &password], 0);
+        [place, password]
+    }
+
+    /// Backs the default profile up with these options, and returns the snapshot.
+    #[track_caller]
+    pub fn backup(&self, options: &[&str]) -> Value {
+        self.json(&[&["-p", "default", "backup"], options].concat(), 0)["snapshots"][0].take()
+    }
+
+    /// Runs a command that was advised.
+    #[track_caller]
+    pub fn follow(&self, command: &Value) -> Value {
+        let words =
+            command.as_str().unwrap().split(' ').skip(1).map(|word| word.trim_matches(['\'', '"']));
+        self.json(&Vec::from_iter(words.chain(["--yes"])), 0)
+    }
+
     /// The default profile's store.
     pub fn store(&self) -> PathBuf {
         self.root.join("state.db")
@@ -68,6 +110,7 @@ impl User {
         command.args(args).current_dir(&self.dir).stdin(Stdio::null());
         command.env("HOME", &self.dir).env("USERPROFILE", &self.dir).env("HERMES_HOME", &self.root);
         command.env_remove("XDG_CONFIG_HOME").env_remove("CLICOLOR_FORCE");
+        command.env_remove("STATEKEEP_PASSWORD").env_remove("STATEKEEP_HOST");
         command
     }
 

@@ -1,0 +1,177 @@
+//! Getting things back: a root, a profile, one file, one conversation.
+
+use std::fs;
+
+use serde_json::json;
+use statekeep_sample::{Layout, PROFILES, append, history};
+
+use crate::support::{User, contents, sql};
+
+#[test]
+fn one_command_brings_every_profile_to_another_user_with_its_paths_moved() {
+    let old = User::new(Layout::External);
+    let jobs = |user: &User| {
+        json!({ "jobs": [{ "id": "a", "script": user.root.join("scripts") }] }).to_string()
+    };
+    old.write("profiles/mybot/cron/jobs.json", jobs(&old));
+    old.write("profiles/mybot/.env", "KEY=mine\n");
+    old.json(&["profile", "use", "mybot"], 0);
+    let [repository, password] = old.repository();
+    for place in [repository, old.dir.join("plain").display().to_string()] {
+        old.json(&["backup", "--to", &place], 0);
+        let (new, words) = (User::bare(), ["restore", &place, "--password-file", &password]);
+        new.json(&[&words[..], &["--dry-run"]].concat(), 0);
+        assert!(!new.root.exists());
+
+        assert!(!new.json(&words, 0)["to_do"].as_array().unwrap().is_empty());
+        assert!(history(&new.store()).unwrap() == history(&old.store()).unwrap());
+        for name in PROFILES {
+            let [now, then] =
+                [&new, &old].map(|user| history(&user.profile(name).join("state.db")).unwrap());
+            assert!(now == then);
+        }
+        assert_eq!(
+            [new.read("profiles/mybot/cron/jobs.json"), new.read("profiles/mybot/.env")],
+            [jobs(&new), "KEY=mine\n".into()]
+        );
+        let shown = new.json(&["profile", "show", "mybot"], 0);
+        assert!(shown["active"] == true && shown["aliases"][0].is_string(), "{shown:#}");
+        assert_eq!(new.json(&["doctor"], 0)["findings"], json!([]));
+    }
+}
+
+#[test]
+fn over_a_home_with_data_it_asks_and_can_be_undone() {
+    let user = User::new(Layout::External);
+    let [place, _] = user.repository();
+    user.json(&["backup", "--to", &place], 0);
+    let then = history(&user.store()).unwrap();
+    append(&user.store(), "later", "said since").unwrap();
+    let now = history(&user.store()).unwrap();
+
+    let refused = user.run(&["restore", &place]);
+    assert!(
+        refused.code == 1 && refused.stderr.contains("loses 1 session and 1 message"),
+        "{refused:?}"
+    );
+    assert_eq!(
+        user.json(&["restore", &place, "--at", "2001-01-01"], 1)["error"]["code"],
+        "not-found"
+    );
+    assert!(history(&user.store()).unwrap() == now);
+    let undo =
+        user.json(&["restore", &place, "--yes"], 0)["profiles"][0]["restored"]["set_aside"].take();
+    assert!(history(&user.store()).unwrap() == then);
+    user.json(&["-p", "default", "snapshot", "restore", undo.as_str().unwrap(), "--yes"], 0);
+    assert!(history(&user.store()).unwrap() == now);
+}
+
+#[test]
+fn a_deleted_profile_comes_back_only_by_name_and_the_prompt_says_whether_it_can() {
+    let user = User::new(Layout::External);
+    let before = history(&user.profile("mybot").join("state.db")).unwrap();
+    assert!(
+        user.run(&["profile", "delete", "mybot"])
+            .stderr
+            .contains("No copy of it is kept elsewhere")
+    );
+    let [place, _] = user.repository();
+    user.json(&["backup", "--to", &place], 0);
+    assert!(
+        user.run(&["profile", "delete", "mybot"]).stderr.contains("-p mybot` brings back a copy")
+    );
+    user.json(&["profile", "delete", "mybot", "--yes"], 0);
+
+    user.json(&["restore", &place, "--yes"], 0);
+    assert!(!user.profile("mybot").exists());
+    user.json(&["restore", &place, "-p", "mybot"], 0);
+    assert!(history(&user.profile("mybot").join("state.db")).unwrap() == before);
+}
+
+#[test]
+fn one_file_has_versions_and_comes_back_alone() {
+    let (user, file) = (User::new(Layout::External), "memories/MEMORY.md");
+    let [place, _] = user.repository();
+    let mut taken = Vec::new();
+    for (text, options) in
+        [("first\n", &["--to", &place][..]), ("first\n", &[]), ("second\n", &["--to", &place])]
+    {
+        user.write(file, text);
+        taken
+            .push(user.backup(&[options, &["-l", &taken.len().to_string()]].concat())["id"].take());
+    }
+    let versions = user.json(&["snapshot", "log", file], 0)["versions"].take();
+    let seen = versions
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["snapshot"]["id"], it["is_current"]]));
+    assert_eq!(Vec::from_iter(seen), [json!([taken[2], true]), json!([taken[1], false])]);
+    let first = taken[0].as_str().unwrap();
+    assert_eq!(
+        user.json(&["snapshot", "diff", first, file], 0)["lines"],
+        json!(["@@ -1 +1 @@", "-first", "+second"])
+    );
+    user.write(".env", "KEY=hunter2\n");
+    let shown = user.run(&["snapshot", "diff", first, ".env"]).stdout;
+    assert!(shown.contains("+KEY=") && !shown.contains("hunter2"), "{shown}");
+
+    append(&user.store(), "later", "said since").unwrap();
+    let others = || {
+        let mut all = contents(&user.root);
+        all.retain(|path, _| !path.ends_with(file) && !path.starts_with(user.root.join("backups")));
+        all
+    };
+    let before = others();
+    let undo =
+        user.json(&["snapshot", "restore", first, "--only", file, "--yes"], 0)["set_aside"].take();
+    assert!(user.read(file) == "first\n" && others() == before);
+    user.json(&["snapshot", "restore", undo.as_str().unwrap(), "--yes"], 0);
+    assert!(user.read(file) == "second\n" && others() == before);
+    for missing in ["nowhere.md", "../password.txt"] {
+        user.json(&["snapshot", "restore", first, "--only", missing, "--yes"], 1);
+    }
+}
+
+#[test]
+fn a_conversation_that_only_a_snapshot_has_is_found_and_comes_back_alone() {
+    for is_sent in [false, true] {
+        let user = User::new(Layout::External);
+        let to = if is_sent {
+            vec!["--to".into(), user.repository()[0].clone()]
+        } else {
+            Vec::<String>::new()
+        };
+        let to = Vec::from_iter(to.iter().map(String::as_str));
+        append(&user.store(), "wanted", "a quokka").unwrap();
+        let wanted = history(&user.store()).unwrap();
+        append(&user.store(), "unwanted", "an axolotl").unwrap();
+        user.backup(&to);
+        sql(
+            &user.store(),
+            "DELETE FROM messages WHERE session_id LIKE '%wanted'; DELETE FROM sessions WHERE id LIKE '%wanted'",
+        );
+        user.backup(&to);
+
+        let search = || user.json(&["sessions", "search", "quokka", "--everywhere"], 0);
+        user.follow(&search()["commands"][0]);
+        assert!(history(&user.store()).unwrap() == wanted);
+        assert_eq!(
+            json!([search()["commands"], search()["matches"][0]["snapshot"]]),
+            json!([[], null])
+        );
+    }
+}
+
+#[test]
+fn a_backup_of_a_lost_store_never_stands_in_for_its_history() {
+    let user = User::new(Layout::External);
+    let ([place, _], before) = (user.repository(), history(&user.store()).unwrap());
+    user.json(&["backup", "--to", &place], 0);
+    fs::remove_file(user.store()).unwrap();
+    user.json(&["backup", "--to", &place], 3);
+    fs::remove_dir_all(&user.root).unwrap();
+    // The password has outlived the root, in the user's settings.
+    user.json(&["restore", &place], 0);
+    assert!(history(&user.store()).unwrap() == before);
+}
