@@ -287,3 +287,18 @@ fn a_turn_that_was_said_after_the_other_sides_rewrite_is_not_taken_for_one_that_
         (base.after(&[Step::Say(1), Step::Retry], 0.0), base.after(&[Step::Say(2)], 60.0));
     assert_eq!(ours.merged(&theirs, true).len(), 6);
 }
+
+/// After a rollback, another chat took the next ids and a retry deleted the first of them.
+#[test]
+fn a_rewrite_is_followed_although_the_first_clash_shows_late_and_a_loss_is_still_made_good() {
+    let base =
+        Store { release: Release::Old, rows: Vec::new(), sequence: 0, now: 1e9, parted_at: None }
+            .after(&[Step::Say(0), Step::Say(1), Step::Say(2)], 0.0);
+    let ours =
+        Store { sequence: base.sequence + 6, parted_at: Some(base.sequence + 3), ..base.clone() };
+    let undone = later(&base, &[Step::Undo]);
+    assert_eq!(context(&ours.merged(&undone, true)), context(&undone.rows));
+
+    let lost = later(&Store { rows: Vec::new(), ..base.clone() }, &[Step::Say(3), Step::Say(4)]);
+    assert_eq!(ours.merged(&lost, true).len(), base.rows.len() + lost.rows.len());
+}

@@ -57,9 +57,12 @@ pub enum Descent {
 }
 
 impl Stores {
-    /// The highest id that both may have given out before they parted.
-    pub(super) fn fork(&self) -> i64 {
-        let before_clash = self.first_clash.map_or(i64::MAX, |id| id.saturating_sub(1));
+    /// The highest id that both may have given out before they parted, for a chat that stood still
+    /// as `old` on one side.
+    pub(super) fn fork(&self, old: &[Message]) -> i64 {
+        // Rewrites delete the rows that would have clashed, so the first clash may show late.
+        let last = old.last().map_or(i64::MAX, |it| it.entry.id);
+        let before_clash = self.first_clash.map_or(i64::MAX, |id| last.min(id.saturating_sub(1)));
         self.our_sequence.min(self.their_sequence).min(before_clash)
     }
 

@@ -96,8 +96,8 @@ pub struct Joined {
 /// Joins two copies, each in its own order. `is_same_row` says that the session has one rowid in
 /// both stores, as it does in two that were once one.
 pub fn join(ours: &[Message], theirs: &[Message], stores: &Stores, is_same_row: bool) -> Joined {
-    let fork = stores.fork();
-    let is_rewrite = |new, old, by| rewrite::is_rewrite(new, old, fork, by, is_same_row);
+    let is_rewrite =
+        |new, old, by| rewrite::is_rewrite(new, old, stores.fork(old), by, is_same_row);
     let descent = stores.descent(is_same_row);
     let mut joined = if is_rewrite(ours, theirs, f64::INFINITY) {
         keep_ours(ours, theirs, lead::following(descent, lead::Lead::Ours))
