@@ -12,6 +12,8 @@ from typing import Any
 WORDS = ["zeppelin", "quokka", "axolotl", "über", "东京塔", "ok"]
 # Only an SQLite that reads on past a NUL indexes this.
 BEHIND_A_NUL = "富士山"
+# Marks in the log a retry of a chat's only turn, which keeps nothing.
+FROM_NOTHING = " from nothing"
 
 
 @contextmanager
@@ -118,6 +120,8 @@ class Player:
         before, last = self.split(session)
         known = inspect.signature(self.db.replace_messages).parameters
         way = self.random.choice(["active_only", "archive_dropped", "all"])
+        if not before:
+            self.log[-1] += FROM_NOTHING
         self.db.replace_messages(
             session, before, **({way: True} if way in known else {})
         )
