@@ -31,6 +31,17 @@ pub enum Action {
     RestoreOnly(String, String),
     /// Bring back this conversation alone, from this snapshot.
     RestoreSession(String, String),
+    /// Bring back a root, or one profile, from a destination.
+    RestoreRoot {
+        /// The destination.
+        source: String,
+        /// The one profile.
+        profile: Option<ProfileName>,
+        /// As things stood at this time.
+        at: String,
+        /// The machine and the root that it was taken of.
+        host: Option<String>,
+    },
     /// Make or join the repository at this place.
     InitRepository(String),
     /// Stop using this destination.
@@ -88,7 +99,7 @@ impl Action {
             Salvage(_) => Aim::File,
             Merge(_) | ListSessions | Backup | ListSnapshots | MergeSnapshot(_) => Aim::Profile,
             RestoreOnly(..) | RestoreSession(..) => Aim::Profile,
-            InitRepository(_) | Forget(_) | Protect | ProtectNow => Aim::Root,
+            RestoreRoot { .. } | InitRepository(_) | Forget(_) | Protect | ProtectNow => Aim::Root,
             Unpin(_) | Prune | Examine | Fix | FinishGuard(_) | ListProfiles | Unhide(_)
             | Change(..) => Aim::Root,
             AssumeStopped | Force | NameRoot => Aim::SameCommand,
@@ -112,6 +123,13 @@ impl Action {
             }
             Self::RestoreSession(session, id) => {
                 format!("snapshot restore {} --session {}", quoted(id), quoted(session))
+            }
+            Self::RestoreRoot { source, profile, at, host } => {
+                let profile =
+                    profile.as_ref().map(|name| format!(" -p {name}")).unwrap_or_default();
+                let host =
+                    host.as_ref().map(|it| format!(" --host {}", quoted(it))).unwrap_or_default();
+                format!("restore {}{profile} --at {}{host}", quoted(source), quoted(at))
             }
             Self::InitRepository(place) => format!("repo init {}", quoted(place)),
             Self::Forget(place) => format!("repo forget {}", quoted(place)),

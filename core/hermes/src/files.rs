@@ -76,6 +76,9 @@ const LOGINS: [&str; 3] = [".anthropic_oauth.json", "mcp-tokens", "google_chat_u
 /// The root's file that names the active profile. It is no part of any one profile.
 pub const ACTIVE: &str = "active_profile";
 
+/// The `.env` that we give a new profile.
+pub const BLANK_SECRETS: &str = "# API keys and tokens for this profile alone.\n";
+
 /// Whether `path` is `place`, or lies below it.
 pub fn is_within(path: &str, place: &str) -> bool {
     path.strip_prefix(place).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

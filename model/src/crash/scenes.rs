@@ -204,6 +204,7 @@ pub(super) const SCENES: &[Scene] = &[
         stage.send()?;
         let earlier = stage.live()?;
         fs::remove_dir_all(stage.user.root())?;
+        fs::remove_dir_all(stage.user.home.join(".local"))?;
         Ok(Job::new(&format!("restore {REPOSITORY} --yes")).restores(earlier))
     }),
     scene("merge", |stage| {

@@ -63,7 +63,7 @@ fn a_backup_that_syncs_no_bytes_is_caught() {
 
 #[test]
 fn a_backup_that_does_not_sync_its_name_is_caught() {
-    let sweep = sweep("backup-to/wal", "cut0", 12);
+    let sweep = sweep("backup-to/wal", "cut0", 100);
     finds(Kind::Owed(Wrong::NotCopied), Action::Sync, "vault", sweep);
 }
 

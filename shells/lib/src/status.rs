@@ -7,19 +7,20 @@ use jiff::Timestamp;
 use serde::Serialize;
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
+use statekeep_hermes::entries;
 use statekeep_hermes::manifest::{Origin, Scope};
-use statekeep_hermes::{entries, files};
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::sys::{fs, paths};
 use statekeep_sqlite::{Depth, Health, Progress, Result};
 
+use crate::bring_back::Unfinished;
 use crate::destination::{Place, sent};
 use crate::health;
 use crate::hermes::marks;
 use crate::home::{Home, Layout};
 use crate::protect::{self, Outcome, Schedule};
 use crate::snapshot::contents::{Walk, modified_ms};
-use crate::snapshot::{Listing, find, rollback};
+use crate::snapshot::{Listing, Snapshot, find, rollback};
 
 /// How well a root is protected.
 #[derive(Debug, Serialize)]
@@ -128,17 +129,16 @@ fn of_home(
         rollback::is_noted(home)?.then(|| "its store was rolled back, and lacks messages".into()),
     );
     // A probe sees little, so what the last backup found counts for as long as nothing has been done.
-    if let Some(last) = own.first().filter(|last| last.age_key().0 > since) {
-        let changed = written_since(home, last.age_key().0)?;
-        let damaged = last
-            .damaged
-            .iter()
-            .map(String::as_str)
-            .chain(last.is_damaged().then_some(files::STORE));
-        let left = damaged
-            .filter(|file| changed.iter().all(|it| it != file) && home.dir().join(file).exists());
+    let found = own.first().and_then(Snapshot::damage).into_iter().chain(sent::damage(home.dir())?);
+    if let Some(last) = found.filter(|it| it.found_ms > since).max_by_key(|it| it.found_ms) {
+        let changed = written_since(home, last.found_ms)?;
+        let is_left = |file: &&String| !changed.contains(file) && home.dir().join(file).exists();
+        let left = last.files.iter().filter(is_left);
         troubles.extend(left.map(|file| format!("the last backup found {file} damaged")));
     }
+    troubles.extend(
+        Unfinished::read(layout)?.filter(|_| home.name().is_default()).map(|it| it.sentence()),
+    );
     let is_readable = store.verdict.rows_are_sound();
     let age = Timestamp::now().as_millisecond().saturating_sub(since).max(0).unsigned_abs();
     let is_saved = unsaved_files.is_empty() || u128::from(age) < max_age.as_millis();

@@ -149,6 +149,33 @@ fn a_debt_an_untold_loss_and_a_pin_are_read() {
     assert_eq!(user.json(&["snapshot", "list"], 0)["snapshots"][0]["pinned"], true);
 }
 
+#[test]
+fn the_notes_on_destinations_and_the_schedule_are_read() {
+    let user = User::new(Layout::External);
+    let own = |name| plant(&user, &format!(".statekeep/{name}.json"), sample(&user, name));
+    own("bringing-back");
+    let next = user.json(&["doctor"], 3)["findings"][0]["next"].to_string();
+    assert!(next.contains("restore rclone:drive:hermes --at 2026-12-24T12:51:27Z"), "{next}");
+
+    for name in ["destinations", "passwords", "schedule", "last-round"] {
+        own(name);
+    }
+    plant(&user, "backups/statekeep/sent.json", sample(&user, "sent"));
+    let status = user.json(&["-p", "default", "status"], 3);
+    let (profile, places) = (&status["profiles"][0], user.json(&["repo", "list"], 0));
+    assert_eq!(profile["off_disk"]["id"], "20261224-125127");
+    assert_eq!(profile["troubles"][0], "the last backup found state.db damaged");
+    assert_eq!(
+        json!([status["schedule"]["every"], status["last_round"]["time"]]),
+        json!([3600, 1_798_203_087])
+    );
+    assert_eq!(places["destinations"][0]["location"], "rclone:drive:hermes");
+    if cfg!(unix) {
+        let stored = user.json(&["repo", "password", "/mnt/unplugged/hermes"], 0);
+        assert_eq!(stored["password"], "open sesame");
+    }
+}
+
 /// Only people and their scripts read these, so it is the writing that must not change.
 #[test]
 fn an_identity_receipt_is_written_as_it_always_was() {

@@ -232,6 +232,6 @@ fn the_demo_comes_out_right() {
     let demo = User::new(Layout::Inline).json(&["demo"], 0);
     assert_eq!(
         demo["checks"].as_array().unwrap().iter().filter(|check| check["held"] == true).count(),
-        6
+        7
     );
 }

@@ -4,6 +4,7 @@
 //! made if need be, and restored as any snapshot is, so a run that is cut short can be run again.
 
 mod choose;
+mod unfinished;
 
 use std::path::Path;
 
@@ -16,6 +17,7 @@ use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Action, Error, ErrorKind, Remedy, Result};
 
 pub(crate) use self::choose::of_one_root;
+pub(crate) use self::unfinished::Unfinished;
 use crate::destination::{self, Place};
 use crate::home::{Home, Layout};
 use crate::profile::{self, ProfileOptions};
@@ -112,23 +114,24 @@ pub(crate) fn run(
     if done.profiles.iter().any(|one| !one.is_new) {
         confirm(&done.profiles)?;
     }
+    let newest =
+        done.profiles.iter().map(|one| &one.snapshot).max_by_key(|one| one.age_key()).cloned();
+    let note = newest.as_ref().map(|it| Unfinished::new(&place, options.profile.clone(), it));
+    note.iter().try_for_each(|note| note.record(layout))?;
     // First all the names, so that no profile's routes are dropped as those of a dead one.
-    let made = done
-        .profiles
-        .iter()
-        .map(|one| make_profile(locker, &one.snapshot.profile, &mut done.to_do));
-    let made = made.collect::<Result<Vec<_>>>()?;
+    for one in &done.profiles {
+        make_profile(locker, &one.snapshot.profile, &mut done.to_do)?;
+    }
     let active = at_hand
         .iter()
         .find(|one| one.profile.is_default())
         .map(active_profile)
         .transpose()?
         .flatten();
-    for ((one, own), is_made) in done.profiles.iter_mut().zip(at_hand).zip(made) {
+    for (one, own) in done.profiles.iter_mut().zip(at_hand) {
         let mut is_agreed = |diff: &Diff| {
             let message = "it has been written to since the loss was shown, and is left as it is";
-            let is_placeholder = is_made && diff.lost.is_empty() && diff.files_replaced == [".env"];
-            if is_placeholder || diff.is_within(&one.plan) {
+            if diff.is_within(&one.plan) {
                 Ok(())
             } else {
                 Err(Error::new(ErrorKind::Busy, message))
@@ -148,13 +151,15 @@ pub(crate) fn run(
     {
         layout.set_active(&name)?;
     }
-    let newest = done.profiles.iter().map(|one| &one.snapshot).max_by_key(|one| one.age_key());
     if let Some((source, until)) =
-        newest.and_then(|one| Some((one.source.as_ref()?, one.age_key().0)))
+        newest.and_then(|one| Some((one.source.clone()?, one.age_key().0)))
     {
-        place.adopt(layout, &journal, source, until)?;
+        place.adopt(layout, &journal, &source, until)?;
     }
     Place::named(layout, source)?.join(layout, &journal)?;
+    if done.profiles.iter().all(|one| one.restored.is_some()) {
+        note.iter().try_for_each(|note| note.clear(layout))?;
+    }
     Ok(done)
 }
 
@@ -190,11 +195,10 @@ pub(crate) fn make_root(layout: &Layout) -> Result<()> {
     fs::create_dirs(existing.unwrap_or(layout.dir()), layout.dir())
 }
 
-/// Returns whether it had to be made.
-fn make_profile(locker: Locker<'_>, name: &ProfileName, notes: &mut Vec<String>) -> Result<bool> {
+fn make_profile(locker: Locker<'_>, name: &ProfileName, notes: &mut Vec<String>) -> Result<()> {
     let intent = Intent::Create { name: name.clone() };
     if locker.layout.has_home(name)? && !locker.layout.unfinished()?.contains(&intent) {
-        return Ok(false);
+        return Ok(());
     }
     let change = profile::carry_out(locker, intent, ProfileOptions::default())?;
     notes.extend(
@@ -203,7 +207,7 @@ fn make_profile(locker: Locker<'_>, name: &ProfileName, notes: &mut Vec<String>)
             .is_empty()
             .then(|| format!("{name} got no alias; run it as `hermes -p {name}`")),
     );
-    Ok(true)
+    Ok(())
 }
 
 fn active_profile(snapshot: &Snapshot) -> Result<Option<ProfileName>> {

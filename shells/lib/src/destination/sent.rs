@@ -15,6 +15,16 @@ use super::Place;
 #[derive(Default, Serialize, Deserialize)]
 struct Notes {
     sent: Vec<Sent>,
+    #[serde(default)]
+    damage: Option<Damage>,
+}
+
+/// The databases that a backup found damaged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Damage {
+    /// When, in Unix milliseconds.
+    pub(crate) found_ms: i64,
+    pub(crate) files: Vec<String>,
 }
 
 impl Stored for Notes {
@@ -32,26 +42,43 @@ pub(crate) struct Sent {
     pub(crate) is_off_disk: bool,
 }
 
-/// A note that cannot be understood is as good as none: the next backup writes it anew.
 pub(crate) fn all(home: &Path) -> Result<Vec<Sent>> {
-    match versioned::read::<Notes>(&file(home)) {
-        Err(error) if error.kind() == ErrorKind::Invalid => Ok(Vec::new()),
-        notes => Ok(notes?.unwrap_or_default().sent),
-    }
+    Ok(read(home)?.sent)
+}
+
+/// What the last backup to any destination found, unless that was a good one.
+pub(crate) fn damage(home: &Path) -> Result<Option<Damage>> {
+    Ok(read(home)?.damage)
 }
 
 pub(crate) fn note(home: &Path, new: Sent) -> Result<()> {
     let mut sent = all(home)?;
     sent.retain(|old| old.destination != new.destination);
     sent.push(new);
-    fs::create_dirs(home, &backups_dir(home))?;
-    versioned::write(&file(home), &Notes { sent })
+    write(home, &Notes { sent, damage: None })
+}
+
+pub(crate) fn note_damage(home: &Path, damage: Damage) -> Result<()> {
+    write(home, &Notes { sent: all(home)?, damage: Some(damage) })
 }
 
 pub(crate) fn forget(home: &Path, place: &Place) -> Result<()> {
-    let (theirs, sent): (Vec<_>, _) =
-        all(home)?.into_iter().partition(|it| it.destination == place.shown());
-    if theirs.is_empty() { Ok(()) } else { versioned::write(&file(home), &Notes { sent }) }
+    let mut notes = read(home)?;
+    let removed = notes.sent.extract_if(.., |it| it.destination == place.shown()).count();
+    if removed == 0 { Ok(()) } else { write(home, &notes) }
+}
+
+/// A note that cannot be understood is as good as none: the next backup writes it anew.
+fn read(home: &Path) -> Result<Notes> {
+    match versioned::read(&file(home)) {
+        Err(error) if error.kind() == ErrorKind::Invalid => Ok(Notes::default()),
+        notes => Ok(notes?.unwrap_or_default()),
+    }
+}
+
+fn write(home: &Path, notes: &Notes) -> Result<()> {
+    fs::create_dirs(home, &backups_dir(home))?;
+    versioned::write(&file(home), notes)
 }
 
 fn file(home: &Path) -> PathBuf {

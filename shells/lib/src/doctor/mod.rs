@@ -18,7 +18,8 @@ use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::repair::untold::{self, Told};
 use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Health, Result, replace};
 
-use crate::home::Home;
+use crate::bring_back::Unfinished;
+use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::recovery::Locker;
 use crate::repair::{self, Filler};
@@ -82,6 +83,7 @@ pub(crate) fn examine(
     let mut checkup = Checkup::default();
     let whole = layout.place_of(&ProfileName::default_profile());
     checkup.note(&whole, unfinished_store_work(locker, &whole, options.fix))?;
+    checkup.note(&whole, unfinished_root(layout, &whole))?;
     checkup.note(&whole, guards::open(layout, &whole))?;
     checkup.note(&whole, names::findings(locker, options.fix))?;
     let homes = options
@@ -170,6 +172,21 @@ fn unfinished_store_work(locker: Locker<'_>, whole: &Home, fix: bool) -> Result<
     let done = RefCell::new(Vec::new());
     locker.lock_telling(&|what| done.borrow_mut().push(what))?;
     Ok(done.take().into_iter().map(|message| Finding { fixed: true, ..finding(message) }).collect())
+}
+
+fn unfinished_root(layout: &Layout, whole: &Home) -> Result<Vec<Finding>> {
+    let finding = |note: Unfinished| {
+        let (path, message) = (Unfinished::file(layout), note.sentence());
+        Finding::new(
+            "unfinished",
+            Severity::Problem,
+            whole.name(),
+            &path,
+            message,
+            note.advice(layout),
+        )
+    };
+    Ok(Vec::from_iter(Unfinished::read(layout)?.map(finding)))
 }
 
 fn examine_store(

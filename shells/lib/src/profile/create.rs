@@ -3,6 +3,7 @@
 use statekeep_core::World;
 use statekeep_core::health::{Obstacle, Signal};
 use statekeep_core::profile::{Create, CreateEffect, Reply};
+use statekeep_hermes::files::BLANK_SECRETS;
 use statekeep_sqlite::sys::draft::Draft;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Result};
@@ -14,8 +15,6 @@ use crate::identity;
 
 const FOLDERS: [&str; 9] =
     ["memories", "sessions", "skills", "skins", "logs", "plans", "workspace", "cron", "home"];
-/// This file makes the folder a profile. There is no `state.db`: Hermes makes its own.
-const SECRETS: &str = "# API keys and tokens for this profile alone.\n";
 
 impl World<Create> for Operation<'_> {
     fn perform(&mut self, effect: CreateEffect) -> Reply {
@@ -71,7 +70,8 @@ impl Operation<'_> {
         for folder in FOLDERS {
             fs::create_dirs(draft.path(), &draft.path().join(folder))?;
         }
-        fs::write_atomic(&draft.path().join(".env"), SECRETS.as_bytes())
+        // This file makes the folder a profile. There is no `state.db`: Hermes makes its own.
+        fs::write_atomic(&draft.path().join(".env"), BLANK_SECRETS.as_bytes())
     }
 
     fn note_inherited_routes(&mut self) {

@@ -62,6 +62,7 @@ pub(crate) fn of(
     progress: &Progress,
 ) -> Result<Diff> {
     let mut diff = Diff { complete: true, ..Diff::default() };
+    let blank = blake3::hash(files::BLANK_SECRETS.as_bytes()).to_string();
     for file in covered(snapshot) {
         let (live, old) = (home.dir().join(file.as_str()), snapshot.file(file));
         if file.as_str() == STORE {
@@ -88,7 +89,7 @@ pub(crate) fn of(
             && logins::compare(&live, Some(&old))? != Logins::Old
         {
             diff.keeps_logins = true;
-        } else if now.is_none() {
+        } else if now.is_none_or(|now| then.is_some() && now == blank) {
             diff.files_regained.push(file.to_string());
         } else {
             diff.files_replaced.push(file.to_string());

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use statekeep_core::health::{Obstacle, Signal, Verdict};
 use statekeep_core::restore::send::SendSnapshot;
+use statekeep_hermes::files::{self, STORE};
 use statekeep_hermes::manifest::{Origin, Scope, Unread};
 use statekeep_sqlite::db::copy::Life;
 use statekeep_sqlite::error::At;
@@ -17,7 +18,7 @@ use super::held::Fetched;
 use super::take::{self, Request};
 use super::{Snapshot, elsewhere, find, send};
 use crate::destination::open::Asked;
-use crate::destination::sent::{self, Sent};
+use crate::destination::sent::{self, Damage, Sent};
 use crate::destination::{self, Place};
 use crate::home::{Home, Layout};
 
@@ -142,6 +143,9 @@ impl Backup<'_> {
 
     fn note(&self, place: &Place, snapshot: &Snapshot, current_ms: i64) -> Result<()> {
         let home = self.home.dir();
+        if let Some(damage) = snapshot.damage() {
+            return sent::note_damage(home, Damage { found_ms: current_ms, ..damage });
+        }
         let had_rows = find::had_history(&self.home.store())?;
         let Some(counts) =
             snapshot.counts.filter(|it| snapshot.is_good() && (it.has_rows() || !had_rows))
@@ -159,8 +163,15 @@ impl Backup<'_> {
 impl Snapshot {
     /// Whether it has all that it should, and all of that was sound when it was taken.
     pub(crate) fn is_good(&self) -> bool {
-        let is_whole = self.unread.keys().all(|file| !statekeep_hermes::files::is_quick(file));
+        let is_whole = self.unread.keys().all(|file| !files::is_quick(file));
         self.scope != Scope::Part && !self.is_damaged() && self.damaged.is_empty() && is_whole
+    }
+
+    /// The databases that were damaged when it was taken, its store too.
+    pub(crate) fn damage(&self) -> Option<Damage> {
+        let store = self.is_damaged().then(|| STORE.to_owned());
+        let files = Vec::from_iter(store.into_iter().chain(self.damaged.clone()));
+        (!files.is_empty()).then(|| Damage { found_ms: self.age_key().0, files })
     }
 
     /// What is wrong with `home`, or with this snapshot, that taking it has shown.

@@ -6,7 +6,7 @@ use statekeep_format::wal::{self, Stranded, WalIndex};
 use statekeep_format::{Bytes, Database, Geometry, Header, header};
 
 use super::RawFile;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sys::fs;
 use crate::sys::paths::real_path;
 
@@ -57,8 +57,12 @@ impl Image {
         let path = real_path(path);
         let (wal_path, mut wal, mut wal_header) = (fs::suffixed(&path, "-wal"), None, [0; _]);
         let mut stranded = Stranded::default();
-        if fs::size(&wal_path)? > 0 {
-            let log = Extent::open(&wal_path)?;
+        let log = match (fs::size(&wal_path)? > 0).then(|| Extent::open(&wal_path)) {
+            // The last connection has closed meanwhile, and folded it in.
+            Some(Err(error)) if error.kind() == ErrorKind::NotFound => None,
+            log => log.transpose()?,
+        };
+        if let Some(log) = log {
             (&log).read_at(0, &mut wal_header)?;
             let index;
             (index, stranded) = WalIndex::scan_all(&&log)?;
