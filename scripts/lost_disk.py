@@ -76,7 +76,9 @@ def rest_server(folder: Path) -> Iterator[str]:
     folder.mkdir()
     words = ["rclone", "serve", "restic", "--addr", "127.0.0.1:0", str(folder)]
     login = ["--user", "me", "--pass", "hunter2"]
-    with subprocess.Popen([*words, *login], stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*words, *login], stderr=subprocess.PIPE, text=True
+    ) as server:
         try:
             line = next(it for it in server.stderr or [] if "Serving restic" in it)
             address = urllib.parse.urlparse(line.split()[-1].strip("[]"))
