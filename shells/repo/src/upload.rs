@@ -3,11 +3,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use iter_read::IterRead;
+use pariter::IteratorExt;
 use rustic_core::jiff::Timestamp;
 use rustic_core::repofile::{Metadata, Node, NodeType, SnapshotFile};
 use rustic_core::{
@@ -26,6 +28,9 @@ const LINK: u32 = 1 << 27;
 /// The time of all that is not read live: 2000-01-01. With the time of each copy, no folder would
 /// ever be the same twice.
 const NO_TIME: Timestamp = Timestamp::constant(946_684_800, 0);
+
+/// Hashing is quickest on large pieces.
+const PIECE: u64 = 1 << 19;
 
 pub(crate) struct Archived {
     pub(crate) tree: TreeId,
@@ -154,8 +159,8 @@ struct Source {
 }
 
 impl ReadSource for Source {
-    type Open = Unopened;
-    type Iter = Box<dyn Iterator<Item = RusticResult<ReadSourceEntry<Unopened>>> + Send>;
+    type Open = Pieces;
+    type Iter = Box<dyn Iterator<Item = RusticResult<ReadSourceEntry<Pieces>>> + Send>;
 
     fn size(&self) -> RusticResult<Option<u64>> {
         Ok(None)
@@ -167,7 +172,7 @@ impl ReadSource for Source {
         let shared = self.shared.clone();
         Box::new(entries.into_iter().map_while(move |(path, node, content)| {
             let (left, hasher) = (node.meta.size, Box::default());
-            let reader = Reader {
+            let pieces = Pieces {
                 path: path.clone(),
                 content,
                 file: None,
@@ -179,24 +184,28 @@ impl ReadSource for Source {
                 .notes()
                 .fatal
                 .is_none()
-                .then(|| Ok(ReadSourceEntry { path, node, open: Some(Unopened(reader)) }))
+                .then(|| Ok(ReadSourceEntry { path, node, open: Some(pieces) }))
         }))
     }
 }
 
-struct Unopened(Reader);
-
-impl ReadSourceOpen for Unopened {
-    type Reader = BufReader<Reader>;
+impl ReadSourceOpen for Pieces {
+    type Reader =
+        IterRead<io::Result<Vec<u8>>, Box<dyn Iterator<Item = io::Result<Vec<u8>>> + Send>>;
 
     fn open(self) -> RusticResult<Self::Reader> {
-        // Hashing is quickest on large pieces.
-        Ok(BufReader::with_capacity(self.0.left.clamp(1, 1 << 18) as usize, self.0))
+        // `rustic_core` hashes each file on one thread, so ours runs beside it.
+        let is_large = self.left > 16 * PIECE;
+        Ok(IterRead::new(if is_large {
+            Box::new(self.readahead_custom(|it| it.buffer_size(2)))
+        } else {
+            Box::new(self)
+        }))
     }
 }
 
 /// Gives as many bytes as its node says, or fails.
-struct Reader {
+struct Pieces {
     path: PathBuf,
     content: Content,
     file: Option<File>,
@@ -205,27 +214,28 @@ struct Reader {
     shared: Arc<Shared>,
 }
 
-impl Reader {
-    fn next(&mut self, buffer: &mut [u8]) -> Result<usize> {
+impl Pieces {
+    fn read(&mut self) -> Result<Vec<u8>> {
         let (path, hash) = match &self.content {
             Content::Copy(path, hash) => (path, Some(hash)),
             Content::Live(path) => (path, None),
-            Content::Folder | Content::Link(_) => return Ok(0),
+            Content::Folder | Content::Link(_) => return Ok(Vec::new()),
         };
         let file = match &mut self.file {
             Some(file) => file,
             None => self.file.insert(File::open(path).at(path)?),
         };
-        let length = buffer.len().min(self.left.try_into().unwrap_or(usize::MAX));
-        match file.read_exact(&mut buffer[..length]) {
+        let length = self.left.min(PIECE);
+        let mut piece = vec![0; length as usize];
+        match file.read_exact(&mut piece) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 return Err(Error::new(ErrorKind::Busy, "it shrank while it was read").at(path));
             }
             read => read.at(path)?,
         }
-        self.left -= length as u64;
+        self.left -= length;
         if let Some(hash) = hash {
-            self.hasher.update(&buffer[..length]);
+            self.hasher.update(&piece);
             if self.left == 0 && self.hasher.finalize().to_hex().as_str() != hash {
                 let error =
                     Error::new(ErrorKind::Io, "it does not read as it did when it was checked");
@@ -234,17 +244,21 @@ impl Reader {
                     .with_hint("check the disk and the memory, then try again"));
             }
         }
-        let done = self.shared.done.fetch_add(length as u64, Ordering::Relaxed);
+        let done = self.shared.done.fetch_add(length, Ordering::Relaxed);
         self.shared.progress.report("Storing", done, self.shared.total)?;
-        Ok(length)
+        Ok(piece)
     }
 }
 
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.next(buffer).map_err(|error| {
+impl Iterator for Pieces {
+    type Item = io::Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let piece = (self.left > 0).then(|| self.read())?;
+        Some(piece.map_err(|error| {
+            self.left = 0;
             self.shared.notes().add(&self.path, &self.content, error);
             io::ErrorKind::Other.into()
-        })
+        }))
     }
 }

@@ -8,7 +8,7 @@ use statekeep_format::{Bytes, Database, Geometry, Header, header};
 use super::RawFile;
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::fs;
-use crate::sys::paths::real_path;
+use crate::sys::paths::{real_path, sidecar};
 
 /// The pages of an [`Image`].
 pub type ImagePages<'a> = Database<'a, &'a Extent>;
@@ -54,10 +54,14 @@ pub struct Image {
 
 impl Image {
     pub fn open(path: &Path) -> Result<Self> {
-        let path = real_path(path);
-        let (wal_path, mut wal, mut wal_header) = (fs::suffixed(&path, "-wal"), None, [0; _]);
+        Self::with_wal(path, &sidecar(path, "-wal"))
+    }
+
+    /// As [`Self::open`], with a WAL that lies elsewhere.
+    pub(super) fn with_wal(path: &Path, wal_path: &Path) -> Result<Self> {
+        let (path, mut wal, mut wal_header) = (real_path(path), None, [0; _]);
         let mut stranded = Stranded::default();
-        let log = match (fs::size(&wal_path)? > 0).then(|| Extent::open(&wal_path)) {
+        let log = match (fs::size(wal_path)? > 0).then(|| Extent::open(wal_path)) {
             // The last connection has closed meanwhile, and folded it in.
             Some(Err(error)) if error.kind() == ErrorKind::NotFound => None,
             log => log.transpose()?,
@@ -104,6 +108,25 @@ impl Image {
     pub fn pages(&self, geometry: Geometry) -> ImagePages<'_> {
         let wal = self.wal.as_ref().map(|(log, index)| (log, index));
         Database::new(&self.file, geometry, wal)
+    }
+
+    /// The length that the file would have after a checkpoint.
+    pub(super) fn size(&self) -> u64 {
+        let length = |wal: &WalIndex| u64::from(wal.database_pages()) * wal.page_size() as u64;
+        self.wal.as_ref().map_or(self.file.size, |(_, index)| length(index))
+    }
+
+    /// Fills `buffer` with the bytes that the file would have then. Both are of whole pages.
+    pub(super) fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        (&self.file).read_at(offset, buffer)?;
+        let Some((log, index)) = &self.wal else { return Ok(()) };
+        let numbers = offset / index.page_size() as u64 + 1..;
+        for (page, number) in buffer.chunks_mut(index.page_size()).zip(numbers) {
+            if let Some(at) = number.try_into().ok().and_then(|number| index.offset(number)) {
+                log.read_at(at, page)?;
+            }
+        }
+        Ok(())
     }
 
     /// The first bytes of the newest page 1.
