@@ -187,8 +187,11 @@ class Trial:
             for key in sorted({*got, *wanted}):
                 # Hermes 0.21 cuts long tool output short in its index, which then fails the
                 # strict check. A rebuilt one may be the better of the two.
-                is_mended = key == "strict check of messages_fts" and key not in got
-                if got.get(key) != wanted.get(key) and not is_mended:
+                # And one that was rolled back has the earlier store's index.
+                is_hermess = key == "strict check of messages_fts" and (
+                    key not in got or key in apart(seen, EARLY, [], [])
+                )
+                if got.get(key) != wanted.get(key) and not is_hermess:
                     shown = f"{got.get(key)!s:.600}\n    not {wanted.get(key)!s:.600}"
                     found.append(f"{when}, {key}: {shown}")
             if found or when != "at once":

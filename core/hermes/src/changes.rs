@@ -6,8 +6,8 @@ use similar::TextDiff;
 
 const MASK: &str = "****";
 /// A setting whose name has one of these in it is a secret.
-const SECRET: [&str; 8] =
-    ["key", "token", "secret", "passw", "auth", "credential", "cookie", "webhook"];
+const SECRET: [&str; 9] =
+    ["key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie", "webhook"];
 
 /// The lines that differ, in the unified format, with every likely secret masked.
 pub fn unified(path: &str, old: &str, new: &str) -> Vec<String> {
@@ -17,19 +17,55 @@ pub fn unified(path: &str, old: &str, new: &str) -> Vec<String> {
     let [old, new] =
         [old, new].map(|text| text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
     let diff = TextDiff::configure().timeout(Duration::from_secs(5)).diff_lines(&old, &new);
-    let mut lines = Vec::new();
+    let (mut lines, [old_secrets, new_secrets]) =
+        (Vec::new(), [&old, &new].map(|text| continued_secrets(text)));
     for hunk in diff.unified_diff().context_radius(2).iter_hunks() {
         lines.push(hunk.header().to_string());
         lines.extend(hunk.iter_changes().map(|change| {
-            format!("{}{}", change.tag(), masked(change.value().trim_end(), is_all_secret))
+            let is_in = |secrets: &[bool], at: Option<usize>| {
+                at.and_then(|at| secrets.get(at)) == Some(&true)
+            };
+            let line = change.value().trim_end();
+            if is_in(&old_secrets, change.old_index()) || is_in(&new_secrets, change.new_index()) {
+                return format!(
+                    "{}{}{MASK}",
+                    change.tag(),
+                    &line[..line.len() - line.trim_start().len()]
+                );
+            }
+            format!("{}{}", change.tag(), masked(line, is_all_secret))
         }));
     }
     lines
 }
 
+fn is_secret(name: &str) -> bool {
+    SECRET.iter().any(|word| name.to_lowercase().contains(word))
+}
+
+/// For each line, whether it is the value of a secret that an earlier line names: it is indented
+/// below that, or is the argument after such an option.
+fn continued_secrets(text: &str) -> Vec<bool> {
+    let (mut secret_at, mut follows_option) = (None, false);
+    let each = text.split_inclusive('\n').map(|line| {
+        let item = line.trim_start().trim_start_matches("- ").trim_start_matches(['"', '\'']);
+        let indent = line.len() - item.len();
+        secret_at.take_if(|at| indent <= *at && has_words(line));
+        let is_continued = secret_at.is_some() || follows_option;
+        follows_option = item.starts_with("--") && is_secret(item) && !item.contains('=');
+        secret_at =
+            secret_at.or(item.split_once(':').filter(|(name, _)| is_secret(name)).map(|_| indent));
+        is_continued && has_words(line)
+    });
+    each.collect()
+}
+
 fn masked(line: &str, is_all_secret: bool) -> String {
-    let is_secret = |name: &str| SECRET.iter().any(|word| name.to_lowercase().contains(word));
-    let mut separators = line.match_indices(['=', ':']).map(|(at, _)| at + 1);
+    let follows_option =
+        |at: usize| line[..at].rsplit(' ').next().is_some_and(|word| word.contains("--"));
+    let is_separator = |(at, found): &(usize, &str)| *found != " " || follows_option(*at);
+    let mut separators =
+        line.match_indices(['=', ':', ' ']).filter(is_separator).map(|(at, _)| at + 1);
     let value = separators.find(|at| is_all_secret || is_secret(&line[..*at]));
     let (shown, rest) = match value.map(|at| line.split_at(at)) {
         Some((name, value)) if has_words(value) => (name, MASK),
@@ -50,7 +86,9 @@ fn looks_secret(word: &str) -> bool {
     let is_random = |run: &str| {
         run.len() >= 16 && run.contains(char::is_numeric) && run.contains(char::is_alphabetic)
     };
+    let is_uuid = |run: &str| run.len() >= 36 && run.contains('-');
     word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+        || word.split(|c: char| !c.is_ascii_hexdigit() && c != '-').any(is_uuid)
         || ["sk-", "xox", "ghp_", "AIza", "hf_"].iter().any(|start| word.starts_with(start))
         || (word.contains("://") && word.contains('@'))
 }
@@ -58,6 +96,21 @@ fn looks_secret(word: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_is_masked_wherever_yaml_puts_it() {
+        for text in [
+            "DB_PASS: hunter2\n",
+            "args:\n  - --token\n  - hunter2\n",
+            "command: serve --token hunter2\n",
+            "api_key: >-\n  hunter2\n",
+            "api_keys:\n- hunter2\n",
+            "url: https://hunter2.example/123e4567-e89b-12d3-a456-426614174000/sse\n",
+        ] {
+            let shown = unified("config.yaml", "", &format!("{text}model: large\n")).join("\n");
+            assert!(!shown.contains("hunter2") && shown.ends_with("+model: large"), "{shown}");
+        }
+    }
 
     #[test]
     fn a_change_shows_and_a_secret_does_not() {

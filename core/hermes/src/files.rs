@@ -97,7 +97,9 @@ pub fn is_skipped(path: &str) -> bool {
     let name = name(path);
     // Further down, such a name is likely a package manager's list.
     let is_lock = name.ends_with(".lock")
-        && (name.starts_with('.') || !(is_among(path, &FOLLOWED) || bulk(path).is_some()));
+        && (name.starts_with('.')
+            || name == path
+            || !(is_among(path, &FOLLOWED) || bulk(path).is_some()));
     let is_cache = path.strip_prefix("cache/").is_some_and(|below| !is_among(below, &MEDIA));
     SKIPPED_AT_TOP.iter().any(|top| path.eq_ignore_ascii_case(top))
         || SKIPPED.contains(&name)
@@ -180,7 +182,13 @@ mod tests {
         {
             assert!(!is_skipped(path) && bulk(path).is_none(), "{path}");
         }
-        for path in ["backups", "auth.lock", "skills/x/node_modules", "cache/models.json"] {
+        for path in [
+            "backups",
+            "auth.lock",
+            "state.db.repair.lock",
+            "skills/x/node_modules",
+            "cache/models.json",
+        ] {
             assert!(is_skipped(path), "{path}");
         }
         assert_eq!(bulk("kanban/boards/a/workspaces/t/x"), Some("kanban/boards/a/workspaces"));

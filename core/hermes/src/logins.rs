@@ -67,11 +67,17 @@ fn add_keys(section: &mut Map<String, Value>, provider: &str, old: &Value) {
     }
 }
 
+/// Whether this is JSON with a refresh token, as any plugin may keep.
+pub fn has_grant(text: &str) -> bool {
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).is_ok_and(|json| renews(&json))
+}
+
 /// Whether there is a refresh token anywhere in it.
 fn renews(value: &Value) -> bool {
     match value {
         Value::Object(members) => members.iter().any(|(name, value)| {
-            (name == "refresh_token" && value.as_str().is_some_and(|token| !token.is_empty()))
+            (["refresh_token", "refreshToken"].contains(&name.as_str())
+                && value.as_str().is_some_and(|token| !token.is_empty()))
                 || renews(value)
         }),
         Value::Array(items) => items.iter().any(renews),

@@ -100,6 +100,12 @@ pub struct Record {
     /// The bulk that it leaves out, with its size.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub bulk: BTreeMap<String, u64>,
+    /// The links that lead out of the root, to what it does not hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links_out: Vec<String>,
+    /// The id of an earlier snapshot whose messages its store had lost to a rollback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rolled_back_past: Option<String>,
     /// What could not be read, and why.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub unread: BTreeMap<String, Unread>,
@@ -145,6 +151,13 @@ impl Source {
     /// Whether both go by the same names.
     pub fn is_named_like(&self, other: &Self) -> bool {
         (&self.host, &self.root) == (&other.host, &other.root)
+    }
+}
+
+/// `HOST:ROOT#ID`, with the start of the id.
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}#{:.8}", self.host, self.root, self.id.as_deref().unwrap_or_default())
     }
 }
 

@@ -24,9 +24,11 @@ pub enum Moved {
 }
 
 impl Move {
-    /// Whether paths in this file are followed. Logs and transcripts say what was, and stay so.
+    /// Whether paths in this file are followed. Logs and transcripts say what was, and a workspace is
+    /// the user's own.
     pub fn covers(path: &str) -> bool {
-        files::bulk(path).is_none() && (files::is_quick(path) || !entries::is_passing_file(path))
+        let is_run = files::bulk(path).is_none_or(|bulk| ["bin", "mcp-installs"].contains(&bulk));
+        is_run && (files::is_quick(path) || !entries::is_passing_file(path))
     }
 
     /// The file `path`, which has this text.

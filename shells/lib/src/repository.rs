@@ -9,10 +9,22 @@ use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use statekeep_sqlite::error::advice::quoted;
 use statekeep_sqlite::{Error, Progress, Result};
 
-/// What to do about a damaged repository.
-pub const MEND: &str = "`restic repair index` or `restic repair packs` mends a repository, and the next backup stores what is missing anew; or back up to a new one";
+/// What to do about the repository at `location`, in which these `faults` were found.
+pub fn mend(location: &Path, faults: &str) -> String {
+    let packs = faults.split("; ").filter(|fault| !fault.ends_with("is missing"));
+    let packs = packs.filter_map(|fault| fault.split_once("data/")?.1.get(3..67));
+    let repair = match Vec::from_iter(packs).join(" ") {
+        packs if packs.is_empty() => "index".into(),
+        packs => format!("packs {packs}"),
+    };
+    format!(
+        "run `restic --repo {} repair {repair}`, after which a backup stores what is missing anew; or back up to a new repository",
+        quoted(location)
+    )
+}
 
 /// A kind of repository: see [`Root::with_repositories`](crate::Root::with_repositories).
 pub trait RepositoryFormat: Debug + Send + Sync + 'static {
@@ -60,13 +72,14 @@ pub trait Repository: Debug + Send + Sync + RefUnwindSafe {
     /// One small file; `None` if there is none.
     fn read(&self, tree: &str, path: &str) -> Result<Option<Vec<u8>>>;
 
-    /// Writes each of these that `tree` has to its new file, durably.
+    /// Writes each of these that `tree` has to its new file, durably. Returns the damage that keeps
+    /// any of them from being written whole, by that file.
     fn fetch(
         &self,
         tree: &str,
         files: &BTreeMap<String, PathBuf>,
         progress: &Progress,
-    ) -> Result<()>;
+    ) -> Result<BTreeMap<PathBuf, Error>>;
 
     /// Frees the space that no snapshot has needed for a day.
     fn tidy(&self) -> Result<()>;

@@ -13,7 +13,7 @@ use rustic_core::{
     BytesList, FileType, Id, ReadBackend, Repository, RepositoryBackends, RepositoryOptions,
     RusticError, RusticResult, WriteBackend,
 };
-use statekeep::repository::{MEND, is_remote, shown};
+use statekeep::repository::{is_remote, mend, shown};
 use statekeep::{Error, ErrorKind, Result};
 
 use crate::folder::Folder;
@@ -71,7 +71,9 @@ impl Backend {
     }
 
     pub(crate) fn damage(&self, what: impl std::fmt::Display) -> Error {
-        Error::new(ErrorKind::Corrupt, what).at(&self.shown).with_hint(MEND)
+        Error::new(ErrorKind::Corrupt, &what)
+            .at(&self.shown)
+            .with_hint(mend(&self.shown, &what.to_string()))
     }
 
     /// The damage that `result` shows, in words. Any other failure stays one.

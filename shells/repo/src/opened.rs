@@ -127,7 +127,7 @@ impl Repository for Opened {
         tree: &str,
         files: &BTreeMap<String, PathBuf>,
         progress: &Progress,
-    ) -> Result<()> {
+    ) -> Result<BTreeMap<PathBuf, Error>> {
         self.look(tree, |view, top| fetch::run(view, top, files, progress))
     }
 

@@ -15,10 +15,14 @@ impl Rule {
         (splice(text, edits), count)
     }
 
-    /// Whether `text` has a path into the old folder, or one of the old routing keys.
+    /// Whether `text` has a path into a folder of the old name, however that is spelled, or one of the
+    /// old routing keys.
     pub fn is_pointed_at_by(&self, text: &str) -> bool {
+        let is_path = |before: &str| {
+            ["profiles/", "profiles\\", "profiles\\\\"].iter().any(|it| before.ends_with(it))
+        };
         self.finder.find(text.as_bytes()).is_some()
-            && (text.contains(&self.old_prefix) || !self.path_edits(text).is_empty())
+            && (text.contains(&self.old_prefix) || !self.name_edits(text, is_path).is_empty())
     }
 
     /// A service file, or one of its overrides, for the new name.
@@ -27,7 +31,14 @@ impl Rule {
         // A property list has each argument in an element of its own.
         let is_marked = |before: &str| {
             let element = before.strip_suffix("<string>").map(str::trim_end);
-            IN_SERVICES.iter().any(|mark| element.unwrap_or(before).ends_with(mark))
+            // From 0.22, a unit has each in quotes.
+            let line = element
+                .unwrap_or(before)
+                .rsplit('\n')
+                .next()
+                .unwrap_or_default()
+                .replace(['"', '\''], "");
+            IN_SERVICES.iter().any(|mark| line.ends_with(mark))
         };
         edits.extend(self.name_edits(text, is_marked));
         splice(text, edits)
@@ -82,8 +93,19 @@ mod tests {
     }
 
     #[test]
+    fn a_path_is_noticed_however_its_root_is_spelled() {
+        assert!(
+            ["${HERMES_HOME}/profiles/bot", "-v/h/profiles/bot:/x"]
+                .iter()
+                .all(|it| rule().is_pointed_at_by(it))
+        );
+        assert!(!rule().is_pointed_at_by("a bot in profiles/bot2"));
+    }
+
+    #[test]
     fn a_service_runs_the_new_name_and_keeps_a_user_of_the_old() {
         let text = "ExecStart=hermes --profile @ gateway run\nUser=bot\nEnvironment=HERMES_HOME=/h/profiles/@\n\
+            ExecStart=\"hermes\" \"--profile\" \"@\"\n\
             <string>--profile</string>\n <string>@</string><string>ai.hermes.gateway-@</string>";
         assert_eq!(rule().service(&text.replace('@', "bot")), text.replace('@', "aide"));
     }

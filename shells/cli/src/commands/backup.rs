@@ -78,6 +78,12 @@ pub fn describe(report: &mut Report, snapshots: &[Snapshot]) {
             report.status(Status::Damaged);
         }
         snapshot.warnings().for_each(|warning| _ = report.warn(warning));
+        if !snapshot.links_out.is_empty() {
+            report.line(format!(
+                "Only as links, since they lead out of the root, {profile} has: {}.",
+                text::some_of(&snapshot.links_out)
+            ));
+        }
         let bulk =
             snapshot.bulk.iter().map(|(name, size)| format!("{name} ({})", text::size(*size)));
         if !snapshot.bulk.is_empty() {

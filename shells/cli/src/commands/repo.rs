@@ -91,6 +91,9 @@ pub fn describe(report: &mut Report, joined: &Joined, change: Change) {
     report
         .field("dry_run", change.dry_run)
         .line(format!("{verb} the repository {}.", location.display()));
+    for sentence in &joined.namesakes {
+        report.warn(format!("{}: {sentence}", location.display()));
+    }
     if joined.created && !change.dry_run {
         let show = in_this_root(format!("statekeep repo password {}", quoted(location)));
         let whose = if joined.generated_password {

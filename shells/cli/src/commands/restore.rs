@@ -23,7 +23,7 @@ pub struct Command {
     /// As things stood then: a day or a time in UTC, a snapshot's id, or so long ago, as in 3h
     #[arg(long, value_name = "TIME", value_parser = times::moment)]
     at: Option<i64>,
-    /// The machine that it was taken on, where several share SOURCE; or NAME:ROOT
+    /// The machine that it was taken on, where several share SOURCE; or a root as it is listed
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
     /// Put the snapshots' logins in the place of the live ones; they may be spent

@@ -175,3 +175,76 @@ fn a_backup_of_a_lost_store_never_stands_in_for_its_history() {
     user.json(&["restore", &place], 0);
     assert!(history(&user.store()).unwrap() == before);
 }
+
+#[test]
+fn a_root_that_was_made_anew_does_not_pass_for_the_lost_one() {
+    let user = User::new(Layout::External);
+    let ([place, password], before) = (user.repository(), history(&user.store()).unwrap());
+    user.json(&["backup", "--to", &place], 0);
+    fs::remove_dir_all(&user.root).unwrap();
+    user.write("config.yaml", "{}");
+    let told = user.json(&["repo", "init", &place], 0)["namesakes"][0].take();
+    user.json(&["backup", "--to", &place], 0);
+    let new = User::bare();
+    assert_eq!(
+        new.json(&["restore", &place, "--password-file", &password], 1)["error"]["code"],
+        "refused"
+    );
+    user.follow(&told.as_str().unwrap().split('`').nth(1).unwrap().into());
+    assert!(history(&user.store()).unwrap() == before && user.profile("mybot").exists());
+}
+
+#[test]
+fn a_store_that_was_made_anew_is_restored_with_the_command_that_adds_its_past() {
+    let user = User::new(Layout::External);
+    let ([place, password], before) = (user.repository(), history(&user.store()).unwrap());
+    user.json(&["backup", "--to", &place], 0);
+    sql(&user.store(), "DELETE FROM messages; DELETE FROM sessions; DELETE FROM sqlite_sequence");
+    append(&user.store(), "anew", "where is it all?").unwrap();
+    user.json(&["protect", "--now"], 3);
+    let new = User::bare();
+    let hint =
+        new.json(&["restore", &place, "--password-file", &password], 3)["error"]["hint"].take();
+    new.follow(&hint.as_str().unwrap().split('`').nth(1).unwrap().into());
+    assert_eq!(history(&new.store()).unwrap().len(), before.len() + 1);
+}
+
+#[test]
+fn damage_to_one_file_in_a_repository_is_remembered_and_costs_only_that_file() {
+    let user = User::new(Layout::External);
+    let [place, password] = user.repository();
+    user.json(&["backup", "--to", &place], 0);
+    user.write("skills/a/blob", Vec::from_iter((0..2_000_000).map(|_| fastrand::u8(..))));
+    user.json(&["protect", "--now"], 0);
+    let (pack, mut bytes) =
+        contents(&user.dir.join("disk/data")).into_iter().max_by_key(|it| it.1.len()).unwrap();
+    bytes[1_000_000] ^= 1;
+    fs::write(&pack, bytes).unwrap();
+    user.json(&["snapshot", "verify"], 3);
+    let next = user.json(&["doctor"], 3)["findings"][0]["next"].to_string();
+    assert!(
+        next.contains(&format!("repair packs {}", pack.file_name().unwrap().display())),
+        "{next}"
+    );
+    user.json(&["protect", "--now"], 3);
+    user.json(&["status"], 3);
+
+    let new = User::bare();
+    let said = new.json(&["restore", &place, "--password-file", &password], 3);
+    assert!(
+        said["problems"].to_string().contains("skills/a/blob")
+            && !new.root.join("skills/a/blob").exists()
+    );
+    assert!(history(&new.store()).unwrap() == history(&user.store()).unwrap());
+}
+
+#[test]
+fn the_snapshots_of_a_deleted_profile_are_not_the_past_of_a_new_one_of_its_name() {
+    let user = User::new(Layout::External);
+    let [place, _] = user.repository();
+    user.json(&["backup", "--to", &place], 0);
+    user.json(&["profile", "delete", "mybot", "--yes"], 0);
+    user.json(&["profile", "create", "mybot"], 0);
+    user.json(&["protect", "--now"], 0);
+    user.json(&["status"], 0);
+}

@@ -190,3 +190,23 @@ fn a_repair_waits_for_hermess_own() {
     lock.lock().unwrap();
     user.json(&["db", "reindex"], 75);
 }
+
+#[test]
+fn a_restore_leaves_a_plugins_login_and_a_running_hermess_board_columns() {
+    let user = User::new(Layout::External);
+    let (login, board) = (
+        |token| format!(r#"{{"oauth": {{"refreshToken": "{token}"}}}}"#),
+        user.root.join("kanban.db"),
+    );
+    user.write("honcho.json", login("spent"));
+    sql(&board, "CREATE TABLE tasks(title)");
+    let id = backup(&user);
+    user.write("honcho.json", login("live"));
+    sql(&board, "ALTER TABLE tasks ADD newer");
+    let hermes = rusqlite::Connection::open(user.store()).unwrap();
+    hermes.execute_batch("SELECT * FROM sessions").unwrap();
+    user.json(&["snapshot", "restore", &id, "--only", "kanban.db", "--yes"], 75);
+    drop(hermes);
+    assert_eq!(user.json(&["snapshot", "restore", &id, "--yes"], 0)["keeps_logins"], true);
+    assert_eq!(user.read("honcho.json"), login("live"));
+}

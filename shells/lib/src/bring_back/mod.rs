@@ -11,15 +11,16 @@ use std::path::Path;
 use serde::Serialize;
 use statekeep_core::profile::{Intent, Lifecycle, ProfileName};
 use statekeep_core::restore::InsidePath;
-use statekeep_hermes::files::ACTIVE;
+use statekeep_hermes::files::{self, ACTIVE};
 use statekeep_sqlite::error::advice::quoted;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Action, Error, ErrorKind, Remedy, Result};
+use statekeep_sqlite::{Action, Error, ErrorKind, Progress, Remedy, Result};
 
 pub(crate) use self::choose::of_one_root;
 pub(crate) use self::unfinished::Unfinished;
+use crate::destination::open::Joined;
 use crate::destination::{self, Place};
-use crate::home::{Home, Layout};
+use crate::home::{Home, Layout, birth};
 use crate::profile::{self, ProfileOptions};
 use crate::recovery::Locker;
 use crate::restore::{self, Diff, RestoreOptions, Restored};
@@ -82,20 +83,39 @@ pub(crate) fn run(
     done.problems
         .extend(listing.unreadable.into_iter().filter(|it| it.kind() != ErrorKind::NotFound));
     let chosen = choose::snapshots(layout, &place, &listing.snapshots, options, &mut done.to_do)?;
+    let Some(newest) = chosen.iter().max_by_key(|one| one.age_key()).cloned() else {
+        return Ok(done);
+    };
+    let note = Unfinished::new(&place, options.profile.clone(), &newest);
+    let begin = || {
+        let journal = locker.lock()?;
+        note.record(layout)?;
+        newest
+            .source
+            .iter()
+            .try_for_each(|it| place.adopt(layout, &journal, it, newest.age_key().0))?;
+        Place::named(layout, source)?.join(layout, &journal)
+    };
+    // With nothing to lose there will be no question, and an empty root must not pass for the restored one.
+    let is_bare = !fs::exists(layout.dir())?;
     if !options.dry_run {
         make_root(layout)?;
-        drop(locker.lock()?);
+        if is_bare { begin() } else { locker.lock().map(drop) }?;
     }
-    let mut at_hand = Vec::new();
+    let (mut at_hand, count) = (Vec::new(), chosen.len());
     for snapshot in chosen {
-        let (home, own) =
-            (layout.place_of(&snapshot.profile), snapshot.at_hand(layout, progress)?.into_owned());
-        let verification = own.verify(progress)?;
-        if !verification.ok {
-            return Err(snapshot
-                .refusal(&verification)
-                .with_hint("nothing was changed; --at TIME takes an earlier one"));
-        }
+        let home = layout.place_of(&snapshot.profile);
+        let own = match fetch(locker, &snapshot, &mut done.problems) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                let error = error.followed_by(&format!("{} is not restored", snapshot.profile));
+                done.problems.push(error.with_hint(format!(
+                    "`-p {} --at TIME` takes an earlier snapshot of it",
+                    snapshot.profile
+                )));
+                continue;
+            }
+            own => own?,
+        };
         restore::admit(layout, &home, &own)?;
         let plan = restore::diff::of(&home, &own, options.restore, progress)?;
         done.problems.extend(gaps(&snapshot, &listing.snapshots));
@@ -114,10 +134,9 @@ pub(crate) fn run(
     if done.profiles.iter().any(|one| !one.is_new) {
         confirm(&done.profiles)?;
     }
-    let newest =
-        done.profiles.iter().map(|one| &one.snapshot).max_by_key(|one| one.age_key()).cloned();
-    let note = newest.as_ref().map(|it| Unfinished::new(&place, options.profile.clone(), it));
-    note.iter().try_for_each(|note| note.record(layout))?;
+    if !is_bare {
+        begin()?;
+    }
     // First all the names, so that no profile's routes are dropped as those of a dead one.
     for one in &done.profiles {
         make_profile(locker, &one.snapshot.profile, &mut done.to_do)?;
@@ -145,22 +164,40 @@ pub(crate) fn run(
             Err(error) => done.problems.push(error.at(home.dir())),
         }
     }
-    let journal = locker.lock()?;
+    let _journal = locker.lock()?;
     if let Some(name) = active.filter(|name| layout.is_live(name))
         && layout.chosen_name()?.is_none()
     {
         layout.set_active(&name)?;
     }
-    if let Some((source, until)) =
-        newest.and_then(|one| Some((one.source.clone()?, one.age_key().0)))
-    {
-        place.adopt(layout, &journal, &source, until)?;
-    }
-    Place::named(layout, source)?.join(layout, &journal)?;
-    if done.profiles.iter().all(|one| one.restored.is_some()) {
-        note.iter().try_for_each(|note| note.clear(layout))?;
+    if done.profiles.iter().filter(|one| one.restored.is_some()).count() == count {
+        note.clear(layout)?;
     }
     Ok(done)
+}
+
+/// The snapshot, verified and in a folder. `problems` gets each file that its repository has lost.
+fn fetch(
+    Locker { layout, progress, .. }: Locker<'_>,
+    snapshot: &Snapshot,
+    problems: &mut Vec<Error>,
+) -> Result<Snapshot> {
+    let (own, lost) = snapshot.remains(layout, progress)?;
+    let verification = own.verify(progress)?;
+    if !verification.ok {
+        return Err(snapshot.refusal(&verification));
+    }
+    problems.extend(lost.into_iter().map(|(file, error)| {
+        let hint = format!(
+            "`statekeep -p {} snapshot log {}` shows its other versions",
+            snapshot.profile,
+            quoted(file.as_str())
+        );
+        error
+            .followed_by(&format!("{file} of {} is not restored", snapshot.profile))
+            .with_hint(hint)
+    }));
+    Ok(own)
 }
 
 pub(crate) fn home_for(
@@ -190,6 +227,21 @@ pub(crate) fn home_for(
     Ok(layout.place_of(name))
 }
 
+/// Makes the repository if there is none, joins it, and looks for a past that this root does not know of.
+pub(crate) fn join(
+    layout: &Layout,
+    place: Place,
+    dry_run: bool,
+    progress: &Progress,
+) -> Result<Joined> {
+    let mut joined = place.clone().init(layout, dry_run, progress)?;
+    if !joined.created {
+        let all = elsewhere::all(layout, &place)?.snapshots;
+        joined.namesakes = choose::namesakes(&destination::source(layout)?, &place, &all);
+    }
+    Ok(joined)
+}
+
 pub(crate) fn make_root(layout: &Layout) -> Result<()> {
     let existing = layout.dir().ancestors().find(|dir| dir.is_dir());
     fs::create_dirs(existing.unwrap_or(layout.dir()), layout.dir())
@@ -201,6 +253,7 @@ fn make_profile(locker: Locker<'_>, name: &ProfileName, notes: &mut Vec<String>)
         return Ok(());
     }
     let change = profile::carry_out(locker, intent, ProfileOptions::default())?;
+    birth::forget(locker.layout.place_of(name).dir())?;
     notes.extend(
         change
             .aliases
@@ -218,7 +271,7 @@ fn active_profile(snapshot: &Snapshot) -> Result<Option<ProfileName>> {
     Ok(bytes.flatten().and_then(|bytes| fs::decode(&bytes).ok()?.parse().ok()))
 }
 
-/// An error for each file that the home had then, and of which the snapshot has no good copy.
+/// An error for each thing that the home had, and of which the snapshot has no good copy.
 fn gaps(snapshot: &Snapshot, all: &[Snapshot]) -> Vec<Error> {
     let damaged = snapshot.damaged.iter().map(|file| (file, "was damaged"));
     let gaps = damaged.chain(snapshot.unread.keys().map(|file| (file, "could not be read")));
@@ -232,8 +285,10 @@ fn gaps(snapshot: &Snapshot, all: &[Snapshot]) -> Vec<Error> {
         let is_good = |one: &&Snapshot| {
             (&one.profile, &one.source) == (&snapshot.profile, &snapshot.source)
                 && !one.damaged.contains(file)
-                && !one.unread.contains_key(file)
                 && one.age_key() < snapshot.age_key()
+                && one
+                    .whole()
+                    .is_ok_and(|it| it.files.keys().any(|it| files::is_within(it.as_str(), file)))
         };
         match all.iter().find(is_good) {
             Some(earlier) => error.with_remedy(
@@ -243,18 +298,35 @@ fn gaps(snapshot: &Snapshot, all: &[Snapshot]) -> Vec<Error> {
             None => error.with_hint("no earlier snapshot there has it"),
         }
     };
-    gaps.map(gap).collect()
+    let ahead = snapshot.manifest.statekeep.as_ref().and_then(|it| it.rolled_back_past.as_ref());
+    let ahead = all.iter().find(|one| Some(&one.id) == ahead && one.profile == snapshot.profile);
+    let rollback = ahead.map(|ahead| {
+        let message = format!(
+            "{}: its store had been rolled back when {} was taken, and lacks messages of {}",
+            snapshot.profile, snapshot.id, ahead.id
+        );
+        Error::new(ErrorKind::Corrupt, message)
+            .with_remedy("`{}` adds them", Action::MergeSnapshot(ahead.reference()))
+            .of_profile(Some(snapshot.profile.clone()))
+    });
+    gaps.map(gap).chain(rollback).collect()
 }
 
 fn left_to_do(layout: &Layout, place: &Place, profiles: &[ProfileRestored]) -> Result<Vec<String>> {
     let (mut to_do, ours) = (Vec::new(), destination::source(layout)?);
-    for Snapshot { profile, bulk, scope, .. } in profiles.iter().map(|one| &one.snapshot) {
+    for Snapshot { profile, bulk, scope, left_out, .. } in profiles.iter().map(|one| &one.snapshot)
+    {
         let folders = Vec::from_iter(bulk.keys().map(String::as_str)).join(", ");
         to_do.extend((!bulk.is_empty()).then(|| {
             format!(
                 "{profile}: its snapshot leaves out {folders}; copy those by hand if you want them"
             )
         }));
+        to_do.extend(
+            left_out
+                .iter()
+                .map(|file| format!("{profile}: {file} was never stored, because of its name")),
+        );
         let is_quick = *scope == statekeep_hermes::manifest::Scope::Quick;
         to_do.extend(is_quick.then(|| {
             format!("{profile}: its snapshot is a quick one, with no persona, skills or scripts")

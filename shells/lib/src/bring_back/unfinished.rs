@@ -31,7 +31,7 @@ impl Stored for Unfinished {
 
 impl Unfinished {
     pub(super) fn new(place: &Place, profile: Option<ProfileName>, newest: &Snapshot) -> Self {
-        let host = newest.source.as_ref().map(|it| format!("{}:{}", it.host, it.root));
+        let host = newest.source.as_ref().map(ToString::to_string);
         Self { source: place.shown().display().to_string(), profile, at: newest.created, host }
     }
 

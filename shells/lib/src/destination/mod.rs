@@ -96,12 +96,29 @@ pub(crate) fn name_root(layout: &Layout, journal: &Journal) -> Result<()> {
 impl Place {
     /// What the user means by `given`. There may be nothing there.
     pub(crate) fn named(layout: &Layout, given: &Path) -> Result<Self> {
+        let scheme = given.to_str().and_then(|text| Some(text.split_once(':')?.0));
+        // One letter is a drive.
+        let is_address = scheme.is_some_and(|it| it.len() > 1 && !it.contains(['/', '\\']));
+        if is_address && !is_remote(given) && !fs::exists(given)? {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                "it looks like an address, and is none that we know",
+            )
+            .at(&shown(given))
+            .with_hint(
+                "write rclone:REMOTE:PATH or rest:URL; for a folder of that name, put ./ before it",
+            ));
+        }
         let location = if is_remote(given) { given.into() } else { real(given)? };
-        let is_it = |it: &Self| it.location == location || shown(&it.location) == location;
+        let is_it = |it: &Self| shown(&it.location) == shown(&location);
         let has = |name| fs::exists(&location.join(name));
         let is_repository = is_remote(given) || (has("config")? && has("keys")?);
         Ok(match remembered(layout)?.into_iter().find(is_it) {
-            Some(known) => Self { is_repository: is_repository || known.is_repository, ..known },
+            Some(known) if location == known.location || location == known.shown() => {
+                Self { is_repository: is_repository || known.is_repository, ..known }
+            }
+            // The same server, with a new login.
+            Some(known) => Self { location, is_remembered: false, ..known },
             None => Self { location, is_repository, adopted: Vec::new(), is_remembered: false },
         })
     }
@@ -158,7 +175,7 @@ impl Place {
             return Ok(());
         }
         Register::edit(layout, journal, |register| {
-            register.destinations.retain(|other| other.location != self.location);
+            register.destinations.retain(|other| other.shown() != self.shown());
             register.destinations.push(self.clone());
         })
     }

@@ -22,6 +22,8 @@ pub struct Joined {
     pub created: bool,
     /// Whether its password was made up, so that the user has no copy yet.
     pub generated_password: bool,
+    /// A sentence for each other root of the same name that it holds, such as one that was lost.
+    pub namesakes: Vec<String>,
 }
 
 /// Why a repository is opened.
@@ -96,7 +98,12 @@ impl Place {
             place.opened(layout, Asked::ByName)?;
         }
         let generated_password = created && given.is_none();
-        let joined = Joined { destination: place.public(), created, generated_password };
+        let joined = Joined {
+            destination: place.public(),
+            created,
+            generated_password,
+            namesakes: Vec::new(),
+        };
         if dry_run {
             return Ok(joined);
         }

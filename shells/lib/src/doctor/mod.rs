@@ -24,7 +24,7 @@ use crate::locked::Locked;
 use crate::recovery::Locker;
 use crate::repair::{self, Filler};
 use crate::snapshot::find;
-use crate::{health, restore};
+use crate::{health, protect, restore};
 pub use finding::{Finding, Severity};
 
 /// How to run [`Root::doctor`](crate::Root::doctor).
@@ -84,6 +84,7 @@ pub(crate) fn examine(
     let whole = layout.place_of(&ProfileName::default_profile());
     checkup.note(&whole, unfinished_store_work(locker, &whole, options.fix))?;
     checkup.note(&whole, unfinished_root(layout, &whole))?;
+    checkup.note(&whole, damaged_repository(layout, &whole))?;
     checkup.note(&whole, guards::open(layout, &whole))?;
     checkup.note(&whole, names::findings(locker, options.fix))?;
     let homes = options
@@ -187,6 +188,22 @@ fn unfinished_root(layout: &Layout, whole: &Home) -> Result<Vec<Finding>> {
         )
     };
     Ok(Vec::from_iter(Unfinished::read(layout)?.map(finding)))
+}
+
+fn damaged_repository(layout: &Layout, whole: &Home) -> Result<Vec<Finding>> {
+    let last = protect::last_outcome(layout)?.unwrap_or_default();
+    let finding = |advice: String| {
+        let next = Advice::from(advice).and(Advice::new("; then run `{}`", Action::ProtectNow));
+        Finding::new(
+            "damaged-repository",
+            Severity::Problem,
+            whole.name(),
+            &layout.own_dir(),
+            last.problems.join("; "),
+            next,
+        )
+    };
+    Ok(Vec::from_iter(last.repository_advice.clone().map(finding)))
 }
 
 fn examine_store(

@@ -42,7 +42,9 @@ pub(super) fn findings(
         doctor.ghost_folder(name)?;
         doctor.rows(name, &homes)?;
     }
-    if let Some(name) = layout.chosen_name()?.filter(is_dead) {
+    if let Some(name) = layout.chosen_name()?.filter(is_dead)
+        && !layout.is_hidden(&name)?
+    {
         doctor.active_profile(&name)?;
     }
     for alias in

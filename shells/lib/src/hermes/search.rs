@@ -41,10 +41,12 @@ pub(crate) fn stamp_boundary(db: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// Hermes rebuilds its indexes at its next start if this key is there, whatever its value.
+/// Hermes rebuilds its indexes at its next start if this key is there, whatever its value. It then
+/// indexes every message whole, and does not note that.
 pub(crate) fn hand_over(db: &Connection) -> Result<()> {
     if db::has_table(db, "state_meta")? {
         db.execute("INSERT OR REPLACE INTO main.state_meta VALUES ('fts_stale', 'statekeep')", [])?;
+        stamp_boundary(db)?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Where things lie in a Hermes root, and which of its profiles are live.
 
+pub(crate) mod birth;
 mod find;
 pub(crate) mod folder;
 pub(crate) mod meta;

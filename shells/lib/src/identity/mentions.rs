@@ -22,9 +22,17 @@ impl Rewrite {
         let is_searched = |entry: &DirEntry| {
             entry.depth() == 0 || !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name)
         };
-        let all =
-            WalkDir::new(&self.root).sort_by_file_name().into_iter().filter_entry(is_searched);
-        let mut files = all.flatten().filter(|entry| entry.file_type().is_file());
+        let walk = |dir: &Path| {
+            WalkDir::new(dir).sort_by_file_name().into_iter().filter_entry(is_searched).flatten()
+        };
+        let with_linked = |entry: DirEntry| {
+            let is_entered = entry.path_is_symlink()
+                && entry.file_name().to_str().is_some_and(|name| files::is_followed(name, true));
+            let linked = is_entered.then(|| walk(entry.path()).skip(1)).into_iter().flatten();
+            [entry].into_iter().chain(linked)
+        };
+        let mut files =
+            walk(&self.root).flat_map(with_linked).filter(|entry| !entry.file_type().is_dir());
         for file in files.by_ref().take(MOST_FILES) {
             match self.in_file(file.path()) {
                 Ok(places) => found.extend(places),
@@ -43,16 +51,28 @@ impl Rewrite {
     fn in_file(&self, path: &Path) -> Result<Vec<Reference>> {
         self.progress.check()?;
         let name = fs::name(path).unwrap_or_default();
-        if [".db", ".sqlite", ".sqlite3"].iter().any(|end| name.ends_with(end))
-            && fs::size(path)? > 0
+        if let Ok(target) = path.read_link() {
+            let link = Reference { path: path.into(), place: "(a link)".into(), count: 1 };
+            return Ok(Vec::from_iter(
+                self.rule.is_pointed_at_by(&target.to_string_lossy()).then_some(link),
+            ));
+        }
+        // Transcripts are history, and opening a sidecar would cost this process its locks.
+        if files::is_sidecar(name)
+            || name.ends_with("-shm")
+            || (name.ends_with(".jsonl") && fs::parent(path).ends_with("sessions"))
+        {
+            return Ok(Vec::new());
+        }
+        let size = fs::size(path)?;
+        let is_named_so = [".db", ".sqlite", ".sqlite3"].iter().any(|end| name.ends_with(end));
+        if size > 0
+            && (is_named_so
+                || (size.is_multiple_of(512) && !files::is_old_copy(name) && db::has_header(path)?))
         {
             return db::giving_way(path, &self.progress, |file, progress| {
                 self.in_database(path, file, progress)
             });
-        }
-        // Transcripts are history, and opening a sidecar would cost this process its locks.
-        if files::is_sidecar(name) || name.ends_with("-shm") || name.ends_with(".jsonl") {
-            return Ok(Vec::new());
         }
         let bytes = fs::read_if_ours(path, LARGEST_TEXT)?
             .filter(|bytes| !bytes.contains(&0))

@@ -10,7 +10,7 @@ use statekeep_sqlite::{Error, ErrorKind, Result};
 
 use super::alias;
 use super::operation::Operation;
-use crate::home::folder;
+use crate::home::{birth, folder};
 use crate::identity;
 
 const FOLDERS: [&str; 9] =
@@ -69,6 +69,9 @@ impl Operation<'_> {
         draft.begin_folder(self.layout.dir())?;
         for folder in FOLDERS {
             fs::create_dirs(draft.path(), &draft.path().join(folder))?;
+        }
+        if fs::exists(&self.layout.tombstone(self.intent.subject()))? {
+            birth::note(draft.path())?;
         }
         // This file makes the folder a profile. There is no `state.db`: Hermes makes its own.
         fs::write_atomic(&draft.path().join(".env"), BLANK_SECRETS.as_bytes())

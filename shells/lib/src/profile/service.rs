@@ -109,21 +109,32 @@ impl Service {
         }
     }
 
+    /// Whether another service has the name that its twin would get.
+    pub(super) fn is_twin_taken(&self, rename: &Rewrite) -> Result<bool> {
+        let text = rename.service(&fs::read_text(&self.path, LIMIT)?.unwrap_or_default());
+        Ok(fs::read_text(&self.twin(rename), LIMIT)?.is_some_and(|there| there != text))
+    }
+
+    fn twin(&self, rename: &Rewrite) -> PathBuf {
+        let path = self.path.with_file_name(rename.service(&self.label));
+        path.with_added_extension(self.path.extension().unwrap_or_default())
+    }
+
+    /// Keeps a copy that no supervisor reads.
+    pub(super) fn keep(&self) -> Result<PathBuf> {
+        let kept = fs::suffixed(&self.path, ".old");
+        fs::write_atomic(&kept, &fs::read(&self.path, LIMIT)?.unwrap_or_default()).map(|()| kept)
+    }
+
     /// Writes its twin for a new name, with its overrides, and enables that if this one is. `None`
-    /// for a scheduled task, which is not a file, or if another service has that name.
+    /// for a scheduled task, which is not a file.
     pub(super) fn copy(&self, rename: &Rewrite) -> Result<Option<PathBuf>> {
-        let label = rename.service(&self.label);
-        let path = self
-            .path
-            .with_file_name(label.clone())
-            .with_added_extension(self.path.extension().unwrap_or_default());
+        let (label, path) = (rename.service(&self.label), self.twin(rename));
         let renamed = |file: &Path| {
             Ok::<_, Error>(rename.service(&fs::read_text(file, LIMIT)?.unwrap_or_default()))
         };
-        let (text, there) = (renamed(&self.path)?, fs::read_text(&path, LIMIT)?);
-        if matches!(self.supervisor, Supervisor::TaskScheduler)
-            || there.is_some_and(|there| there != text)
-        {
+        let text = renamed(&self.path)?;
+        if matches!(self.supervisor, Supervisor::TaskScheduler) {
             return Ok(None);
         }
         let (overrides, moved) = (fs::suffixed(&self.path, ".d"), fs::suffixed(&path, ".d"));

@@ -32,8 +32,20 @@ impl Operation<'_> {
         let Some(user_home) = self.layout.user_home() else { return Ok(()) };
         let (new, mut needs_install) = (self.intent.target().cloned(), false);
         for service in service::of(self.layout, name, &self.destination())? {
-            let copy =
-                new.as_ref().map(|_| service.copy(&self.job(Part::All))).transpose()?.flatten();
+            let copy = match new.as_ref().map(|_| self.job(Part::All)) {
+                Some(rename) if service.is_twin_taken(&rename)? => {
+                    // That one is someone else's to start.
+                    self.locked()?.clear(&self.ran_entry())?;
+                    let kept = service.keep()?;
+                    self.change.notes.push(format!(
+                        "another service has the new name; the old one is kept at {}",
+                        kept.display()
+                    ));
+                    None
+                }
+                Some(rename) => service.copy(&rename)?,
+                None => None,
+            };
             needs_install |= copy.is_none();
             service.remove(user_home)?;
             self.change.services.push(service.path);

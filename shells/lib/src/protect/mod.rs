@@ -14,8 +14,9 @@ use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Result, versioned};
 
 pub use self::round::{Outcome, Round};
-pub(crate) use self::round::{last_outcome, run as round};
+pub(crate) use self::round::{last_outcome, note_faults, run as round};
 pub use self::schedule::Scheduler;
+use crate::bring_back;
 use crate::destination::open::Joined;
 use crate::destination::{self, Place};
 use crate::home::Layout;
@@ -83,7 +84,7 @@ pub(crate) fn turn_on(
         None => usual_destination(layout)?,
     };
     let place = Place::named(layout, &location)?;
-    let repository = place.clone().init(layout, dry_run, progress)?;
+    let repository = bring_back::join(layout, place.clone(), dry_run, progress)?;
     let scheduler = Scheduler::find();
     let mut schedule = Schedule { destination: place.shown(), every, scheduler: Some(scheduler) };
     let existing = place
@@ -97,15 +98,21 @@ pub(crate) fn turn_on(
         return Ok(Protection { repository, schedule, is_off_disk, round: Round::default() });
     }
     // Before the first backup, which may take hours: the schedule goes on with one that is cut short.
+    schedule.scheduler = before.and_then(|it| it.scheduler);
     let installed = user_home(layout).and_then(|user_home| {
-        let other = before.and_then(|it| it.scheduler).filter(|it| *it != scheduler);
-        other.iter().try_for_each(|other| other.remove(&task.name, user_home))?;
-        scheduler.install(&task, user_home)
+        if let Some(other) = schedule.scheduler.filter(|it| *it != scheduler) {
+            other.remove(&task.name, user_home)?;
+            schedule.scheduler = None;
+        }
+        scheduler.install(&task, user_home).map(|()| schedule.scheduler = Some(scheduler))
     });
-    schedule.scheduler.take_if(|_| installed.is_err());
     schedule.write(layout)?;
     let mut round = round(locker)?;
     round.problems.extend(installed.err().map(|error| {
+        if schedule.scheduler.is_some() {
+            return Error::new(ErrorKind::Refused, format!("the earlier schedule stays: {error}"))
+                .with_hint("run this again from a session in which its scheduler answers");
+        }
         let line = Vec::from_iter(
             task.words.iter().map(|it| if it.starts_with('-') { it.clone() } else { quoted(it) }),
         );

@@ -16,9 +16,9 @@ use crate::guard;
 use crate::home::Layout;
 use crate::prune::{Judge, PruneOptions, Pruned, Spared};
 use crate::recovery::Locker;
-use crate::repository::MEND;
+use crate::repository::mend;
 use crate::snapshot::backup::Backup;
-use crate::snapshot::{BackupOptions, Snapshot};
+use crate::snapshot::{BackupOptions, Snapshot, Verification, rollback};
 
 const DAY: i64 = 86_400;
 const READ_BACK_EVERY: i64 = 7 * DAY;
@@ -52,6 +52,9 @@ pub struct Outcome {
     pub problems: Vec<String>,
     /// Whether any of that is damage or loss.
     pub found_damage: bool,
+    /// If a repository was found damaged: what to do about it.
+    #[serde(default)]
+    pub repository_advice: Option<String>,
     /// When the newest snapshots were last read back whole.
     pub read_back: Option<i64>,
     /// When space was last freed.
@@ -68,6 +71,25 @@ pub(crate) fn last_outcome(layout: &Layout) -> Result<Option<Outcome>> {
         Err(error) if error.kind() == ErrorKind::Invalid => Ok(None),
         read => read,
     }
+}
+
+/// Notes what the verification of a snapshot in one of this root's repositories has found.
+pub(crate) fn note_faults(
+    layout: &Layout,
+    snapshot: &Snapshot,
+    verification: &Verification,
+) -> Result<()> {
+    if verification.facts.intact
+        || snapshot.held.is_none()
+        || snapshot.source != Some(destination::source(layout)?)
+    {
+        return Ok(());
+    }
+    let (error, mut outcome) =
+        (unsound(snapshot, &verification.problems), last_outcome(layout)?.unwrap_or_default());
+    (outcome.time, outcome.problems) = (Timestamp::now().as_second(), vec![error.to_string()]);
+    (outcome.found_damage, outcome.repository_advice) = (true, Some(error.hint().into()));
+    versioned::write(&file(layout), &outcome)
 }
 
 fn file(layout: &Layout) -> PathBuf {
@@ -95,6 +117,15 @@ pub(crate) fn run(locker @ Locker { layout, progress, .. }: Locker<'_>) -> Resul
     progress.check()?;
     outcome.time = now;
     outcome.problems = round.problems.iter().map(Error::to_string).collect();
+    outcome.problems.dedup();
+    let is_in_repository = |it: &&Error| {
+        it.kind() == ErrorKind::Corrupt
+            && places
+                .iter()
+                .any(|place| it.path().is_some_and(|path| path.starts_with(place.shown())))
+    };
+    outcome.repository_advice =
+        round.problems.iter().find(is_in_repository).map(|it| it.hint().into());
     let is_clean = round.problems.is_empty();
     outcome.found_damage = round.problems.iter().any(|it| it.kind() == ErrorKind::Corrupt)
         || round.snapshots.iter().any(|snapshot| snapshot.lost_commits > 0)
@@ -114,7 +145,10 @@ fn places(layout: &Layout) -> Result<Vec<Place>> {
     });
     if places.is_empty() || !fs::exists(&layout.own_dir())? {
         let error = Error::new(ErrorKind::NotFound, "there is no repository to back up to");
-        return Err(error.with_remedy("run `{} DEST`", Action::Protect));
+        return Err(error.with_remedy(
+            "run `{} DEST`; or if this home was lost, first `statekeep restore DEST`",
+            Action::Protect,
+        ));
     }
     Ok(places)
 }
@@ -138,6 +172,14 @@ impl Round {
             let backup = Backup { layout, home: &home, options: &options, progress };
             let taken = backup.run(|| locker.lock()).and_then(|snapshot| {
                 self.problems.extend(snapshot.troubles(&home)?);
+                if rollback::is_noted(&home)? {
+                    let error = Error::new(
+                        ErrorKind::Corrupt,
+                        "it was rolled back, and lacks messages that a snapshot has",
+                    );
+                    self.problems
+                        .push(error.at(&home.store()).with_remedy("run `{}`", Action::Examine));
+                }
                 let is_new = snapshot.age_key().0 >= began;
                 if is_new { &mut self.snapshots } else { &mut self.unchanged }
                     .push(snapshot.clone());
@@ -164,9 +206,11 @@ impl Round {
 fn read_back(snapshot: &Snapshot, locker: Locker<'_>) -> Result<()> {
     let faults = snapshot.held.iter().map(|held| held.faults(true, locker.progress));
     let faults = faults.collect::<Result<Vec<_>>>()?.concat();
-    if faults.is_empty() {
-        return Ok(());
-    }
-    let message = format!("it does not read back: {}", faults.join("; "));
-    Err(Error::new(ErrorKind::Corrupt, message).at(&snapshot.path).with_hint(MEND))
+    if faults.is_empty() { Ok(()) } else { Err(unsound(snapshot, &faults)) }
+}
+
+fn unsound(snapshot: &Snapshot, faults: &[String]) -> Error {
+    let (faults, place) = (faults.join("; "), snapshot.destination.clone().unwrap_or_default());
+    let error = Error::new(ErrorKind::Corrupt, format!("it does not read back: {faults}"));
+    error.at(&snapshot.path).with_hint(mend(&place, &faults))
 }

@@ -49,6 +49,31 @@ pub(crate) fn admit(
     }
 }
 
+/// The same for another database. Hermes opens those only for a moment, and migrates each once.
+pub(super) fn admit_database(
+    layout: &Layout,
+    store: &Path,
+    live: &Path,
+    older: &Path,
+) -> Result<()> {
+    let takes = match checked_reads(|| takes(live, older, NewerChats::Return)) {
+        // One that is broken is of no use to Hermes as it is.
+        Err(error) if error.is_about_content() => return Ok(()),
+        takes => takes?,
+    };
+    for scan in [live, store].into_iter().filter(|_| takes.columns).map(holders::of_store) {
+        if !matches!(
+            takes.beside(scan.holders_assuming(layout.assume_stopped)),
+            Leave::Install | Leave::InstallAndRestart
+        ) {
+            let why =
+                "the snapshot lacks tables or columns that it may use, so nothing was restored";
+            return Err(scan.in_use(live).followed_by(why));
+        }
+    }
+    Ok(())
+}
+
 fn takes(live: &Path, older: &Path, chats: NewerChats) -> Result<Takes> {
     let db = compare::pair(live, older, &Progress::default())?;
     let mut takes = Takes::default();

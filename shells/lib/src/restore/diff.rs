@@ -80,7 +80,9 @@ pub(crate) fn of(
             continue;
         }
         let may_be_spent = now.is_some() && !options.old_logins;
-        if may_be_spent && files::is_login(file) && fs::size(&live)? > 0 {
+        let is_login =
+            files::is_login(file) || (file.as_str() != LOGINS && logins::has_grant(&live)?);
+        if may_be_spent && is_login && fs::size(&live)? > 0 {
             diff.keeps_logins = true;
             continue;
         }

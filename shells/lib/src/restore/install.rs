@@ -11,14 +11,15 @@ use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::InsidePath;
 use statekeep_core::restore::manual::Advance;
 use statekeep_hermes::files::STORE;
+use statekeep_hermes::logins::{FILE as LOGINS, Logins};
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Depth, Progress, Result};
 
 use super::beside::{self, NewerChats};
-use super::moved;
 use super::tree::Missing;
+use super::{logins, moved};
 use crate::hermes::{self, compare};
 use crate::home::Home;
 use crate::identity::renames;
@@ -79,6 +80,16 @@ pub(super) fn stage_files(
             stage::store(locked, home, &from, taken_of, &to)?;
         } else if !is_database {
             copy::bytes(&from, &to, progress)?;
+            let live = home.dir().join(file.as_str());
+            let takes_old =
+                file.as_str() != LOGINS || logins::compare(&live, Some(&from))? == Logins::Old;
+            if takes_old
+                && fs::exists(&home.store())?
+                && logins::has_grant(&from)?
+                && !logins::has_grant(&live)?
+            {
+                warnings.push(format!("{file} had no login, and now has the snapshot's; if that is spent, log in again"));
+            }
         } else {
             let health = hermes::check_copy(&from, Depth::Pages, progress)?;
             let verdict = health.verdict;

@@ -80,8 +80,13 @@ pub(crate) fn restore<'a>(
 
 /// Fails as busy if a running Hermes stands in the way.
 pub(crate) fn admit(layout: &Layout, home: &Home, snapshot: &Snapshot) -> Result<()> {
-    if diff::covered(snapshot).any(|file| file.as_str() == STORE) {
-        beside::admit(layout, &home.store(), &snapshot.store(), beside::NewerChats::Go)?;
+    for file in diff::covered(snapshot) {
+        let (live, older) = (home.dir().join(file.as_str()), snapshot.file(file));
+        if file.as_str() == STORE {
+            beside::admit(layout, &live, &older, beside::NewerChats::Go)?;
+        } else if snapshot.has_good_database(file) {
+            beside::admit_database(layout, &home.store(), &live, &older)?;
+        }
     }
     Ok(())
 }

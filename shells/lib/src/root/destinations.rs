@@ -13,6 +13,7 @@ use crate::destination::{self, Destination, Place};
 use crate::home::Home;
 use crate::protect::{self, Protection, Round, Schedule};
 use crate::repository::RepositoryFormat;
+use crate::snapshot::{Snapshot, Verification};
 use crate::status::{self, Status};
 
 impl Root {
@@ -43,7 +44,7 @@ impl Root {
         if !dry_run {
             bring_back::make_root(&self.layout)?;
         }
-        self.place(location.as_ref())?.init(&self.layout, dry_run, &self.progress)
+        bring_back::join(&self.layout, self.place(location.as_ref())?, dry_run, &self.progress)
     }
 
     /// What `location` is, whether or not it is remembered.
@@ -120,6 +121,15 @@ impl Root {
     /// week reads the newest back.
     pub fn protect_now(&self) -> Result<Round> {
         protect::round(self.locker())
+    }
+
+    /// As [`Snapshot::verify`]. Damage to a repository is noted, so that [`Self::status`] and
+    /// [`Self::doctor`] report it, and the schedule reads back, until it is gone.
+    pub fn verify(&self, snapshot: &Snapshot) -> Result<Verification> {
+        let verification = snapshot.verify(&self.progress)?;
+        // A root that is absent or read-only has no schedule to tell.
+        let _ = protect::note_faults(&self.layout, snapshot, &verification);
+        Ok(verification)
     }
 
     /// Removes the schedule, and returns it if there was one. The snapshots stay.

@@ -1,6 +1,7 @@
 //! Listing the snapshots in destinations.
 
 use statekeep_core::profile::ProfileName;
+use statekeep_hermes::manifest::Source;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{ErrorKind, Result};
 
@@ -31,9 +32,16 @@ pub(crate) fn remembered(layout: &Layout, home: Option<&Home>) -> Result<Listing
     for place in destination::remembered(layout)? {
         match listing(layout, &place, home, Asked::InPassing) {
             Ok(mut listing) => {
-                listing
-                    .snapshots
-                    .retain(|one| place.is_past_of(&ours, one.source.as_ref(), one.age_key().0));
+                // Two clones of a machine have one id, so only what came before our first is ours.
+                let own = listing.snapshots.iter().rfind(|one| one.source.as_ref() == Some(&ours));
+                let first = own.map_or(i64::MAX, |one| one.age_key().0);
+                let is_former_name =
+                    |it: &Source| it.id.is_some() && (&it.id, &it.root) == (&ours.id, &ours.root);
+                listing.snapshots.retain(|one| {
+                    let (source, time) = (one.source.as_ref(), one.age_key().0);
+                    place.is_past_of(&ours, source, time)
+                        || (time < first && source.is_some_and(is_former_name))
+                });
                 all.add(listing);
             }
             Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),

@@ -173,6 +173,19 @@ impl Snapshot {
         }
     }
 
+    /// As [`Self::at_hand`], without the files that damage to its repository has taken. It fails if
+    /// the store is among those.
+    pub(crate) fn remains(
+        &self,
+        layout: &Layout,
+        progress: &Progress,
+    ) -> Result<(Self, BTreeMap<InsidePath, Error>)> {
+        let (fetched, mut lost) =
+            self.fetch_what_is_left(self.whole()?.into_owned(), layout, progress)?;
+        let store = lost.extract_if(.., |file, _| file.as_str() == STORE).next();
+        store.map_or(Ok((fetched, lost)), |(_, error)| Err(error))
+    }
+
     /// As [`Self::at_hand`], with only what is `wanted`.
     pub(crate) fn part(
         &self,
@@ -229,9 +242,21 @@ impl Snapshot {
         }
     }
 
-    fn fetch(&self, mut manifest: Manifest, layout: &Layout, progress: &Progress) -> Result<Self> {
+    fn fetch(&self, manifest: Manifest, layout: &Layout, progress: &Progress) -> Result<Self> {
+        let (fetched, mut lost) = self.fetch_what_is_left(manifest, layout, progress)?;
+        lost.pop_first().map_or(Ok(fetched), |(file, error)| {
+            Err(error.followed_by(&format!("{} has lost {file}", self.id)))
+        })
+    }
+
+    fn fetch_what_is_left(
+        &self,
+        mut manifest: Manifest,
+        layout: &Layout,
+        progress: &Progress,
+    ) -> Result<(Self, BTreeMap<InsidePath, Error>)> {
         let (Some(held), Some(record)) = (&self.held, &mut manifest.statekeep) else {
-            return Ok(Self { manifest, ..self.clone() });
+            return Ok((Self { manifest, ..self.clone() }, BTreeMap::new()));
         };
         let loose = std::mem::take(&mut record.tree.loose);
         let sizes = manifest.files.values().chain(loose.values().map(|(size, _)| size));
@@ -243,7 +268,11 @@ impl Snapshot {
             fs::create_dirs(&path, fs::parent(&place))?;
             files.insert(self.in_tree(file.as_str()), place);
         }
-        held.repository.fetch(&held.entry.tree, &files, progress)?;
+        let mut damage = held.repository.fetch(&held.entry.tree, &files, progress)?;
+        let lost = manifest.files.keys().chain(loose.keys());
+        let lost = BTreeMap::from_iter(lost.filter_map(|file| {
+            Some((file.clone(), damage.remove(&manifest::place(&path, file))?))
+        }));
         // Only the repository knows what the bulk held at the moment that it was read.
         for file in loose.into_keys() {
             let place = manifest::place(&path, &file);
@@ -259,6 +288,10 @@ impl Snapshot {
             );
         let store = std::fs::File::options().write(true).open(path.join(STORE));
         fs::if_present(store.and_then(|store| store.set_modified(taken))).at(&path)?;
-        Ok(Self { path, manifest, held: None, _fetched: Some(Arc::new(fetched)), ..self.clone() })
+        manifest.retain(|file| !lost.contains_key(file));
+        Ok((
+            Self { path, manifest, held: None, _fetched: Some(Arc::new(fetched)), ..self.clone() },
+            lost,
+        ))
     }
 }

@@ -87,6 +87,8 @@ pub struct Snapshot {
     pub damaged: Vec<String>,
     /// The bulk that it leaves out, such as `workspace`, with the bytes in it.
     pub bulk: BTreeMap<String, u64>,
+    /// Up to twenty links that lead out of the root. It has the links, and not what they lead to.
+    pub links_out: Vec<String>,
     /// The files that it lacks because they could not be read.
     pub unread: BTreeMap<String, Unread>,
     /// For one in a repository, this lacks the lists of files: see [`Self::whole`].
@@ -149,6 +151,7 @@ impl Snapshot {
             destination: None,
             damaged: damaged.map(|(file, _)| file.to_string()).collect(),
             bulk: record.map(|record| record.bulk.clone()).unwrap_or_default(),
+            links_out: record.map(|record| record.links_out.clone()).unwrap_or_default(),
             unread: record.map(|record| record.unread.clone()).unwrap_or_default(),
             manifest,
             held: None,

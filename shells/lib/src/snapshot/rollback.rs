@@ -16,7 +16,7 @@ use statekeep_sqlite::{Result, versioned};
 
 use super::{Snapshot, find};
 use crate::hermes::{compare, marks};
-use crate::home::{Home, Layout};
+use crate::home::{Home, Layout, birth};
 
 /// Only its being there counts; the fields are for people.
 #[derive(Serialize)]
@@ -32,7 +32,7 @@ impl Stored for Note<'_> {
 impl Snapshot {
     /// What the store of `home`, whose snapshots are `all`, would lose with this one.
     pub(crate) fn shortfall(&self, home: &Home, all: &[Self]) -> Shortfall {
-        if !self.has_rows() {
+        if !self.has_rows() || self.is_of_a_former(home) {
             return Shortfall::Nothing;
         }
         let store = home.store();
@@ -87,6 +87,11 @@ impl Snapshot {
     fn marks(&self) -> Option<(i64, &[Mark])> {
         let record = self.held.as_ref().and(self.manifest.statekeep.as_ref())?;
         Some((record.counts.sequence, &record.last_messages))
+    }
+
+    /// Whether it is of a profile that was deleted, and whose name `home` has since been given.
+    pub(crate) fn is_of_a_former(&self, home: &Home) -> bool {
+        birth::of(home.dir()).is_some_and(|time| self.age_key().0 < time)
     }
 
     /// Whether the store of `home` was seen to be rolled back past it.

@@ -17,7 +17,7 @@ use super::contents::Contents;
 use super::held::{self, Held};
 use super::{Snapshot, manifest, take};
 use crate::destination::Place;
-use crate::repository::{Content, Entry, Item, MEND, Parcel, Repository};
+use crate::repository::{Content, Entry, Item, Parcel, Repository, mend};
 
 pub(super) struct Job<'a> {
     pub(super) backup: &'a Backup<'a>,
@@ -152,7 +152,7 @@ impl Shell<'_> {
                 let faults = faults(&self.entry.tree)?;
                 let message = format!("no snapshot was added: {}", faults.join("; "));
                 let error = Error::new(ErrorKind::Corrupt, message).at(&self.job.place.shown());
-                self.error.keep(error.with_hint(MEND));
+                self.error.keep(error.with_hint(mend(&self.job.place.shown(), &faults.join("; "))));
                 faults.is_empty()
             }
             (Effect::Publish, _) => {

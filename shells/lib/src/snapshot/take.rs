@@ -27,6 +27,8 @@ use crate::home::{Home, Layout};
 use crate::locked::Locked;
 
 const LONGEST_LABEL: usize = 200;
+/// So many of the links that lead out of the root are named.
+const MOST_LINKS: usize = 20;
 
 pub(crate) fn size_of(home: &Path, contents: &Contents) -> Result<u64> {
     contents.files.iter().map(|file| copy::footprint(&home.join(file.as_str()))).sum()
@@ -107,6 +109,7 @@ impl Request<'_> {
             progress,
             draft: Draft::at(folder.join(format!(".partial-{:.8}", root.as_str()))),
             published: PathBuf::new(),
+            earlier,
             known: known_databases(earlier.iter().chain(&in_home)),
             contents: Contents::default(),
             databases: BTreeMap::new(),
@@ -139,6 +142,7 @@ struct Shell<'a> {
     progress: &'a Progress,
     draft: Draft,
     published: PathBuf,
+    earlier: &'a [Snapshot],
     /// The databases that earlier snapshots had with anything in them.
     known: BTreeSet<InsidePath>,
     contents: Contents,
@@ -313,6 +317,13 @@ impl Shell<'_> {
         }
         let Contents { tree, bulk, left_out, unread, .. } = std::mem::take(&mut self.contents);
         let homes = self.layout.homes_on_disk()?;
+        let leads_out = |link: &&InsidePath| {
+            fs::resolve(&self.home.dir().join(link.as_str()))
+                .is_ok_and(|it| !it.starts_with(self.layout.dir()))
+        };
+        let links_out =
+            tree.links.keys().filter(leads_out).take(MOST_LINKS).map(ToString::to_string).collect();
+        let ahead = self.earlier.iter().find(|one| one.has_note(self.home).unwrap_or(false));
         let manifest = Manifest {
             id: fs::name(&dir).unwrap_or_default().into(),
             timestamp,
@@ -343,6 +354,8 @@ impl Shell<'_> {
                 databases: std::mem::take(&mut self.databases),
                 tree,
                 bulk,
+                links_out,
+                rolled_back_past: ahead.map(|one| one.id.clone()),
                 unread,
                 last_messages: self.last_messages()?,
             }),

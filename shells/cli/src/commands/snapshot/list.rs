@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::json;
-use statekeep::{Error, ErrorKind, Listing, Result, Root, Snapshot, Verification};
+use statekeep::{Error, ErrorKind, Listing, Result, Root, Scope, Snapshot, Verdict, Verification};
 
 use crate::context::Context;
 use crate::report::{Report, Status};
@@ -56,7 +56,7 @@ pub fn list(all: &Listing, mut report: Report) -> Report {
     report
 }
 
-pub fn verify(all: Listing, mut report: Report, context: &Context) -> Result<Report> {
+pub fn verify(root: &Root, all: Listing, mut report: Report) -> Result<Report> {
     #[derive(serde::Serialize)]
     struct Verified {
         #[serde(flatten)]
@@ -66,7 +66,7 @@ pub fn verify(all: Listing, mut report: Report, context: &Context) -> Result<Rep
     }
     let (mut verified, mut is_ok) = (Vec::new(), all.unreachable.is_empty());
     for snapshot in all.snapshots {
-        let verification = snapshot.verify(context.progress())?;
+        let verification = root.verify(&snapshot)?;
         let name = format!("{} of {}", snapshot.id, snapshot.profile);
         if !verification.ok {
             let line = format!("{name} would not restore: {}.", verification.problems.join("; "));
@@ -114,6 +114,7 @@ pub fn table(snapshots: &[Snapshot]) -> Table {
     let places = BTreeSet::from_iter(snapshots.iter().map(|one| &one.destination));
     for snapshot in snapshots {
         let store = match snapshot.verdict {
+            Some(Verdict::Empty(_)) if snapshot.scope == Scope::Part => Cell::new("not in it"),
             Some(verdict) => {
                 Cell::toned(if snapshot.is_damaged() { Tone::Bad } else { Tone::Plain }, verdict)
             }

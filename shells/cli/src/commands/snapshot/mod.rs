@@ -153,7 +153,7 @@ fn verify(root: &Root, id: Option<PathBuf>, place: Place, context: &Context) -> 
         }
         None => list::all(root, place.from.as_deref(), context)?,
     };
-    list::verify(all, report, context)
+    list::verify(root, all, report)
 }
 
 fn find(root: &Root, id: PathBuf, place: &Place, context: &Context) -> Result<Snapshot> {

@@ -244,7 +244,9 @@ pub fn describe(diff: &Diff, profile: &ProfileName, snapshot: &Snapshot) -> Stri
         let dates = dates.map(|(first, last)| {
             format!(", from {} to {} UTC", text::date(first), text::date(last))
         });
-        if snapshot.scope != Scope::Part || surplus.sessions + surplus.messages > 0 {
+        if (snapshot.scope != Scope::Part && files.is_empty())
+            || surplus.sessions + surplus.messages > 0
+        {
             lines.push(format!("It {verb} {}{}.", amount(surplus), dates.unwrap_or_default()));
         } else if !files.is_empty() {
             lines.push(format!("It {verb}:"));
