@@ -176,13 +176,18 @@ pub(crate) fn run(
     Ok(done)
 }
 
-/// The snapshot, verified and in a folder. `problems` gets each file that its repository has lost.
+/// The snapshot, verified and in a folder. A profile that has no store is better off with part of it,
+/// and `problems` then gets each file that its repository has lost.
 fn fetch(
     Locker { layout, progress, .. }: Locker<'_>,
     snapshot: &Snapshot,
     problems: &mut Vec<Error>,
 ) -> Result<Snapshot> {
-    let (own, lost) = snapshot.remains(layout, progress)?;
+    let (own, lost) = if fs::exists(&layout.place_of(&snapshot.profile).store())? {
+        (snapshot.at_hand(layout, progress)?.into_owned(), Default::default())
+    } else {
+        snapshot.remains(layout, progress)?
+    };
     let verification = own.verify(progress)?;
     if !verification.ok {
         return Err(snapshot.refusal(&verification));

@@ -92,6 +92,7 @@ fn state(dir: &Path) -> BTreeMap<PathBuf, String> {
     let described = files(dir).into_iter().filter_map(|(path, bytes)| {
         let text = match path.file_name()?.to_str()? {
             "state.db" => rows(&path),
+            "born.json" => "the time at which it was made".into(),
             "state.db-wal" | "state.db-shm" => return None,
             _ => String::from_utf8(bytes.unwrap_or_default()).unwrap(),
         };
