@@ -2,6 +2,7 @@
 
 use alloc::format;
 use alloc::string::String;
+use alloc::vec::Vec;
 
 use crate::profile::{Intent, Prefer, ProfileName};
 
@@ -15,10 +16,16 @@ pub enum Action {
     Repair,
     /// Rebuild a store's search indexes.
     Reindex,
+    /// Give a store's dead space back.
+    Compact,
     /// Copy what is left of a store to a new file of this name.
     Salvage(String),
     /// Merge this file into a profile's history.
     Merge(String),
+    /// The same, with what can be salvaged of a damaged one.
+    MergeSalvaged(String),
+    /// Import this export, transcript or folder of transcripts.
+    Import(String),
     /// List a profile's sessions.
     ListSessions,
     /// Take a snapshot.
@@ -27,10 +34,10 @@ pub enum Action {
     ListSnapshots,
     /// Merge this snapshot into its profile's history.
     MergeSnapshot(String),
-    /// Bring back this file or folder alone, from this snapshot.
-    RestoreOnly(String, String),
-    /// Bring back this conversation alone, from this snapshot.
-    RestoreSession(String, String),
+    /// Bring back these files or folders alone, from this snapshot.
+    RestoreOnly(Vec<String>, String),
+    /// Bring back these conversations alone, from this snapshot.
+    RestoreSessions(Vec<String>, String),
     /// Bring back a root, or one profile, from a destination.
     RestoreRoot {
         /// The destination.
@@ -58,6 +65,10 @@ pub enum Action {
     Examine,
     /// Finish what was cut short, and put right what can be.
     Fix,
+    /// Take the losses that are reported as meant.
+    Accept,
+    /// Make this profile the active one.
+    Use(ProfileName),
     /// Finish the guard that has this token.
     FinishGuard(String),
     /// List the profiles.
@@ -95,10 +106,12 @@ impl Action {
     pub fn aim(&self) -> Aim {
         use Action::*;
         match self {
-            Check | Repair | Reindex => Aim::Store,
+            Check | Repair | Reindex | Compact => Aim::Store,
             Salvage(_) => Aim::File,
             Merge(_) | ListSessions | Backup | ListSnapshots | MergeSnapshot(_) => Aim::Profile,
-            RestoreOnly(..) | RestoreSession(..) => Aim::Profile,
+            RestoreOnly(..) | RestoreSessions(..) | MergeSalvaged(_) | Import(_) => Aim::Profile,
+            Accept => Aim::Profile,
+            Use(_) => Aim::Root,
             RestoreRoot { .. } | InitRepository(_) | Forget(_) | Protect | ProtectNow => Aim::Root,
             Unpin(_) | Prune | Examine | Fix | FinishGuard(_) | ListProfiles | Unhide(_)
             | Change(..) => Aim::Root,
@@ -108,21 +121,27 @@ impl Action {
 
     /// Its words on the command line. `quoted` makes one word of a shell from any text.
     pub fn words(&self, quoted: fn(&str) -> String) -> String {
+        let each = |option, all: &[String]| {
+            String::from_iter(all.iter().map(|it| format!(" {option} {}", quoted(it))))
+        };
         match self {
+            Self::Compact => "db compact".into(),
             Self::Check => "db check".into(),
             Self::Repair => "db repair".into(),
             Self::Reindex => "db reindex".into(),
             Self::Salvage(new) => format!("db salvage --output {}", quoted(new)),
             Self::Merge(file) => format!("sessions merge {}", quoted(file)),
+            Self::MergeSalvaged(file) => format!("sessions merge --salvage {}", quoted(file)),
+            Self::Import(file) => format!("sessions import {}", quoted(file)),
             Self::ListSessions => "sessions list".into(),
             Self::Backup => "backup".into(),
             Self::ListSnapshots => "snapshot list".into(),
             Self::MergeSnapshot(id) => format!("snapshot restore --merge {}", quoted(id)),
-            Self::RestoreOnly(path, id) => {
-                format!("snapshot restore {} --only {}", quoted(id), quoted(path))
+            Self::RestoreOnly(paths, id) => {
+                format!("snapshot restore {}{}", quoted(id), each("--only", paths))
             }
-            Self::RestoreSession(session, id) => {
-                format!("snapshot restore {} --session {}", quoted(id), quoted(session))
+            Self::RestoreSessions(sessions, id) => {
+                format!("snapshot restore {}{}", quoted(id), each("--session", sessions))
             }
             Self::RestoreRoot { source, profile, at, host } => {
                 let profile =
@@ -139,6 +158,8 @@ impl Action {
             Self::Prune => "snapshot prune".into(),
             Self::Examine => "doctor".into(),
             Self::Fix => "doctor --fix".into(),
+            Self::Accept => "doctor --accept".into(),
+            Self::Use(name) => format!("profile use {name}"),
             Self::FinishGuard(token) => format!("guard finish {}", quoted(token)),
             Self::ListProfiles => "profile list".into(),
             Self::Unhide(name) => format!("profile unhide {name}"),

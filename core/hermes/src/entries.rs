@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use jiff::Timestamp;
 use serde_json::Value;
+use statekeep_core::restore::compare::{Kind, Weight};
 use statekeep_core::restore::loss::Entries;
 
 use crate::files;
@@ -44,6 +45,36 @@ pub fn is_passing_file(path: &str) -> bool {
 /// Updates remove a bundled skill now and then, and that is no large loss.
 pub fn counted_in(path: &str) -> Option<&str> {
     path.split_once('/').map(|(top, _)| top).filter(|_| !files::is_quick(path))
+}
+
+/// What the file or folder `path` holds.
+pub fn kind(path: &str, is_database: bool) -> Kind {
+    let (noun, weight, shows_names) = match path {
+        _ if is_database => ("rows", Weight::Together, true),
+        ".env" => ("keys", Weight::Each, true),
+        "cron/jobs.json" => ("cron jobs", Weight::Each, false),
+        "skills/" => ("skills", Weight::Each, true),
+        "scripts/" | "hooks/" | "plugins/" => ("files", Weight::Together, true),
+        _ if path.starts_with("memories/") => ("entries", Weight::Each, false),
+        _ if path.ends_with('/') => ("files", Weight::Unknown, true),
+        _ if path == "SOUL.md" || files::is_quick(path) => ("entries", Weight::Together, false),
+        _ => ("entries", Weight::Unknown, false),
+    };
+    Kind { noun, weight, shows_names }
+}
+
+/// The entries of a folder with these files. A skill is one, and stays itself wherever it is moved.
+pub fn of_folder(folder: &str, paths: &[&str]) -> Entries {
+    let skills = paths.iter().filter_map(|path| path.strip_suffix("/SKILL.md")?.rsplit('/').next());
+    let below = paths.iter().filter_map(|path| path.get(folder.len() + 1..));
+    let skills = Vec::from_iter(skills.filter(|_| folder == "skills"));
+    let names = if skills.is_empty() { below.collect() } else { skills };
+    names.into_iter().map(|name| (name.to_owned(), 1)).collect()
+}
+
+/// The file or folder, with a `/` at its end, in whose entries this plain file counts.
+pub fn subject(path: &str) -> String {
+    counted_in(path).map_or(path.into(), |folder| format!("{folder}/"))
 }
 
 /// The entries of the text file `name`, as of the time `now`.
@@ -149,7 +180,7 @@ fn is_meant_to_go(job: &Value, now: Timestamp) -> bool {
 pub fn is_passing(name: &str) -> bool {
     name.starts_with("last_")
         || name.starts_with("sqlite_")
-        || ["updated_at", "kanban_notify_subs"].contains(&name)
+        || ["updated_at", "kanban_notify_subs", "task_events"].contains(&name)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use statekeep_core::Stored;
 use statekeep_core::health::{Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
+use statekeep_core::restore::compare::Conversations;
 use statekeep_core::restore::{InsidePath, Lineage, RunId};
 
 use crate::{entries, files};
@@ -112,6 +113,12 @@ pub struct Record {
     /// The last few messages, by which a rollback shows without its store at hand.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub last_messages: Vec<Mark>,
+    /// If it undoes a restore: when the snapshot that was restored had been taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored_ms: Option<i64>,
+    /// The size of each conversation, by which a loss shows without its store at hand.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub conversations: Conversations,
 }
 
 /// How much of a home a snapshot holds.
@@ -276,6 +283,9 @@ impl Manifest {
         let Tree { modes, folders, links, loose } = &mut record.tree;
         record.blake3.retain(|path, _| wanted(path));
         record.absent.retain(&wanted);
+        if self.files.keys().all(|path| path.as_str() != files::STORE) {
+            record.conversations.clear();
+        }
         modes.retain(|path, _| wanted(path));
         folders.retain(&wanted);
         links.retain(|path, _| wanted(path));

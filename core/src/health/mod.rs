@@ -1,5 +1,6 @@
 //! Store health: from evidence to a verdict, and from a verdict to a repair.
 
+pub mod compact;
 mod confirm;
 pub mod open;
 pub mod reindex;

@@ -11,7 +11,7 @@ pub fn is_large(gone: u64, had: u64) -> bool {
     gone > 0 && gone.saturating_mul(5) >= had
 }
 
-fn is_nearly_all(gone: u64, had: u64) -> bool {
+pub(super) fn is_nearly_all(gone: u64, had: u64) -> bool {
     had >= SEVERAL && gone.saturating_mul(5) >= had.saturating_mul(4)
 }
 
@@ -27,7 +27,7 @@ pub struct Entries {
 /// It shows no name and no digest: both may come from a file of secrets.
 impl core::fmt::Debug for Entries {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_tuple("Entries").field(&self.counts.values().sum::<u64>()).finish()
+        f.debug_tuple("Entries").field(&self.total()).finish()
     }
 }
 
@@ -38,18 +38,35 @@ impl Entries {
         self
     }
 
+    /// How many there are.
+    pub fn total(&self) -> u64 {
+        self.counts.values().fold(0, |sum, count| sum.saturating_add(*count))
+    }
+
+    /// Each name under which `later` has fewer, with how many fewer.
+    pub(super) fn missing_in<'a>(
+        &'a self,
+        later: &'a Self,
+    ) -> impl Iterator<Item = (&'a String, u64)> {
+        let left = |name| later.counts.get(name).copied().unwrap_or(0);
+        let missing =
+            self.counts.iter().map(move |(name, count)| (name, count.saturating_sub(left(name))));
+        missing.filter(|(_, count)| *count > 0)
+    }
+
     /// Whether a fifth of these are not in `later`, or nearly all of one list or table, or whether
     /// others have taken the place of nearly all.
     pub fn largely_gone_from(&self, later: &Self) -> bool {
-        let (mut gone, mut had) = (0_u64, 0_u64);
-        for (name, count) in &self.counts {
-            let missing = count.saturating_sub(later.counts.get(name).copied().unwrap_or(0));
-            if is_nearly_all(missing, *count) {
-                return true;
-            }
-            (gone, had) = (gone.saturating_add(missing), had.saturating_add(*count));
-        }
-        is_large(gone, had) || is_nearly_all(self.replaced_in(later), self.digests.len() as u64)
+        let gone = self.missing_in(later).fold(0, |sum: u64, (_, count)| sum.saturating_add(count));
+        is_large(gone, self.total()) || self.loses_a_list_in(later) || self.are_replaced_in(later)
+    }
+
+    pub(super) fn loses_a_list_in(&self, later: &Self) -> bool {
+        self.missing_in(later).any(|(name, missing)| is_nearly_all(missing, self.counts[name]))
+    }
+
+    pub(super) fn are_replaced_in(&self, later: &Self) -> bool {
+        is_nearly_all(self.replaced_in(later), self.digests.len() as u64)
     }
 
     /// Whether `later` has these very entries again, and not only as many.

@@ -3,6 +3,7 @@
 pub mod align;
 pub mod beside;
 pub mod choice;
+pub mod compare;
 mod decision;
 pub mod files;
 pub mod go_back;

@@ -27,6 +27,10 @@ pub struct Listed {
     pub pinned: bool,
     /// Whether an unfinished guard needs it.
     pub needed: bool,
+    /// How many messages it has of a [large loss](super::compare) that was seen and still stands.
+    pub lost_messages: u64,
+    /// Whether it has anything that a recent update took, however little.
+    pub has_what_was_taken: bool,
 }
 
 /// What a snapshot is compared with.
@@ -120,7 +124,7 @@ pub enum Reason {
         /// How many.
         messages: u64,
     },
-    /// A fifth or more of its messages are in neither the next snapshot nor the store.
+    /// A fifth or more of its messages, or much of one long conversation, are in no later copy.
     LostMessages {
         /// How many the store lacks.
         messages: u64,
@@ -130,6 +134,8 @@ pub enum Reason {
         /// The file's path in the home.
         file: String,
     },
+    /// It has something that the update after it took.
+    TakenByUpdate,
     /// It, or what it must be compared with, could not be read.
     Unreadable,
 }
@@ -205,12 +211,15 @@ impl Prune {
         if listed.needed {
             return Ok(Fate::Spared(Reason::Needed));
         }
+        if listed.lost_messages > 0 {
+            return Ok(Fate::Spared(Reason::LostMessages { messages: listed.lost_messages }));
+        }
         // Proving takes longer, and matters only for a snapshot that would stay on its own word.
         match self.look_for_last_copies(at, self.holdings(Effect::Survey(Later::Snapshot(at)))?) {
             Err(Stop::Spare(_)) => self.look_for_last_copies(at, self.holdings(Effect::Prove(at))?),
             other => other,
         }?;
-        Ok(Fate::Goes)
+        Ok(if listed.has_what_was_taken { Fate::Spared(Reason::TakenByUpdate) } else { Fate::Goes })
     }
 
     fn look_for_last_copies(&self, at: usize, own: &Holdings) -> Result<(), Stop> {

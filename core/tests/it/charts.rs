@@ -116,6 +116,28 @@ fn snapshot_chart() -> Chart {
     })
 }
 
+fn compact_chart() -> Chart {
+    use statekeep_core::health::compact::{Compact, Effect, LARGEST_IN_USE, Reply};
+    Chart::of("Compact", [Compact::default()], |effect| {
+        let sizes = [0, LARGEST_IN_USE + 1];
+        let answers = match effect {
+            Effect::Examine => {
+                let states = [statekeep_core::Holders::None, statekeep_core::Holders::Some]
+                    .into_iter()
+                    .flat_map(|it| sizes.map(|size| (it, size)));
+                states
+                    .flat_map(|(holders, size)| {
+                        each(verdicts(), |it| Reply::Examined(it, holders, size))
+                    })
+                    .collect()
+            }
+            Effect::Stage => each(sizes, Reply::Staged),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
 fn send_chart() -> Chart {
     use send::{Effect, Reply};
     Chart::of("SendSnapshot", [SendSnapshot::always(), SendSnapshot::if_changed()], |effect| {
@@ -325,6 +347,7 @@ fn all() -> Vec<Chart> {
         repair_chart(),
         replace_chart(),
         reindex_chart(),
+        compact_chart(),
         snapshot_chart(),
         send_chart(),
         guard_chart(),

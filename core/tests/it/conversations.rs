@@ -130,6 +130,7 @@ impl Store {
                 .any(|it| it.entry.id == our.entry.id && it.entry.time != our.entry.time)
         };
         Stores {
+            rewrites: Default::default(),
             our_sequence: self.sequence,
             their_sequence: theirs.sequence,
             first_clash: self.parted_at.or(self.rows.iter().find(clashes).map(|it| it.entry.id)),

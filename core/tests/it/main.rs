@@ -4,6 +4,7 @@
 
 mod chart;
 mod charts;
+mod comparing;
 mod conversations;
 mod decisions;
 mod joining;

@@ -67,6 +67,14 @@ pub(super) const SCENES: &[Scene] = &[
         stage.accident(|store| Ok(fs::write(store, older)?))?;
         Ok(job)
     }),
+    scene("guard-finish-other-files", |stage| {
+        stage.add_kanban()?;
+        let (job, mut earlier) = (finish(&stage.begin()?), stage.live()?);
+        earlier.retain(|item| item.file == "config.yaml");
+        stage.write("config.yaml", "model: [\n")?;
+        stage.accident(|store| break_header(&store.with_file_name("kanban.db")))?;
+        Ok(job.restores(earlier))
+    }),
     scene("guard-command", |_| {
         Ok(Job::new("guard --wait 1").guards(": > .hermes/state.db", "state.db"))
     }),
@@ -98,6 +106,12 @@ pub(super) const SCENES: &[Scene] = &[
         Ok(Job::new("db repair --yes").with_loss())
     }),
     scene("reindex", |_| Ok(Job::new("db reindex"))),
+    scene("compact", |stage| {
+        fill_pages(stage, "pruned")?;
+        stage.say("kept", "said after those")?;
+        forget(stage, "pruned")?;
+        Ok(Job::new("db compact"))
+    }),
     scene("salvage", |stage| {
         fs::copy(stage.store(), stage.user.home.join("old.db"))?;
 
@@ -213,6 +227,14 @@ pub(super) const SCENES: &[Scene] = &[
         fs::copy(stage.store(), stage.user.home.join("old.db"))?;
         forget(stage, "lost")?;
         Ok(Job::new("sessions merge old.db --yes").adds(earlier))
+    }),
+    scene("merge-salvaged", |stage| {
+        stage.say("lost", "deleted by mistake")?;
+        let earlier = stage.live()?;
+        fs::copy(stage.store(), stage.user.home.join("old.db"))?;
+        break_header(&stage.user.home.join("old.db"))?;
+        forget(stage, "lost")?;
+        Ok(Job::new("sessions merge --salvage old.db --yes").adds(earlier))
     }),
     scene("import", |stage| {
         stage.say("lost", "deleted by mistake")?;

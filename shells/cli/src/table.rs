@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::terminal::{Tone, paint};
+use crate::terminal::{Tone, WIDTH, folded, paint};
 use crate::text::one_line;
 
 #[derive(Debug)]
@@ -34,6 +34,7 @@ impl Table {
         self
     }
 
+    /// A last cell that would not fit goes under its row.
     pub fn render(&self) -> String {
         let width = |column: usize| {
             self.0.iter().filter_map(|row| Some(row.get(column)?.1.width())).max().unwrap_or(0)
@@ -42,13 +43,20 @@ impl Table {
             (0..self.0.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
         let mut out = String::new();
         for row in &self.0 {
-            let mut gap = 0;
-            for (Cell(tone, text), width) in row.iter().zip(&widths) {
-                if !text.is_empty() {
+            let (mut gap, mut start) = (0, 0);
+            for (column, (Cell(tone, text), width)) in row.iter().zip(&widths).enumerate() {
+                if column > 1
+                    && column + 1 == widths.len()
+                    && !text.is_empty()
+                    && start + text.width() > WIDTH
+                {
+                    out += &format!("\n{}", paint(*tone, &folded(&format!("    {text}"), "    ")));
+                } else if !text.is_empty() {
                     out += &" ".repeat(std::mem::take(&mut gap));
                     out += &paint(*tone, text);
                 }
-                gap += width - text.width() + 2;
+                let padded = if *width == 0 { 0 } else { width + 2 };
+                (gap, start) = (gap + padded - text.width(), start + padded);
             }
             out.push('\n');
         }

@@ -1,6 +1,6 @@
 //! The terminal: colour, progress and questions. All that we print passes through here.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -29,6 +29,18 @@ pub fn paint(tone: Tone, text: &str) -> String {
         Tone::Bad => AnsiColor::Red.on_default().bold(),
     };
     format!("{style}{}{style:#}", escape(text))
+}
+
+/// How many columns a table or a sentence may take.
+pub const WIDTH: usize = 80;
+
+/// On a terminal, `text` broken between words. Elsewhere a program may be searching it.
+pub fn folded(text: &str, indent: &str) -> String {
+    let options = textwrap::Options::new(WIDTH)
+        .subsequent_indent(indent)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    if io::stdout().is_terminal() { textwrap::fill(text, options) } else { text.into() }
 }
 
 /// Writes text that was already escaped to stdout.

@@ -46,6 +46,7 @@ mod repair;
 pub mod repository;
 mod restore;
 mod root;
+mod sizes;
 mod snapshot;
 mod status;
 mod store;
@@ -56,7 +57,7 @@ pub use control::ControlServer;
 pub use destination::Destination;
 pub use destination::open::Joined;
 pub use doctor::{Checkup, DoctorOptions, Finding, Severity, StoreHealth};
-pub use guard::{GuardBegun, GuardFinished, GuardOptions, GuardOutcome, Guarded};
+pub use guard::{GuardBegun, GuardFinished, GuardOptions, GuardOutcome, Guarded, Mended};
 pub use guarded::{create_dirs_guarded, edit_yaml_guarded, write_guarded, write_json_guarded};
 pub use health::check;
 pub use hermes::compare::{ConversationSurplus, Surplus};
@@ -75,21 +76,24 @@ pub use repository::RepositoryFormat;
 pub use restore::{Diff, RestoreOptions, Restored};
 pub use root::Root;
 pub use rusqlite;
+pub use sizes::{ConversationSize, Sizes};
+pub use snapshot::loss::Loss;
 pub use snapshot::versions::Version;
 pub use snapshot::{BackupOptions, Listing, Snapshot, Verification};
 pub use statekeep_core::profile::{
     InvalidKey, InvalidName, Lifecycle, ProfileName, Route, RouteCollision, RoutingIndex,
     RoutingKey,
 };
+pub use statekeep_core::restore::compare::{Change, Gone};
 pub use statekeep_hermes::control::GatewayHost;
 pub use statekeep_hermes::manifest::{Counts, Origin, Scope, Source, Unread};
 #[doc(hidden)]
 pub use statekeep_sqlite::error::advice::quoted;
 pub use statekeep_sqlite::{
-    Action, Advice, Aim, Builder, Damage, Definition, Depth, Emptiness, Error, ErrorKind, Health,
-    Holder, IdRange, Obstacle, Opened, Pending, Progress, ProgressEvent, RebuiltIndex, Remedy,
-    RepairReport, Result, Rung, SalvagedTable, StoreFor, StoreOptions, Tolerance, Verdict,
-    WriteError,
+    Action, Advice, Aim, Builder, Compacted, Damage, Definition, Depth, Emptiness, Error,
+    ErrorKind, Health, Holder, IdRange, Obstacle, Opened, Part, PartKind, Pending, Progress,
+    ProgressEvent, RebuiltIndex, Remedy, RepairReport, Result, Rung, SalvagedTable, Space,
+    StoreFor, StoreOptions, Tolerance, Verdict, WriteError,
 };
 pub use status::{ProfileStatus, SavedCopy, Status};
 pub use store::Store;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
 use statekeep_hermes::entries;
-use statekeep_hermes::manifest::{Origin, Scope};
+use statekeep_hermes::manifest::{Counts, Origin, Scope};
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::sys::{fs, paths};
 use statekeep_sqlite::{Depth, Health, Progress, Result};
@@ -20,6 +20,7 @@ use crate::hermes::marks;
 use crate::home::{Home, Layout};
 use crate::protect::{self, Outcome, Schedule};
 use crate::snapshot::contents::{Walk, modified_ms};
+use crate::snapshot::loss;
 use crate::snapshot::{Listing, Snapshot, find, rollback};
 
 /// How well a root is protected.
@@ -71,7 +72,7 @@ pub struct SavedCopy {
     #[serde(skip)]
     current_ms: i64,
     #[serde(skip)]
-    sequence: i64,
+    counts: Counts,
 }
 
 pub(crate) fn of(
@@ -96,24 +97,24 @@ fn of_home(
 ) -> Result<ProfileStatus> {
     let store = health::check(home.store(), Depth::Probe, progress)?;
     let (mut copies, mut off_disk, mut troubles) = (Vec::new(), Vec::new(), Vec::new());
-    let copy = |id, destination, current_ms: i64, sequence| SavedCopy {
+    let copy = |id, destination, current_ms: i64, counts| SavedCopy {
         id,
         destination,
         current_at: current_ms / 1000,
         current_ms,
-        sequence,
+        counts,
     };
     let mut own = Listing::of(&[find::own_folder(home.dir())], Some(home.name()))?.snapshots;
     own.retain(|one| matches!(one.origin, Origin::Backup | Origin::Guard));
     if let Some((last, counts)) =
         own.iter().find(|one| one.is_good()).and_then(|one| Some((one, one.counts?)))
     {
-        copies.push(copy(last.id.clone(), None, last.age_key().0, counts.sequence));
+        copies.push(copy(last.id.clone(), None, last.age_key().0, counts));
     }
     for sent in sent::all(home.dir())? {
         // A disk may be unplugged, but what is missing from this one is gone.
         if sent.is_off_disk || Place::named(layout, &sent.destination)?.require_mounted().is_ok() {
-            let copy = copy(sent.id, Some(sent.destination), sent.current_ms, sent.counts.sequence);
+            let copy = copy(sent.id, Some(sent.destination), sent.current_ms, sent.counts);
             off_disk.extend(sent.is_off_disk.then(|| copy.clone()));
             copies.push(copy);
         }
@@ -121,13 +122,20 @@ fn of_home(
     let newest = |all: Vec<SavedCopy>| all.into_iter().max_by_key(|copy| copy.current_ms);
     let last_good = newest(copies);
     let (since, sequence) =
-        last_good.as_ref().map_or((i64::MIN, 0), |copy| (copy.current_ms, copy.sequence));
+        last_good.as_ref().map_or((i64::MIN, 0), |copy| (copy.current_ms, copy.counts.sequence));
     let unsaved_files = written_since(home, since)?;
 
     troubles.extend(store.is_trouble().then(|| format!("its store is {}", store.verdict)));
     troubles.extend(
         rollback::is_noted(home)?.then(|| "its store was rolled back, and lacks messages".into()),
     );
+    if troubles.is_empty() {
+        troubles = loss::at_a_glance(
+            layout,
+            home,
+            last_good.as_ref().map(|it| (it.current_ms, it.counts)),
+        )?;
+    }
     // A probe sees little, so what the last backup found counts for as long as nothing has been done.
     let found = own.first().and_then(Snapshot::damage).into_iter().chain(sent::damage(home.dir())?);
     if let Some(last) = found.filter(|it| it.found_ms > since).max_by_key(|it| it.found_ms) {

@@ -1,6 +1,7 @@
 //! Checks, salvages, repairs and embeds any SQLite file, also while other processes use it.
 //!
 //! - [`check`] judges a file, [`salvage`] copies what is left of one, and [`repair`] puts it right.
+//! - [`space`] says where its bytes are, and [`compact`] gives the dead ones back.
 //! - [`Store`] is a store for your own program.
 //! - A [`Dialect`] tells these what one application's files should hold. [`Plain`] knows nothing.
 //!
@@ -22,6 +23,8 @@
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
+pub mod compact;
+#[doc(hidden)]
 pub mod db;
 pub mod dialect;
 #[doc(hidden)]
@@ -37,6 +40,8 @@ pub mod replace;
 pub mod salvage;
 #[doc(hidden)]
 pub mod search;
+#[doc(hidden)]
+pub mod space;
 mod store;
 #[doc(hidden)]
 pub mod sys;
@@ -54,11 +59,13 @@ pub use store::{Application, Opened, Pending, Store, StoreFor, StoreOptions, Wri
 #[doc(inline)]
 pub use {
     check::{Depth, Health, check},
+    compact::{Compacted, compact},
     dialect::{Dialect, Plain},
     error::advice::{Advice, Remedy},
     error::{Error, ErrorKind, Result},
     repair::{RepairReport, repair},
     salvage::{Definition, GroupLoss, IdRange, SalvageReport, SalvagedTable, salvage},
     search::{Builder, RebuiltIndex},
+    space::{Part, PartKind, Space, space},
     sys::holders::Holder,
 };

@@ -26,6 +26,18 @@ impl Source {
     }
 }
 
+/// What becomes of the messages that a rewrite of a chat has left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rewrites {
+    /// They stay out.
+    #[default]
+    Followed,
+    /// They come back if they were much of a long conversation: someone has asked for this one.
+    FollowedUnlessCut,
+    /// The other side is a list of messages to add, and neither is a rewrite.
+    Ignored,
+}
+
 /// What is known of the two stores as wholes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stores {
@@ -41,6 +53,8 @@ pub struct Stores {
     pub source: Source,
     /// Whether ours can hold a message that the model is not given.
     pub can_hide: bool,
+    /// How far a rewrite counts.
+    pub rewrites: Rewrites,
 }
 
 /// What their store is to ours.

@@ -15,9 +15,10 @@ mod rewrite;
 
 use alloc::vec::Vec;
 
-pub use self::lead::{Descent, Follow, Source, Stores};
+pub use self::lead::{Descent, Follow, Rewrites, Source, Stores};
 pub use self::pairing::line_up;
 use super::align::{Entry, Placement, Slot, place};
+use super::compare::is_cut;
 
 /// Whether a message is part of what the model is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,8 +97,14 @@ pub struct Joined {
 /// Joins two copies, each in its own order. `is_same_row` says that the session has one rowid in
 /// both stores, as it does in two that were once one.
 pub fn join(ours: &[Message], theirs: &[Message], stores: &Stores, is_same_row: bool) -> Joined {
-    let is_rewrite =
-        |new, old, by| rewrite::is_rewrite(new, old, stores.fork(old), by, is_same_row);
+    let is_followed = match stores.rewrites {
+        Rewrites::Followed => true,
+        Rewrites::FollowedUnlessCut => !is_cut(theirs.len() as u64, ours.len() as u64),
+        Rewrites::Ignored => false,
+    };
+    let is_rewrite = |new, old, by| {
+        is_followed && rewrite::is_rewrite(new, old, stores.fork(old), by, is_same_row)
+    };
     let descent = stores.descent(is_same_row);
     let mut joined = if is_rewrite(ours, theirs, f64::INFINITY) {
         keep_ours(ours, theirs, lead::following(descent, lead::Lead::Ours))

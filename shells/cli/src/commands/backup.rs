@@ -55,6 +55,17 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         troubles.iter().for_each(|trouble| _ = report.fail(trouble));
     }
     describe(&mut report, &snapshots);
+    let mut losses = Vec::new();
+    for home in &homes {
+        let known = root.known_losses(home).unwrap_or_default();
+        losses.extend(known.iter().map(|sentence| format!("{}: {sentence}", home.name())));
+    }
+    if !losses.is_empty() {
+        let doctor = advice::command(&Action::Examine.into());
+        report
+            .warn(format!("{}\n  `{doctor}` says how to bring that back", losses.join("\n  ")))
+            .field("losses", losses);
+    }
     Ok(report)
 }
 

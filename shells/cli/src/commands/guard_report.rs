@@ -1,14 +1,16 @@
 //! What the guard says of each profile.
 
+use std::collections::BTreeMap;
+
 use statekeep::{
-    Action, Damage, GuardFinished, GuardOutcome, Guarded, Health, Remedy, SpareReason, Verdict,
+    Action, Damage, GuardFinished, GuardOutcome, Guarded, Mended, Remedy, SpareReason, Verdict,
 };
 
 use super::snapshot;
 use crate::advice::in_this_root;
 use crate::report::{Report, Status};
 use crate::terminal::Tone;
-use crate::text::{count, restart};
+use crate::text::{count, restart, some_of};
 
 pub fn of(finished: GuardFinished, token: &str) -> Report {
     let mut report = Report::new(&finished);
@@ -32,7 +34,7 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
 
     let (status, what) = summary(guarded);
     let tone = match (status, guarded.outcome) {
-        (_, Untouched) => Tone::Plain,
+        (_, Untouched) if guarded.gone.is_empty() => Tone::Plain,
         (Status::Damaged, _) => Tone::Bad,
         _ => Tone::Warning,
     };
@@ -57,9 +59,8 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
             report.line(format!("  held by {holder}"));
         }
     }
-    for health in &guarded.databases {
-        describe_database(report, guarded, health);
-    }
+    guarded.mended.iter().for_each(|mended| describe_mended(report, guarded, mended));
+    describe_changes(report, guarded);
     let kept = guarded.set_aside.as_ref();
     let kept = kept.map(|kept| format!("the old file is kept at {}", kept.display()));
     let found = guarded.found.as_ref().map(|health| health.verdict);
@@ -80,22 +81,66 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     }
 }
 
-fn describe_database(report: &mut Report, guarded: &Guarded, health: &Health) {
-    let line = format!("  {} is {}", health.path.display(), health.verdict);
-    if let Verdict::Busy(_) = health.verdict {
-        report.essential().toned(Tone::Warning, format!("{line}, and was not checked"));
-        return;
+fn describe_mended(report: &mut Report, guarded: &Guarded, mended: &Mended) {
+    let files = some_of(&mended.files);
+    let found =
+        mended.found.as_ref().map_or("emptied or unparseable".into(), |it| it.verdict.to_string());
+    let (status, what) = match (mended.outcome, mended.rows_from_snapshot) {
+        (GuardOutcome::Busy, _) => (Status::Done, "not checked".into()),
+        (GuardOutcome::Repaired, 0) => (Status::Done, "repaired, with nothing lost".into()),
+        (GuardOutcome::Repaired, rows) => (
+            Status::Done,
+            format!("repaired, with {} as in this run's snapshot", count(rows, "row")),
+        ),
+        (GuardOutcome::Restored, _) if mended.found.is_some() => (
+            Status::Done,
+            "put back as before the update, without any row that was written since".into(),
+        ),
+        (GuardOutcome::Restored, _) => (Status::Done, "put back as before the update".into()),
+        _ => (Status::Damaged, "sound before the update, and not put right".to_owned()),
+    };
+    let tone = if status == Status::Done { Tone::Warning } else { Tone::Bad };
+    report.essential().status(status).toned(tone, format!("  {files}: {found}; {what}"));
+    let kept = mended
+        .set_aside
+        .iter()
+        .map(|kept| format!("what the update left is kept at {}", kept.display()));
+    let restore = guarded.snapshot.clone().filter(|_| status != Status::Done);
+    let restore = restore.map(|id| Remedy::from(Action::RestoreOnly(mended.files.clone(), id)));
+    let next = restore
+        .map(|it| format!("next: {}", in_this_root(it.aimed_at(Some(&guarded.profile), None))));
+    kept.chain(mended.problem.clone())
+        .chain(next)
+        .for_each(|line| _ = report.line(format!("    {line}")));
+}
+
+fn describe_changes(report: &mut Report, guarded: &Guarded) {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for file in &guarded.changed {
+        folders.entry(file.split('/').next()).or_default().push(file);
     }
-    report
-        .status(Status::Damaged)
-        .toned(Tone::Bad, format!("{line}, and was sound before the update"));
-    if let Some(id) = &guarded.snapshot {
-        let restore =
-            Remedy::from(Action::RestoreOnly(health.path.display().to_string(), id.clone()));
+    let name = |(folder, files): (Option<&str>, Vec<&String>)| match files[..] {
+        [file] => file.clone(),
+        _ => format!("{} in {}/", count(files.len() as u64, "file"), folder.unwrap_or_default()),
+    };
+    if !folders.is_empty() {
         report.line(format!(
-            "  next: {}",
-            in_this_root(restore.aimed_at(Some(&guarded.profile), None))
+            "  changed: {}",
+            some_of(&Vec::from_iter(folders.into_iter().map(name)))
         ));
+    }
+    for loss in &guarded.gone {
+        let tone = if loss.gone.is_large { Tone::Bad } else { Tone::Warning };
+        report.essential().toned(tone, format!("  {}", loss.gone));
+        report.line(format!("    next: {}", in_this_root(&loss.remedy)));
+    }
+    if let Some(command) = &guarded.stop_pruning {
+        report.line(format!(
+            "  Hermes deletes old chats by itself. To keep them, first run: {command}"
+        ));
+    }
+    if let Some(id) = guarded.snapshot.as_ref().filter(|_| !guarded.gone.is_empty()) {
+        report.line(format!("  That may have been meant, so it was not put back. {id} has it."));
     }
 }
 
@@ -114,6 +159,10 @@ fn summary(guarded: &Guarded) -> (Status, String) {
     };
     let rolled_back = "rolled back to an older store";
     match guarded.outcome {
+        Untouched if !guarded.gone.is_empty() => {
+            (Done, "its store is sound, but something is gone".into())
+        }
+        Untouched if !guarded.mended.is_empty() => (Done, "its store is sound".into()),
         Untouched => (Done, found),
         Busy => (Status::Busy, format!("{found}; left alone")),
         Repaired if guarded.rows_from_snapshot > 0 => {

@@ -39,7 +39,7 @@ pub enum Command {
     /// List, make, rename and delete profiles
     #[command(subcommand, after_help = "Example: statekeep profile rename mybot helper")]
     Profile(profile::Command),
-    /// Check, repair and salvage a store
+    /// Check, repair, salvage and compact a store
     #[command(subcommand, after_help = "Example: statekeep db check --deep")]
     Db(db::Command),
     /// Take a checked snapshot of every profile, also while Hermes runs

@@ -3,23 +3,23 @@
 use std::path::PathBuf;
 
 use clap::Subcommand;
-use statekeep::{Merged, Query, Result, Surplus};
+use statekeep::{MergeOptions, Merged, Query, Result, Surplus};
 
 use super::db::HANDED_OVER;
 use super::sessions_history;
 use crate::args::Change;
 use crate::context::Context;
 use crate::report::Report;
-use crate::text::{count, restart};
+use crate::text::{count, restart, some_of};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     #[command(flatten)]
     Read(sessions_history::Command),
-    /// Add the history in an export, ours or Hermes's, to the profile's
+    /// Add the history in an export, or in Hermes's transcripts, to the profile's
     #[command(after_help = "Example: statekeep sessions import backup.jsonl")]
     Import {
-        /// JSON Lines, one session to a line
+        /// An export, ours or Hermes's; a transcript; or a folder of transcripts
         file: PathBuf,
         #[command(flatten)]
         change: Change,
@@ -27,8 +27,11 @@ pub enum Command {
     /// Add the history in another store to the profile's
     #[command(after_help = "Example: statekeep sessions merge old/state.db")]
     Merge {
-        /// The other state.db, which is only read
+        /// The other state.db, or a zip from `hermes backup`; it is only read
         store: PathBuf,
+        /// Take what is left of a damaged file
+        #[arg(long)]
+        salvage: bool,
         #[command(flatten)]
         change: Change,
     },
@@ -49,8 +52,10 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         Command::Import { file, change } => {
             Ok(merge_report(&root.import(&home, file, change.into())?, change))
         }
-        Command::Merge { store, change } => {
-            Ok(merge_report(&root.merge(&home, store, change.into())?, change))
+        Command::Merge { store, salvage, change } => {
+            let mut options = MergeOptions::from(change);
+            options.salvage = salvage;
+            Ok(merge_report(&root.merge(&home, store, options)?, change))
         }
     }
 }
@@ -88,6 +93,21 @@ pub fn merge_report(merged: &Merged, change: Change) -> Report {
     }
     if let Some(id) = &merged.set_aside {
         report.line(format!("The snapshot {id} has the state before."));
+    }
+    if merged.source_was_partial {
+        report.warn(
+            "the damage has taken some of that file's rows; `statekeep db salvage` says which",
+        );
+    }
+    if let Some(command) = &merged.stop_pruning {
+        report.warn(format!("Hermes deletes old chats by itself, and would delete these again; to keep them, run `{command}`"));
+    }
+    if !merged.other_profiles.is_empty() {
+        let names = Vec::from_iter(merged.other_profiles.iter().map(ToString::to_string));
+        report.line(format!(
+            "The zip also has {}; run this again with -p for each.",
+            some_of(&names)
+        ));
     }
     for index in &merged.stale_indexes {
         report.warn(format!("{HANDED_OVER}: {index}"));

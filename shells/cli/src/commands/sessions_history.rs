@@ -95,10 +95,10 @@ pub fn run(command: Command, store: &Path, context: &Context) -> Result<Report> 
 
 fn list(history: &History, limit: u32) -> Result<Report> {
     let sessions = history.sessions(limit)?;
-    let mut table = Table::new(&["ID", "LAST ACTIVE (UTC)", "MESSAGES", "SOURCE", "TITLE"]);
+    let mut table = Table::new(&["ID", "ACTIVE (UTC)", "MSGS", "SOURCE", "TITLE"]);
     for session in &sessions {
         let (time, messages) = (date(session.last_active), grouped(session.message_count));
-        let title = session.title.clone().unwrap_or_default();
+        let title = session.title.clone().or(session.first_line.clone()).unwrap_or_default();
         table.row([&session.id, &time, &messages, &session.source, &title].map(Cell::new));
     }
     Ok(listing("sessions", &sessions, &table, limit))
@@ -145,7 +145,7 @@ pub fn search_everywhere(
                 quoted(id)
             )),
             None => {
-                let action = Action::RestoreSession(hit.session_id.clone(), reference);
+                let action = Action::RestoreSessions(vec![hit.session_id.clone()], reference);
                 advice::command(&Remedy::from(action).aimed_at(Some(&found.profile), None))
             }
         };
@@ -177,7 +177,7 @@ fn listing(name: &str, items: &[impl serde::Serialize], table: &Table, limit: u3
 fn show(history: &History, id: &str, limit: u32) -> Result<Report> {
     let (session, messages) = history.session(id, limit)?;
     let mut report = Report::new(&session);
-    let title = session.title.as_deref().unwrap_or("(no title)");
+    let title = session.title.as_deref().or(session.first_line.as_deref()).unwrap_or("(no title)");
     report.essential().field("messages", &messages);
     report.toned(Tone::Heading, one_line(&format!("{}  {title}", session.id)));
     for message in &messages {

@@ -29,7 +29,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     let status = root.status(&context.homes(&root)?, command.max_age)?;
     let mut report = Report::new(&status);
     let mut table =
-        Table::new(&["", "PROFILE", "STORE", "LAST GOOD SNAPSHOT", "OFF THIS DISK", "NOT IN IT"]);
+        Table::new(&["", "PROFILE", "STORE", "LAST SNAPSHOT", "OFF THIS DISK", "NOT SAVED"]);
     for one in &status.profiles {
         let age = |copy: &Option<SavedCopy>| {
             copy.as_ref().map_or("none".into(), |it| text::age(it.current_at))

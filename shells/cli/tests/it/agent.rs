@@ -107,15 +107,12 @@ fn a_database_that_is_locked_is_reported_and_the_rest_is_taken() {
 }
 
 #[test]
-fn the_guard_names_a_database_that_the_update_broke() {
+fn the_guard_names_and_mends_a_database_that_the_update_broke() {
     let user = User::new(Layout::External);
     sql(&user.root.join("kanban.db"), BOARD);
     let token = user.json(&["-p", "default", "guard", "begin"], 0)["token"].take();
     overwrite(&user, "kanban.db", 4096, 8192);
     let said = user.run(&["guard", "finish", token.as_str().unwrap()]);
-    assert_eq!(said.code, 3, "{said:?}");
-    user.follow(
-        &said.stdout.lines().find_map(|line| line.strip_prefix("  next: ")).unwrap().into(),
-    );
+    assert!(said.code == 0 && said.stdout.contains("kanban.db: corrupt"), "{said:?}");
     assert_eq!(value::<u32>(&user.root.join("kanban.db"), "SELECT count(*) FROM tasks"), 1);
 }

@@ -36,7 +36,12 @@ fn one_command_brings_every_profile_to_another_user_with_its_paths_moved() {
         );
         let shown = new.json(&["profile", "show", "mybot"], 0);
         assert!(shown["active"] == true && shown["aliases"][0].is_string(), "{shown:#}");
-        assert_eq!(new.json(&["doctor"], 0)["findings"], json!([]));
+        // A sample's root has chats of every profile.
+        let findings = new.json(&["doctor"], 0)["findings"].take();
+        assert!(
+            findings.as_array().unwrap().iter().all(|it| it["kind"] == "misplaced-history"),
+            "{findings}"
+        );
     }
 }
 

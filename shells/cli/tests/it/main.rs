@@ -8,12 +8,17 @@ mod agent;
 mod bringing_back;
 mod bystanders;
 mod carrying_on;
+mod compact;
+#[cfg(unix)]
+mod findings;
 mod formats;
 mod guard;
 mod health;
 mod history;
 mod interrupted_restore;
 mod last_copy;
+#[cfg(unix)]
+mod losses;
 mod merge;
 #[cfg(unix)]
 mod odd_files;

@@ -264,6 +264,7 @@ fn history_that_only_an_older_snapshot_has_is_reported_and_never_pruned() {
 fn a_restore_over_damage_does_not_claim_that_nothing_was_lost() {
     let user = User::new(Layout::Inline);
     let (id, _) = backup(&user, "default");
+    append(&user.store(), "later", "only in the damaged store").unwrap();
     Accident::Header.apply(&user.store(), 1).unwrap();
     let said = user.run(&["snapshot", "restore", &id, "--yes"]).stdout;
     assert!(said.contains("an unknown amount lost") && said.contains("db salvage"), "{said}");

@@ -84,6 +84,62 @@ impl User {
         self.json(&Vec::from_iter(words.chain(["--yes"])), 0)
     }
 
+    /// What `doctor --deep` finds of this kind.
+    pub fn findings(&self, kind: &str) -> Vec<Value> {
+        let checkup: Value =
+            serde_json::from_str(&self.run(&["--json", "doctor", "--deep"]).stdout).unwrap();
+        checkup["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["kind"] == kind)
+            .cloned()
+            .collect()
+    }
+
+    /// Insists on one finding of this kind, runs its advice as it is printed, and insists that it is gone.
+    #[track_caller]
+    pub fn cure(&self, kind: &str) -> Value {
+        let mut found = self.findings(kind);
+        assert_eq!(found.len(), 1, "{kind}: {found:?}");
+        let words = shlex::split(found[0]["next"].as_str().unwrap()).unwrap();
+        match Vec::from_iter(words.iter().map(String::as_str))[..] {
+            ["statekeep", "profile", "use", name] => _ = self.json(&["profile", "use", name], 0),
+            ["statekeep", ref rest @ ..] => _ = self.json(&[rest, &["--yes"]].concat(), 0),
+            ["sqlite3", store, statements] => sql(Path::new(store), statements),
+            [program, ref rest @ ..] => {
+                assert!(Command::new(program).args(rest).status().unwrap().success())
+            }
+            [] => panic!("no advice"),
+        }
+        assert_eq!(self.findings(kind), [] as [Value; 0]);
+        found.remove(0)
+    }
+
+    /// Adds a conversation of so many messages, which was last active so many days ago.
+    pub fn chat(&self, id: &str, messages: u32, days: u32) {
+        let time = format!("(unixepoch() - {days} * 86400)");
+        sql(&self.store(), &format!(
+            "INSERT INTO sessions(id, source, started_at, ended_at) VALUES ('{id}', 'cli', {time} - 9999, {time});
+             WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < {messages})
+             INSERT INTO messages(session_id, role, content, timestamp) SELECT '{id}', 'user', 'line ' || i || ' of {id}', {time} - {messages} + i FROM n"
+        ));
+    }
+
+    /// Deletes the conversations whose ids are like this.
+    pub fn forget(&self, ids: &str) {
+        sql(
+            &self.store(),
+            &format!(
+                "DELETE FROM messages WHERE session_id LIKE '{ids}'; DELETE FROM sessions WHERE id LIKE '{ids}'"
+            ),
+        );
+    }
+
+    pub fn messages(&self) -> i64 {
+        value(&self.store(), "SELECT count(*) FROM messages")
+    }
+
     /// The default profile's store.
     pub fn store(&self) -> PathBuf {
         self.root.join("state.db")

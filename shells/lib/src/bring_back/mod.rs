@@ -298,7 +298,7 @@ fn gaps(snapshot: &Snapshot, all: &[Snapshot]) -> Vec<Error> {
         match all.iter().find(is_good) {
             Some(earlier) => error.with_remedy(
                 "`{}` takes an earlier copy",
-                Action::RestoreOnly(file.clone(), earlier.reference()),
+                Action::RestoreOnly(vec![file.clone()], earlier.reference()),
             ),
             None => error.with_hint("no earlier snapshot there has it"),
         }

@@ -4,20 +4,16 @@ use statekeep_core::health::Verdict;
 use statekeep_core::restore::InsidePath;
 use statekeep_hermes::files::STORE;
 use statekeep_hermes::manifest::Scope;
-use statekeep_sqlite::{Action, Advice, Depth, Progress, Result};
+use statekeep_sqlite::{Action, Advice, Result};
 
-use super::{Finding, Severity};
+use super::{Finding, Severity, Visit, deleted};
 use crate::health;
-use crate::home::Home;
 use crate::snapshot::contents::Walk;
 use crate::snapshot::{Snapshot, take};
 
-pub(super) fn findings(
-    home: &Home,
-    snapshots: &[Snapshot],
-    depth: Depth,
-    progress: &Progress,
-) -> Result<Vec<Finding>> {
+pub(super) fn findings(visit @ Visit { home, .. }: &Visit<'_>) -> Result<Vec<Finding>> {
+    let (snapshots, depth, progress) =
+        (&visit.listing.snapshots, visit.options.depth(), visit.locker.progress);
     let walk = Walk {
         known: take::known_databases(snapshots.iter()),
         ..Walk::new(home.dir(), Scope::Agent)
@@ -25,9 +21,12 @@ pub(super) fn findings(
     let mut findings = Vec::new();
     for file in walk.run()?.databases.iter().filter(|file| file.as_str() != STORE) {
         let health = health::check(home.dir().join(file.as_str()), depth, progress)?;
+        if !health.holders.is_empty() {
+            findings.extend(deleted::finding(visit, &health.path)?);
+        }
         let repair = Advice::from(Action::Repair).aimed_at(None, Some(&health.path));
         let restore = last_good(snapshots, file)
-            .map(|it| Action::RestoreOnly(file.to_string(), it.reference()));
+            .map(|it| Action::RestoreOnly(vec![file.to_string()], it.reference()));
         let (kind, severity, next) = match (health.verdict, restore) {
             (Verdict::Busy(_), _) => {
                 ("busy-database", Severity::Warning, health.next_step().unwrap_or_default())

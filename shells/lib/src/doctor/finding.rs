@@ -35,8 +35,10 @@ pub struct Finding {
     pub message: String,
     /// The command or step that puts it right.
     pub next: String,
-    /// Whether this run put it right.
+    /// Whether this run put it right, or accepted it.
     pub fixed: bool,
+    /// Whether things may be as their user wants them. [`DoctorOptions::accept`](super::DoctorOptions::accept) then ends it.
+    pub may_be_meant: bool,
     /// [`Self::next`], in a form that a program can act on.
     #[serde(skip)]
     pub advice: Advice,
@@ -61,6 +63,7 @@ impl Finding {
             message,
             next,
             fixed: false,
+            may_be_meant: false,
             advice: Advice::default(),
         }
         .advised(advice)

@@ -1,30 +1,36 @@
 //! Every check of every profile, in one report.
 
+mod access;
 mod databases;
+mod deleted;
 mod finding;
 mod guards;
 mod history;
+mod losses;
 mod names;
+mod outside;
 mod placement;
+mod settings;
+mod space;
+mod store;
+mod unseen;
+mod visit;
 
 use std::cell::RefCell;
 
 use serde::Serialize;
-use statekeep_core::health::repair::{Repair, Tolerance};
-use statekeep_core::health::{Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
-use statekeep_sqlite::check::Topic;
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::repair::untold::{self, Told};
 use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Health, Result, replace};
 
+use self::visit::Visit;
 use crate::bring_back::Unfinished;
+use crate::hermes::counts;
 use crate::home::{Home, Layout};
-use crate::locked::Locked;
 use crate::recovery::Locker;
-use crate::repair::{self, Filler};
 use crate::snapshot::find;
-use crate::{health, protect, restore};
+use crate::{protect, restore};
 pub use finding::{Finding, Severity};
 
 /// How to run [`Root::doctor`](crate::Root::doctor).
@@ -35,7 +41,10 @@ pub struct DoctorOptions {
     pub deep: bool,
     /// Put right whatever can be without losing anything.
     pub fix: bool,
-    /// Write nothing at all. Without it, a rollback that is found is noted beside the snapshots, so
+    /// Take what [may be meant](Finding::may_be_meant) as meant, and report it no more. The snapshots
+    /// and files that have that history stay.
+    pub accept: bool,
+    /// Write nothing at all. Without it, a loss that is found is noted beside the snapshots, so
     /// that it is still known once later chats have hidden its signs.
     pub dry_run: bool,
     /// Look at this profile's home alone, besides what concerns the whole root.
@@ -71,12 +80,32 @@ pub struct StoreHealth {
     pub health: Health,
 }
 
+type Check = fn(&Visit<'_>) -> Result<Vec<Finding>>;
+
+/// What is asked of each home, besides the health of its store.
+const CHECKS: [Check; 13] = [
+    databases::findings,
+    settings::findings,
+    history::findings,
+    losses::pruning,
+    losses::findings,
+    outside::stores,
+    outside::transcripts,
+    outside::other_root,
+    unseen::oddities,
+    unseen::inactive,
+    space::findings,
+    placement::findings,
+    access::findings,
+];
+
 pub(crate) fn examine(
     locker @ Locker { layout, progress, .. }: Locker<'_>,
     options: &DoctorOptions,
 ) -> Result<Checkup> {
     let options = &DoctorOptions {
         fix: options.fix && !options.dry_run,
+        accept: options.accept && !options.dry_run,
         deep: options.deep || options.fix,
         ..options.clone()
     };
@@ -93,21 +122,28 @@ pub(crate) fn examine(
         .map_or_else(|| layout.homes(), |name| Ok(vec![layout.home(name)?]))?;
     let mut unreachable = Vec::new();
     for home in &homes {
-        let store = examine_store(locker, home, options, &mut checkup.stores);
+        let store = store::examine(locker, home, options, &mut checkup.stores);
         checkup.note(home, store)?;
         checkup.note(home, guards::debts(locker, home, options))?;
-        match find::everywhere(layout, home) {
-            Ok(listing) => {
-                checkup.note(
-                    home,
-                    databases::findings(home, &listing.snapshots, options.depth(), progress),
-                )?;
-                checkup.note(home, history::findings(home, &listing, options, progress))?;
-                unreachable = listing.unreachable;
+        let listing = match find::everywhere(layout, home) {
+            Ok(listing) => listing,
+            Err(error) => {
+                checkup.note(home, Err(error))?;
+                continue;
             }
-            Err(error) => checkup.note(home, Err(error))?,
-        }
-        checkup.note(home, placement::findings(home))?;
+        };
+        let visit = Visit {
+            locker,
+            home,
+            options,
+            listing,
+            counts: counts::of_live(&home.store(), progress).ok(),
+        };
+        checkup.note(home, deleted::finding(&visit, &home.store()).map(Vec::from_iter))?;
+        CHECKS.iter().try_for_each(|check| {
+            checkup.note(home, progress.check().and_then(|()| check(&visit)))
+        })?;
+        unreachable = visit.listing.unreachable;
     }
     checkup.findings.extend(unreachable.iter().map(|error| {
         let path = error.path().unwrap_or(whole.dir());
@@ -122,6 +158,7 @@ pub(crate) fn examine(
     }));
     let untold = untold_losses(locker, &homes, options, &mut checkup.told);
     checkup.note(&whole, untold)?;
+    checkup.drop_echoes();
     Ok(checkup)
 }
 
@@ -206,98 +243,6 @@ fn damaged_repository(layout: &Layout, whole: &Home) -> Result<Vec<Finding>> {
     Ok(Vec::from_iter(last.repository_advice.clone().map(finding)))
 }
 
-fn examine_store(
-    locker: Locker<'_>,
-    home: &Home,
-    options: &DoctorOptions,
-    stores: &mut Vec<StoreHealth>,
-) -> Result<Vec<Finding>> {
-    let mut health = health::check(home.store(), options.depth(), locker.progress)?;
-    let mut findings = Vec::from_iter(store_finding(home, &health));
-    let repair = |locked: Locked<'_>| {
-        repair::repair(locked, Repair::new(Tolerance::Lossless), &home.store(), Filler::NewestGood)
-    };
-    let repaired = (options.fix && health.first_repair().is_some()).then(|| locker.run(repair));
-    match (repaired, findings.first_mut()) {
-        (Some(Ok(repaired)), Some(first)) if repaired.after.verdict != health.verdict => {
-            first.fixed = true;
-            if let Some(kept) = &repaired.set_aside {
-                first.message += &format!("; the old file is kept at {}", kept.display());
-            }
-            health = repaired.after;
-            findings.extend(store_finding(home, &health));
-        }
-        (Some(Err(error)), _) => findings.push(failure(home, error)?),
-        _ => {}
-    }
-    for (topic, text) in health.warnings_by_topic() {
-        let warning = |kind, advice: Advice| {
-            Finding::new(kind, Severity::Warning, home.name(), &health.path, text, advice)
-        };
-        findings.push(match topic {
-            Topic::UnfinishedRebuild => {
-                let fixed =
-                    options.fix && locker.run(|it| repair::reindex(it, &health.path)).is_ok();
-                Finding { fixed, ..warning("unfinished", Action::Reindex.into()) }
-            }
-            Topic::SearchDrift => warning("search-drift", "nothing needs doing".into()),
-            Topic::NotChecked => {
-                warning("not-checked", "only the program that made it can check it".into())
-            }
-            Topic::Text => {
-                warning("odd-text", "read that row, and correct it if it is wrong".into())
-            }
-            Topic::Wal if health.lost_commits > 0 => continue,
-            Topic::Wal => {
-                let advice =
-                    "see whether the last messages are there; a kept WAL may then be removed";
-                warning("damaged-wal", advice.into())
-            }
-        });
-    }
-    stores.push(StoreHealth { profile: home.name().clone(), health });
-    Ok(findings)
-}
-
-fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
-    let (kind, severity) = match health.verdict {
-        Verdict::Busy(Obstacle::NeedsRecovery) => ("needs-recovery", Severity::Busy),
-        Verdict::Busy(_) => ("busy-store", Severity::Busy),
-        Verdict::Corrupt(_) => ("damaged-store", Severity::Problem),
-        _ if health.lost_commits > 0 => {
-            let commits = health.lost_commits;
-            let message = format!(
-                "{commits} commits lie behind a damaged frame of the WAL, where SQLite ignores them"
-            );
-            let next = Action::Repair;
-            return Some(Finding::new(
-                "lost-commits",
-                Severity::Problem,
-                home.name(),
-                &health.path,
-                message,
-                next,
-            ));
-        }
-        _ if health.history_lost => ("lost-history", Severity::Problem),
-        _ if health.is_trouble() => ("empty-store", Severity::Problem),
-        _ => return None,
-    };
-    let mut message = format!("the store is {}", health.verdict);
-    if health.history_lost {
-        message += ", and it once had history";
-    }
-    if let Some(detail) = health.details.first() {
-        message += &format!(": {detail}");
-    }
-    let next = match (health.first_repair(), health.history_lost) {
-        (Some(_), _) => Action::Repair.into(),
-        (None, true) => Action::ListSnapshots.into(),
-        (None, false) => health.next_step().unwrap_or_default(),
-    };
-    Some(Finding::new(kind, severity, home.name(), &health.path, message, next))
-}
-
 fn failure(home: &Home, error: Error) -> Result<Finding> {
     let severity = match error.kind() {
         ErrorKind::Cancelled => return Err(error),
@@ -315,6 +260,16 @@ fn failure(home: &Home, error: Error) -> Result<Finding> {
 }
 
 impl Checkup {
+    /// A file that is damaged or rolled back has lost its entries too, and the cause says more.
+    fn drop_echoes(&mut self) {
+        let is_cause = |it: &&Finding| {
+            it.severity == Severity::Problem && it.kind != "large-loss" && !it.fixed
+        };
+        let causes =
+            Vec::from_iter(self.findings.iter().filter(is_cause).map(|it| it.path.clone()));
+        self.findings.retain(|it| it.kind != "large-loss" || !causes.contains(&it.path));
+    }
+
     fn note(&mut self, home: &Home, findings: Result<Vec<Finding>>) -> Result<()> {
         self.findings
             .extend(findings.or_else(|error| failure(home, error).map(|finding| vec![finding]))?);

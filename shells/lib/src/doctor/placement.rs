@@ -1,14 +1,12 @@
-//! Where a store lies and whose it is: two things that break Hermes with every byte sound.
+//! Where a store lies, which can break Hermes with every byte sound.
 
+use statekeep_sqlite::Result;
 use statekeep_sqlite::db::RawFile;
-use statekeep_sqlite::error::advice::quoted;
-use statekeep_sqlite::sys::{fs, mount, owner, paths};
-use statekeep_sqlite::{Error, Result};
+use statekeep_sqlite::sys::{fs, mount, paths};
 
-use super::{Finding, Severity};
-use crate::home::Home;
+use super::{Finding, Severity, Visit};
 
-pub(super) fn findings(home: &Home) -> Result<Vec<Finding>> {
+pub(super) fn findings(Visit { home, .. }: &Visit<'_>) -> Result<Vec<Finding>> {
     let store = paths::real_path(&home.store());
     let mut findings = Vec::new();
     if let Some(kind) = mount::shared_kind(fs::parent(&store)).filter(|_| is_in_wal_mode(&store)) {
@@ -24,27 +22,6 @@ pub(super) fn findings(home: &Home) -> Result<Vec<Finding>> {
             message,
             next,
         ));
-    }
-    let user = |path: &std::path::Path| {
-        Ok::<_, Error>(fs::metadata(path)?.as_ref().and_then(owner::user_id))
-    };
-    let Some(rightful) = user(home.dir())? else { return Ok(findings) };
-    for file in [""].into_iter().chain(paths::SIDECARS).map(|suffix| fs::suffixed(&store, suffix)) {
-        if let Some(other) = user(&file)?.filter(|found| *found != rightful) {
-            let message = format!(
-                "{} belongs to user {other} and its home to user {rightful}, so Hermes may be unable to write",
-                file.display()
-            );
-            let next = format!("sudo chown {rightful} {}", quoted(&file));
-            findings.push(Finding::new(
-                "wrong-owner",
-                Severity::Warning,
-                home.name(),
-                &file,
-                message,
-                next,
-            ));
-        }
     }
     Ok(findings)
 }

@@ -15,15 +15,17 @@ use statekeep_sqlite::repair::untold::Note;
 use statekeep_sqlite::replace::Fingerprint;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::traced::run;
-use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Progress, Result, db};
+use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, db};
 
 use super::record::Entry;
-use super::{Newer, debt, go_back};
+use super::{Mended, Newer, changes, debt, go_back, mend};
+use crate::hermes::chats::{self, Release};
 use crate::hermes::{compare, counts};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::repair::{self, Filler};
 use crate::restore::beside::{self, NewerChats};
+use crate::snapshot::loss::Loss;
 use crate::snapshot::{self, Snapshot, rollback};
 use crate::{health, merge};
 
@@ -60,6 +62,14 @@ pub struct Guarded {
     pub problem: Option<String>,
     /// The other databases that were sound before the update, and are not known to be so now.
     pub databases: Vec<Health>,
+    /// What was done about the other files that the update broke.
+    pub mended: Vec<Mended>,
+    /// The plain files that it has added or changed.
+    pub changed: Vec<String>,
+    /// What it has taken. That may have been meant, so it is only counted, and the snapshot is kept.
+    pub gone: Vec<Loss>,
+    /// If Hermes deletes old chats by itself, and so may have taken these: the command that stops that.
+    pub stop_pruning: Option<String>,
     #[serde(skip)]
     pub(super) note: Option<Note>,
 }
@@ -89,6 +99,10 @@ pub(super) fn finish(
         restart: None,
         problem: None,
         databases: Vec::new(),
+        mended: Vec::new(),
+        changed: Vec::new(),
+        gone: Vec::new(),
+        stop_pruning: None,
         note: None,
     };
     if snapshot.is_none() && !layout.has_home(home.name())? {
@@ -102,7 +116,20 @@ pub(super) fn finish(
     shell.report.outcome = run(machine, &mut shell);
     let mut report = shell.report;
     if let Some(snapshot) = &shell.snapshot {
-        report.databases = other_databases(&home, snapshot, locked.progress)?;
+        let mut changed = changes::changed(&home, snapshot, locked.progress)?;
+        report.mended = mend::Job { locked, home: &home, snapshot, ticket }.run()?;
+        changed.retain(|file| {
+            !report.mended.iter().flat_map(|it| &it.files).any(|it| it == file.as_str())
+        });
+        report.changed = changed.iter().map(ToString::to_string).collect();
+        let unsettled = report.mended.iter().filter(|it| !it.outcome.is_settled());
+        report.databases = unsettled.filter_map(|it| it.found.clone()).collect();
+        report.gone = changes::gone(locked, &home, snapshot, report.outcome.is_settled())?;
+        let has_lost_chats =
+            report.gone.iter().any(|it| it.gone.conversations > 0 && it.gone.is_large);
+        report.stop_pruning = chats::pruning(&home, Release::Present)
+            .filter(|_| has_lost_chats)
+            .map(|_| chats::keep_command(&home));
     }
     if !report.outcome.is_settled() {
         // It is reported now; the note is for whoever looks once the signs have gone.
@@ -110,18 +137,6 @@ pub(super) fn finish(
             .and_then(|all| rollback::watch(&home, &all.snapshots));
     }
     Ok(Some((home, report)))
-}
-
-fn other_databases(home: &Home, snapshot: &Snapshot, progress: &Progress) -> Result<Vec<Health>> {
-    let mut unsound = Vec::new();
-    let databases = snapshot.manifest.statekeep.iter().flat_map(|record| &record.databases);
-    for (file, _) in databases.filter(|(_, before)| before.verdict == Verdict::Ok) {
-        let health = health::check(home.dir().join(file.as_str()), Depth::Pages, progress)?;
-        unsound.extend(
-            (health.is_trouble() || matches!(health.verdict, Verdict::Busy(_))).then_some(health),
-        );
-    }
-    Ok(unsound)
 }
 
 /// The snapshot lies in the home, so it shows where a rename has taken that.

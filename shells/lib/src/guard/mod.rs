@@ -1,8 +1,10 @@
 //! The update guard: snapshot before, look afterwards, and put right what the update broke.
 
+mod changes;
 pub(crate) mod debt;
 mod finish;
 mod go_back;
+mod mend;
 mod newer;
 mod record;
 
@@ -20,15 +22,18 @@ use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Progress, Result};
 
 pub use self::finish::Guarded;
+pub use self::mend::Mended;
 pub(crate) use self::newer::Newer;
 pub(crate) use self::record::open_tokens;
 use self::record::{Entry, Run};
 use crate::health;
+use crate::hermes::chats::{self, Release};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::prune::{Judge, Needed, Spared};
 use crate::snapshot::Snapshot;
 use crate::snapshot::backup::unread_error;
+use crate::snapshot::loss;
 use crate::snapshot::take::Request;
 
 /// How to begin a guarded run.
@@ -98,6 +103,14 @@ pub(crate) fn begin(
                 Advice::new("an earlier guard still owes it newer messages; run `{}`", Action::Fix),
             ));
         }
+        let overdue = chats::overdue(home, Release::Newest).ok().flatten();
+        let overdue =
+            overdue.map(|it| format!("{it}; to keep them, run `{}`", chats::keep_command(home)));
+        begun.warnings.extend(overdue.map(|it| warning(home, it.into())));
+        for sentence in loss::noted(home).unwrap_or_default() {
+            let advice = Advice::new("; see `{}`", Action::Examine);
+            begun.warnings.push(format!("{}: {sentence}{advice}", home.name()));
+        }
         run.entries.push(Entry {
             profile: home.name().clone(),
             ticket: Ticket { run: id, had_rows, sequence },
@@ -156,7 +169,8 @@ pub(crate) fn look_after(
             continue;
         };
         settled.extend(guarded.outcome.is_settled().then_some(home));
-        run.entries.extend(stays_open(guarded.outcome).then_some(entry));
+        let is_pending = guarded.mended.iter().any(|it| it.outcome == GuardOutcome::RestorePending);
+        run.entries.extend((stays_open(guarded.outcome) || is_pending).then_some(entry));
         profiles.push(guarded);
     }
     run.save(locked)?;

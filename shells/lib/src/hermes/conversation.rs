@@ -166,3 +166,13 @@ fn bytes(value: ValueRef<'_>) -> std::borrow::Cow<'_, [u8]> {
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => bytes.into(),
     }
 }
+
+/// Older schemas lack some columns.
+pub(crate) fn column_or<'a>(
+    db: &Connection,
+    table: &str,
+    column: &'a str,
+    absent: &'a str,
+) -> Result<&'a str> {
+    Ok(if db::columns(db, table)?.iter().any(|name| name == column) { column } else { absent })
+}

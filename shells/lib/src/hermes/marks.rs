@@ -5,13 +5,9 @@ use std::path::Path;
 use rusqlite::Connection;
 use statekeep_core::restore::Lineage;
 use statekeep_hermes::manifest::Mark;
-use statekeep_sqlite::error::At;
-use statekeep_sqlite::error::failed_reads::checked_reads;
-use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Result, db};
+use statekeep_sqlite::Result;
 
-use super::conversation::has_history;
-use super::counts;
+use super::{chats, counts};
 
 const MARKS: u32 = 20;
 
@@ -59,13 +55,5 @@ fn count(db: &Connection, sql: &str, marks: &[Mark]) -> Result<u64> {
 }
 
 fn read<T: Default>(store: &Path, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
-    if fs::size(store)? == 0 {
-        return Ok(T::default());
-    }
-    checked_reads(|| {
-        let db = db::open_source(store)?;
-        db.execute_batch("PRAGMA writable_schema = ON")?;
-        if has_history(&db, "main")? { work(&db) } else { Ok(T::default()) }
-    })
-    .at(store)
+    chats::read(store, work).map(Option::unwrap_or_default)
 }

@@ -1,5 +1,6 @@
 //! Hermes's stores: their dialect, and how their history is read and compared.
 
+pub(crate) mod chats;
 pub(crate) mod compare;
 pub(crate) mod conversation;
 pub(crate) mod counts;

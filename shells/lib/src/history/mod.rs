@@ -16,12 +16,15 @@ use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Progress, Result};
 pub use self::export::Exported;
 pub use self::search::{Hit, Query};
 use crate::health::check;
-use crate::hermes::conversation::has_history;
+use crate::hermes::conversation::{column_or, has_history};
 use crate::store::Store;
 
 /// When the session `s` was last active, as SQL.
 const LAST_ACTIVE: &str =
     "coalesce((SELECT max(timestamp) FROM messages WHERE session_id = s.id), s.started_at)";
+
+/// So many characters of a session's first line are given.
+const FIRST_LINE: usize = 60;
 
 /// The sessions in one `state.db`, which is only read and may be in use.
 ///
@@ -42,6 +45,8 @@ pub struct Session {
     pub id: String,
     /// Its title.
     pub title: Option<String>,
+    /// The start of the first line that its user wrote.
+    pub first_line: Option<String>,
     /// Where it was held, such as `cli` or `telegram`.
     pub source: String,
     /// The time of its last message, or else of its start, in Unix seconds.
@@ -171,7 +176,8 @@ fn sessions_where(
 ) -> Result<Vec<Session>> {
     let mut query = db.prepare(&format!(
         "SELECT s.id, {}, s.source, CAST({LAST_ACTIVE} AS REAL) AS last_active,
-                (SELECT count(*) FROM messages WHERE session_id = s.id)
+                (SELECT count(*) FROM messages WHERE session_id = s.id),
+                (SELECT substr(content, 1, 400) FROM messages WHERE session_id = s.id AND role = 'user' ORDER BY timestamp LIMIT 1)
          FROM sessions s WHERE {condition} ORDER BY last_active DESC, s.rowid DESC",
         column_or(db, "sessions", "title", "NULL")?
     ))?;
@@ -179,6 +185,10 @@ fn sessions_where(
         Ok(Session {
             id: lossy_text(row, 0)?.unwrap_or_default(),
             title: lossy_text(row, 1)?,
+            first_line: lossy_text(row, 5)?.and_then(|text| {
+                let line = text.lines().map(str::trim).find(|line| !line.is_empty())?;
+                Some(line.chars().take(FIRST_LINE).collect())
+            }),
             source: lossy_text(row, 2)?.unwrap_or_default(),
             last_active: row.get(3).unwrap_or_default(),
             message_count: row.get::<_, i64>(4)?.unsigned_abs(),
@@ -213,14 +223,4 @@ fn message(row: &Row<'_>) -> rusqlite::Result<Message> {
         timestamp: row.get(5).unwrap_or_default(),
         active: row.get(6).unwrap_or(true),
     })
-}
-
-/// Older schemas lack some columns.
-fn column_or<'a>(
-    db: &Connection,
-    table: &str,
-    column: &'a str,
-    absent: &'a str,
-) -> Result<&'a str> {
-    Ok(if db::columns(db, table)?.iter().any(|name| name == column) { column } else { absent })
 }

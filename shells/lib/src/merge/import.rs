@@ -1,32 +1,56 @@
-//! Reading an export, ours or Hermes's, into a scratch store that can then be merged.
+//! Reading an export, ours or Hermes's, or transcripts into a scratch store that can then be merged.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, params_from_iter};
+use jiff::tz::TimeZone;
+use rusqlite::types::{Value, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Row, params_from_iter};
 use statekeep_format::schema::quote;
 use statekeep_hermes::export::{Cell, Cells, Line};
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Progress, Result, db};
 
+use super::transcripts;
 use crate::hermes::conversation;
+use crate::snapshot::contents::modified_ms;
 
 /// The longest line, and so the largest session, that is read.
 const LINE_LIMIT: u64 = 512 << 20;
 
-/// Writes the sessions of `export` to a new database with the columns that `store` has.
+/// Writes the sessions at `path` to a new database with the columns that `store` has.
 pub(super) fn to_store(
-    export: &Path,
+    path: &Path,
+    are_transcripts: bool,
     store: &Path,
     output: &Path,
     progress: &Progress,
 ) -> Result<()> {
     let db = db::create(output)?;
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN").at(output)?;
-    let scratch = Scratch::new(&db, &db::open_read_only(store)?).at(store)?;
+    let live = db::open_read_only(store)?;
+    let scratch = Scratch::new(&db, &live).at(store)?;
+    if are_transcripts {
+        let files =
+            if path.is_dir() { transcripts::in_folder(path, &live)? } else { vec![path.into()] };
+        for (file, done) in files.iter().zip(0..) {
+            progress.report("Reading transcripts", done, files.len() as u64)?;
+            scratch.add_transcript(file, &live).at(file)?;
+        }
+    } else {
+        add_export(&scratch, path, output, progress)?;
+    }
+    db.execute_batch("CREATE INDEX by_session ON messages(session_id); COMMIT").at(output)
+}
+
+fn add_export(
+    scratch: &Scratch<'_>,
+    export: &Path,
+    output: &Path,
+    progress: &Progress,
+) -> Result<()> {
     let file = File::open(export).at(export)?;
     let size = file.metadata().at(export)?.len();
     let (mut reader, mut line, mut done) = (BufReader::new(file), Vec::new(), 0);
@@ -50,7 +74,7 @@ pub(super) fn to_store(
             _ => error.at(output),
         })?;
     }
-    db.execute_batch("CREATE INDEX by_session ON messages(session_id); COMMIT").at(output)
+    Ok(())
 }
 
 struct Scratch<'a> {
@@ -88,6 +112,33 @@ impl<'a> Scratch<'a> {
             session_columns: create("sessions", "TEXT")?,
             message_columns: create("messages", "INTEGER")?,
         })
+    }
+
+    fn add_transcript(&self, file: &Path, live: &Connection) -> Result<()> {
+        let Some(transcript) = transcripts::lacking(file, live)? else { return Ok(()) };
+        let id = transcript.id.clone();
+        // One chat may have a transcript of each kind.
+        if self.has("sessions", &Cell::Text(id.clone()))? {
+            return Ok(());
+        }
+        let written = modified_ms(&file.metadata().at(file)?) as f64 / 1000.0;
+        self.add_line(transcript.export(&TimeZone::system(), written).as_bytes())?;
+        // The store knows more of a session that it has.
+        let columns = Vec::from_iter(self.session_columns.iter().map(|column| quote(column)));
+        let values = |row: &Row<'_>| {
+            (0..columns.len()).map(|at| row.get(at)).collect::<rusqlite::Result<Vec<Value>>>()
+        };
+        let (names, marks) = (columns.join(", "), vec!["?"; columns.len()].join(", "));
+        if let Some(row) = live
+            .query_row(&format!("SELECT {names} FROM sessions WHERE id = ?"), [id], values)
+            .optional()?
+        {
+            self.db.execute(
+                &format!("REPLACE INTO sessions({names}) VALUES ({marks})"),
+                params_from_iter(row),
+            )?;
+        }
+        Ok(())
     }
 
     fn add_line(&self, line: &[u8]) -> Result<()> {

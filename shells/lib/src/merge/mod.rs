@@ -1,41 +1,47 @@
 //! Adding another store's history to a profile's. [`Merge`] decides; this performs.
 
+mod archive;
 mod columns;
 mod dependants;
 mod import;
 mod messages;
 mod plan;
 mod sessions;
+pub(crate) mod sources;
+pub(crate) mod transcripts;
 pub(crate) mod undone;
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use serde::Serialize;
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
-use statekeep_core::restore::join::Source;
+use statekeep_core::restore::join::{Rewrites, Source};
 use statekeep_core::restore::merge::{Effect, Merge, Outcome, Reply, Work};
 use statekeep_core::{Holders, Machine, Step, World};
 use statekeep_hermes::manifest::Origin;
 use statekeep_sqlite::db::{self, copy};
+use statekeep_sqlite::error::LastError;
 use statekeep_sqlite::error::failed_reads::checked_reads;
-use statekeep_sqlite::error::{At, LastError};
 use statekeep_sqlite::journal::Journal;
 use statekeep_sqlite::replace::{Assured, Fingerprint, Replacement, Workspace};
 use statekeep_sqlite::search::nul;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::holders::{self, HolderScan};
 use statekeep_sqlite::traced::advance;
-use statekeep_sqlite::{Action, Depth, Error, ErrorKind, Progress, Result, salvage};
+use statekeep_sqlite::{Action, Advice, Depth, Error, ErrorKind, Progress, Result, salvage};
 
 use self::plan::MergePlan;
+use self::sources::Scratch;
+use crate::hermes::chats::{self, Release};
 use crate::hermes::compare::{self, Surplus};
 use crate::hermes::{self, Hermes, conversation, counts};
 use crate::home::{Home, Layout};
 use crate::identity::renames;
 use crate::locked::Locked;
 use crate::snapshot::take::Request;
-use crate::snapshot::{Snapshot, stage};
+use crate::snapshot::{Snapshot, loss, rollback, stage};
 use crate::{health, repair};
 
 /// How to merge or import.
@@ -44,6 +50,8 @@ use crate::{health, repair};
 pub struct MergeOptions {
     /// Report what would be added, and change nothing.
     pub dry_run: bool,
+    /// Merge what can be salvaged of a damaged file.
+    pub salvage: bool,
 }
 
 /// What a merge did, or in a dry run would do.
@@ -71,6 +79,12 @@ pub struct Merged {
     pub set_aside: Option<String>,
     /// Search indexes that only Hermes's own SQLite can get right, and are left for it to rebuild.
     pub stale_indexes: Vec<String>,
+    /// If Hermes would delete some of it again for its age: the command that stops that.
+    pub stop_pruning: Option<String>,
+    /// The other profiles that a zip has stores of.
+    pub other_profiles: Vec<ProfileName>,
+    /// Whether the salvage of a damaged source lacked any of its rows.
+    pub source_was_partial: bool,
 }
 
 impl Merged {
@@ -81,59 +95,11 @@ impl Merged {
     }
 }
 
-/// Fails unless there is such an export, and a store to import it into.
-pub(crate) fn check_import(export: &Path, home: &Home, progress: &Progress) -> Result<()> {
-    export.metadata().at(export)?;
-    let health = health::check(home.store(), Depth::Probe, progress)?;
-    if !health.verdict.rows_are_sound() {
-        let error = health.refusal();
-        // We never make up Hermes's schema.
-        return Err(if error.kind() == ErrorKind::NotFound {
-            error.with_hint("start Hermes once, so that it makes the store")
-        } else {
-            error
-        });
-    }
-    Ok(())
-}
-
-/// Without the root's lock it is a dry run.
-pub(crate) fn import(
-    layout: &Layout,
-    home: &Home,
-    export: &Path,
-    journal: Option<&Journal>,
-    progress: &Progress,
-) -> Result<Merged> {
-    let scratch = Scratch::new(&home.store(), "import", journal)?;
-    import::to_store(export, &home.store(), &scratch.file(), progress)?;
-    Job::new(&scratch.file()).run(layout, home, journal, progress)
-}
-
-/// Room for one database: beside the store, or in a dry run outside the home.
-enum Scratch<'a> {
-    Beside(Workspace<'a>),
-    Outside(tempfile::TempDir),
-}
-
-impl<'a> Scratch<'a> {
-    fn new(store: &Path, purpose: &str, journal: Option<&'a Journal>) -> Result<Self> {
-        match journal {
-            Some(journal) => Workspace::beside(store, purpose, journal).map(Self::Beside),
-            None => tempfile::tempdir().map(Self::Outside).at(&std::env::temp_dir()),
-        }
-    }
-
-    fn file(&self) -> PathBuf {
-        match self {
-            Self::Beside(workspace) => workspace.file("source.db"),
-            Self::Outside(dir) => dir.path().join("source.db"),
-        }
-    }
-}
-
 pub(crate) struct Job<'a> {
     source: &'a Path,
+    /// What its user knows the source as.
+    named: &'a Path,
+    pub(crate) rewrites: Rewrites,
     /// The profile that the source was a store of, if that is known.
     taken_of: Option<&'a ProfileName>,
     pub(crate) origin: Source,
@@ -153,6 +119,8 @@ impl<'a> Job<'a> {
     pub(crate) fn new(source: &'a Path) -> Self {
         Self {
             source,
+            named: source,
+            rewrites: Rewrites::Followed,
             taken_of: None,
             origin: Source::Unknown,
             current_at: None,
@@ -214,7 +182,8 @@ impl<'a> Job<'a> {
         match outcome {
             Outcome::Merged => {
                 // A note that stays costs only a snapshot too many.
-                let _ = crate::snapshot::rollback::forget_mended(layout, home);
+                let _ = rollback::forget_mended(layout, home);
+                let _ = loss::forget_mended(layout, home);
                 Ok(shell.report)
             }
             Outcome::NothingNew => Ok(shell.report),
@@ -267,9 +236,10 @@ impl Shell<'_> {
                 let health = hermes::check_copy(&self.source, Depth::Deep, progress)?;
                 let refusal = health.refusal();
                 self.error.keep(if health.is_trouble() {
-                    refusal.with_remedy(
-                        "make a sound copy with `{}`, and merge that",
-                        Action::Salvage("found.db".into()),
+                    let salvage = Action::MergeSalvaged(self.job.named.display().to_string());
+                    refusal.with_advice(
+                        Advice::new("`{}` takes what is left of it", salvage)
+                            .aimed_at(Some(self.home.name()), None),
                     )
                 } else {
                     refusal
@@ -333,6 +303,11 @@ impl Shell<'_> {
             })
         })?;
         let work = plan.work();
+        let cutoff = chats::pruning(self.home, Release::Present)
+            .map(|it| it.cutoff(Timestamp::now().as_second()));
+        let is_old =
+            cutoff.zip(plan.added.first_at).is_some_and(|(cutoff, time)| time < cutoff as f64);
+        self.report.stop_pruning = is_old.then(|| chats::keep_command(self.home));
         self.report.count(plan);
         Ok(work)
     }

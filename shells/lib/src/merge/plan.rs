@@ -25,6 +25,11 @@ const TABLES: &str = "
     CREATE TEMP TABLE planned_sessions(id TEXT PRIMARY KEY, is_new INTEGER, is_changed INTEGER,
         state TEXT, ending TEXT, new_row INTEGER UNIQUE)";
 
+/// Whether one of our messages has lost all its text. That is a loss to make good, and no edit.
+const IS_BLANKED: &str =
+    "SELECT 1 FROM main.messages ours, other.messages theirs WHERE ours.id = ? AND theirs.id = ?
+    AND ifnull(octet_length(ours.content), 0) = 0 AND octet_length(theirs.content) > 0";
+
 /// The totals of a plan.
 #[derive(Debug, Default)]
 pub(super) struct MergePlan {
@@ -109,6 +114,15 @@ impl Planner<'_> {
             |id| theirs.partial.contains(&id) && ours.messages.iter().any(|it| it.entry.id == id);
         let is_unwanted = |id| id <= self.after || is_our_partial(id);
         joined.lines.retain(|line| !matches!(line, Line::Theirs(it) if is_unwanted(it.entry.id)));
+        for line in &joined.lines {
+            if let Line::Both(our, their) = line
+                && our.words != their.words
+                && !joined.edits.contains(&(our.entry.id, their.entry.id))
+                && exists(self.db, IS_BLANKED, [our.entry.id, their.entry.id])?
+            {
+                joined.edits.push((our.entry.id, their.entry.id));
+            }
+        }
         joined.edits.retain(|(_, their)| !theirs.partial.contains(their));
         joined
             .spares
@@ -253,6 +267,7 @@ fn stores(db: &Connection, job: &Job<'_>) -> Result<Stores> {
         first_clash: compare::first_clash(db, "main", i64::MIN)?,
         their_time: job.current_at.into_iter().chain(last_message).fold(0.0, f64::max),
         source: job.origin,
+        rewrites: job.rewrites,
         can_hide: !conversation::has_history(db, "main")?
             || conversation::has_column(db, "main", "messages", "active")?,
     })

@@ -5,13 +5,14 @@ use statekeep_core::health::Verdict;
 use statekeep_core::restore::prune::{Effect, Fate, Holdings, Later, Listed, Prune, Reply};
 use statekeep_core::restore::retention::Retention;
 use statekeep_core::restore::thin::Thinning;
-use statekeep_hermes::files::is_within;
+use statekeep_hermes::files::{STORE, is_within};
 use statekeep_sqlite::traced::run;
 use statekeep_sqlite::{Depth, Error, ErrorKind, Result};
 
-use super::Judge;
+use super::{Judge, MONTH};
 use crate::hermes::{self, compare, counts};
 use crate::home::Home;
+use crate::snapshot::loss::notes::{self, Standing};
 use crate::snapshot::{Snapshot, find, holdings};
 
 /// Which snapshots are wanted for their age and number.
@@ -19,6 +20,8 @@ use crate::snapshot::{Snapshot, find, holdings};
 pub(super) enum Rule {
     Keep(Retention),
     Thin,
+    /// The guard's, which also keeps for a month what an update has taken.
+    Rotate(Retention),
 }
 
 impl Judge<'_> {
@@ -30,17 +33,25 @@ impl Judge<'_> {
         rule: Rule,
     ) -> Result<Vec<Fate>> {
         let needed = (self.needed)(self.layout, home)?.runs;
+        let notes = notes::all(home)?;
         let list = |snapshot: &Snapshot| {
             let mut listed = Listed::default();
             listed.age = self.age(snapshot.created);
             listed.pinned = snapshot.pinned;
             listed.needed = snapshot.run().is_some_and(|run| needed.contains(&run));
+            for note in notes.iter().filter(|note| note.is_of(snapshot)) {
+                listed.has_what_was_taken |=
+                    matches!(rule, Rule::Rotate(_)) && listed.age < MONTH.as_secs();
+                if note.standing == Standing::Open && note.subject == STORE {
+                    listed.lost_messages = note.count;
+                }
+            }
             listed
         };
         let (listed, now) =
             (newest_first.iter().map(list).collect(), self.now.as_second().unsigned_abs());
         let machine = match rule {
-            Rule::Keep(retention) => Prune::new(retention, listed),
+            Rule::Keep(retention) | Rule::Rotate(retention) => Prune::new(retention, listed),
             Rule::Thin => Prune::thinning(Thinning::default(), now, listed),
         };
         let in_home = find::listing(home)?.snapshots;

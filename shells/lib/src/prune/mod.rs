@@ -195,7 +195,7 @@ impl Judge<'_> {
         let mut guards = find::listing(home)?.snapshots;
         guards.retain(|snapshot| snapshot.origin == Origin::Guard && snapshot.is_ours());
         let mut plan = PrunePlan::default();
-        plan.add(&guards, self.fates(home, &guards, Rule::Keep(GUARDS_KEPT))?);
+        plan.add(&guards, self.fates(home, &guards, Rule::Rotate(GUARDS_KEPT))?);
         plan.carry_out(locked.layout)?;
         Ok(plan)
     }

@@ -30,6 +30,7 @@ pub(crate) use self::install::RestoreRecord;
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::snapshot::Snapshot;
+use crate::snapshot::loss;
 use crate::snapshot::take::Request;
 use crate::{health, repair};
 
@@ -154,7 +155,11 @@ impl<'a> Shell<'a> {
 
     fn conclude(mut self, outcome: Outcome) -> Result<Restored> {
         match outcome {
-            Outcome::Restored { verified } => Ok(Restored { verified, ..self.report }),
+            Outcome::Restored { verified } => {
+                // A note that stays is put right by the next look.
+                let _ = loss::forget_mended(self.locked.layout, &self.home);
+                Ok(Restored { verified, ..self.report })
+            }
             Outcome::Unfinished(_) => Err(self.error.take().with_remedy(
                 "the restore is unfinished; put that right, then run `{}`",
                 Action::Fix,
@@ -215,7 +220,9 @@ impl<'a> Shell<'a> {
                         self.present.insert(file.clone(), Fingerprint::of(&live, progress)?);
                     }
                 }
-                let mut request = Request { covering, ..Request::new(Origin::Restore) };
+                let restored_ms = Some(snapshot.age_key().0);
+                let mut request =
+                    Request { covering, restored_ms, ..Request::new(Origin::Restore) };
                 if is_beside_store {
                     request.scope = Scope::Part;
                 } else {

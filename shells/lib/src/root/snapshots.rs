@@ -12,6 +12,7 @@ use crate::prune::by_hand::{self, Removal};
 use crate::prune::{Judge, PruneOptions, PrunePlan};
 use crate::restore::{self, Diff, RestoreOptions, Restored};
 use crate::snapshot::backup::Backup;
+use crate::snapshot::loss;
 use crate::snapshot::versions::{self, Version};
 use crate::snapshot::{BackupOptions, Listing, Snapshot, elsewhere, find};
 use crate::{bring_back, destination, guard};
@@ -109,6 +110,12 @@ impl Root {
         snapshot.troubles(&self.layout.place_of(&snapshot.profile))
     }
 
+    /// A sentence for each large loss in `home` that a backup, a guard or [`Self::doctor`] has seen, and
+    /// that has been neither made good nor accepted.
+    pub fn known_losses(&self, home: &Home) -> Result<Vec<String>> {
+        loss::noted(home)
+    }
+
     /// How many bytes a snapshot of `home` would take now.
     pub fn backup_size(&self, home: &Home) -> Result<u64> {
         self.backup_size_with(home, &BackupOptions::default())
@@ -166,7 +173,13 @@ impl Root {
 
     /// Removes it for good, even if it is a last copy, but not if it has become one since.
     pub fn remove_snapshot(&self, agreed: &Removal) -> Result<()> {
-        self.change(|locked| self.judge().remove(locked, agreed))
+        self.change(|locked| {
+            self.judge().remove(locked, agreed)?;
+            // A note that stays is put right by the next look.
+            let _ =
+                loss::forget_mended(&self.layout, &self.layout.place_of(&agreed.folder.profile));
+            Ok(())
+        })
     }
 
     /// Puts `home` back as `snapshot` has it, after keeping the present state as a snapshot.

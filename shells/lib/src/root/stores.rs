@@ -2,9 +2,13 @@
 
 use std::path::Path;
 
+use crate::merge::sources::{self, Target};
+use crate::sizes::{self, Sizes};
 use statekeep_core::health::repair::{Repair, Tolerance};
 use statekeep_core::profile::ProfileName;
+use statekeep_core::restore::join::Rewrites;
 use statekeep_sqlite::error::At;
+use statekeep_sqlite::{Compacted, compact};
 use statekeep_sqlite::{Error, ErrorKind, RebuiltIndex, Result};
 
 use super::Root;
@@ -34,6 +38,20 @@ impl Root {
         self.change(|locked| repair::reindex(locked, store.as_ref()))
     }
 
+    /// Gives back the dead space in the SQLite file at `store`, and keeps every row and id. The old
+    /// file is set aside.
+    ///
+    /// It fails as busy if the file is written to meanwhile, or is over 256 MB and in use.
+    pub fn compact(&self, store: impl AsRef<Path>) -> Result<Compacted> {
+        let store = std::path::absolute(store.as_ref()).at(store.as_ref())?;
+        self.change(|locked| compact::run(&store, locked.tools()))
+    }
+
+    /// Says where the bytes of the SQLite file at `store` are. It only reads.
+    pub fn sizes(&self, store: impl AsRef<Path>) -> Result<Sizes> {
+        sizes::of(&std::path::absolute(store.as_ref()).at(store.as_ref())?, &self.progress)
+    }
+
     /// Copies every row that still exists in `source`, which is only read, to the new file `output`.
     ///
     /// Snapshots beside `source` and this root's other stores supply table definitions that are
@@ -42,7 +60,8 @@ impl Root {
         repair::salvage(&self.layout, source.as_ref(), output.as_ref(), &self.progress)
     }
 
-    /// Adds the history in the SQLite file `source`, which is only read, to the store of `home`.
+    /// Adds the history in `source`, which is only read, to the store of `home`. That is a SQLite
+    /// file, a folder with a `state.db`, or a zip from `hermes backup`.
     ///
     /// It snapshots first, writes all or nothing, and adds nothing the second time. If messages
     /// must be renumbered and a process has the store open, it fails as busy.
@@ -54,7 +73,7 @@ impl Root {
     ) -> Result<Merged> {
         let source = source.as_ref();
         source.metadata().at(source)?;
-        self.run_merge(home, &merge::Job::new(source), options)
+        self.merge_into(home, options, |target| target.merge(source, options.salvage))
     }
 
     /// As [`Self::merge`], from a snapshot, which is verified first.
@@ -89,7 +108,10 @@ impl Root {
         let Some(store) = store else { return Ok(Merged::default()) };
         let mut job = merge::Job::of_snapshot(&store, snapshot, home);
         job.sessions = &sessions;
-        self.run_merge(home, &job, options)
+        if !sessions.is_empty() {
+            job.rewrites = Rewrites::FollowedUnlessCut;
+        }
+        self.merge_into(home, options, |it| job.run(it.layout, it.home, it.journal, it.progress))
     }
 
     /// The `limit` messages that match, in every profile or in `only`, and in the snapshots that have
@@ -103,7 +125,8 @@ impl Root {
         everywhere::Job { layout: &self.layout, query, limit, progress: &self.progress }.run(only)
     }
 
-    /// As [`Self::merge`], from JSON Lines that we or Hermes exported. A bad record stops it before
+    /// As [`Self::merge`], from JSON Lines that we or Hermes exported, or from one of Hermes's
+    /// transcripts or a folder of those. A bad record stops it before
     /// anything is written, with an error that names the line.
     pub fn import(
         &self,
@@ -111,19 +134,23 @@ impl Root {
         export: impl AsRef<Path>,
         options: MergeOptions,
     ) -> Result<Merged> {
-        merge::check_import(export.as_ref(), home, &self.progress)?;
-        let journal = (!options.dry_run).then(|| self.locker().lock()).transpose()?;
-        merge::import(&self.layout, home, export.as_ref(), journal.as_ref(), &self.progress)
+        sources::check_import(export.as_ref(), home, &self.progress)?;
+        self.merge_into(home, options, |target| target.import(export.as_ref()))
     }
 
-    fn run_merge(
+    fn merge_into(
         &self,
         home: &Home,
-        job: &merge::Job<'_>,
         options: MergeOptions,
+        work: impl FnOnce(Target<'_>) -> Result<Merged>,
     ) -> Result<Merged> {
         let journal = (!options.dry_run).then(|| self.locker().lock()).transpose()?;
-        job.run(&self.layout, &self.home(home.name())?, journal.as_ref(), &self.progress)
+        work(Target {
+            layout: &self.layout,
+            home: &self.home(home.name())?,
+            journal: journal.as_ref(),
+            progress: &self.progress,
+        })
     }
 
     /// Checks every profile: stores, names, unfinished work and snapshots. A part that cannot be

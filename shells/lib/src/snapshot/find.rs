@@ -16,9 +16,13 @@ use super::{Snapshot, elsewhere, manifest};
 use crate::destination::{Place, sent};
 use crate::home::{Home, Layout};
 use crate::identity::renames;
+use crate::snapshot::loss::{State, notes};
 
 /// The word that stands for the id of a profile's latest good snapshot.
 pub(crate) const LATEST: &str = "latest";
+
+/// Each takes several requests to a repository.
+const MOST_HELD_COMPARED: usize = 10;
 
 /// Snapshots, newest first.
 #[derive(Debug, Default, Serialize)]
@@ -59,13 +63,36 @@ impl Listing {
         self.unreachable.extend(more.unreachable);
     }
 
-    /// Adds how far each is behind its live store.
+    /// Adds how far each is behind its live store, and what it has that its home lacks.
     pub(crate) fn with_lag(mut self, layout: &Layout, progress: &Progress) -> Result<Self> {
         for snapshot in self.snapshots.iter_mut().filter(|snapshot| snapshot.looks_good()) {
             progress.check()?;
             snapshot.behind = snapshot.behind(&layout.place_of(&snapshot.profile).store()).ok();
         }
+        for home in layout.homes_on_disk().unwrap_or_default() {
+            self.compare_with(layout, &home, progress)?;
+        }
         Ok(self)
+    }
+
+    fn compare_with(&mut self, layout: &Layout, home: &Home, progress: &Progress) -> Result<()> {
+        let is_own = |it: &Snapshot| it.profile == *home.name() && it.scope != Scope::Part;
+        let now =
+            self.snapshots.iter().any(is_own).then(|| State::of_home(home, &self.snapshots, None));
+        let Some(Ok(now)) = now else { return Ok(()) };
+        let (notes, mut held) = (notes::all(home).unwrap_or_default(), 0);
+        for snapshot in self.snapshots.iter_mut().filter(|it| is_own(it)) {
+            progress.check()?;
+            held += usize::from(snapshot.held.is_some());
+            if snapshot.held.is_none()
+                || held <= MOST_HELD_COMPARED
+                || notes.iter().any(|note| note.is_of(snapshot))
+            {
+                snapshot.home_lacks =
+                    State::of_snapshot(snapshot).ok().map(|it| it.gone_in(&now, layout, home));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a snapshot or a home holds, counted so that a large loss shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use statekeep_core::restore::InsidePath;
@@ -42,8 +42,7 @@ pub(crate) fn of_snapshot(snapshot: &Snapshot, now: Timestamp) -> Result<Holding
     }
     // What it could not read is not thereby gone.
     for name in snapshot.unread.keys() {
-        let name = entries::counted_in(name).map_or(name.clone(), |folder| format!("{folder}/"));
-        holdings.files.entry(name).or_default();
+        holdings.files.entry(entries::subject(name)).or_default();
     }
     Ok(holdings)
 }
@@ -58,6 +57,33 @@ pub(crate) fn of_home(home: &Home, now: Timestamp) -> Result<Holdings> {
     of_plain_files(plain, |file| fs::read(&home.dir().join(file.as_str()), fs::JSON_LIMIT), now)
 }
 
+/// All that it has now. What cannot be read is there, with entries that are not known.
+pub(crate) fn of_live(
+    home: &Home,
+    known: BTreeSet<InsidePath>,
+    now: Timestamp,
+) -> Result<Holdings> {
+    let contents = Walk { known, ..Walk::new(home.dir(), Scope::Agent) }.run()?;
+    let path = |file: &InsidePath| home.dir().join(file.as_str());
+    let read = |file: &InsidePath| match fs::read(&path(file), fs::JSON_LIMIT) {
+        Err(error) if error.is_obstacle() => Ok(None),
+        read => read,
+    };
+    let mut holdings =
+        of_plain_files(contents.files.difference(&contents.databases).collect(), read, now)?;
+    for file in contents.databases.iter().filter(|file| file.as_str() != STORE) {
+        let entries = Tables::of(&path(file)).ok().map(Tables::entries);
+        holdings.files.insert(file.to_string(), describe(true, Ok(entries))?);
+    }
+    let unread = contents
+        .unread
+        .keys()
+        .flat_map(|name| [name.clone(), format!("{name}/"), entries::subject(name)]);
+    let links = contents.tree.links.keys().flat_map(|name| [name.to_string(), format!("{name}/")]);
+    holdings.files.extend(unread.chain(links).map(|subject| (subject, File::default())));
+    Ok(holdings)
+}
+
 fn of_plain_files(
     all: Vec<&InsidePath>,
     read: impl Fn(&InsidePath) -> Result<Option<Vec<u8>>>,
@@ -70,7 +96,7 @@ fn of_plain_files(
             continue;
         }
         if let Some(folder) = entries::counted_in(name) {
-            folders.entry(folder).or_default().push((name.to_owned(), 1));
+            folders.entry(folder).or_default().push(name);
             continue;
         }
         let entries = match read(file) {
@@ -82,9 +108,10 @@ fn of_plain_files(
         holdings.files.insert(name.into(), describe(false, entries)?);
     }
     for (folder, files) in folders {
-        holdings
-            .files
-            .insert(format!("{folder}/"), describe(false, Ok(Some(Entries::from_iter(files))))?);
+        holdings.files.insert(
+            format!("{folder}/"),
+            describe(false, Ok(Some(entries::of_folder(folder, &files))))?,
+        );
     }
     Ok(holdings)
 }

@@ -6,6 +6,7 @@ pub(crate) mod elsewhere;
 pub(crate) mod find;
 pub(crate) mod held;
 pub(crate) mod holdings;
+pub(crate) mod loss;
 pub(crate) mod manifest;
 pub(crate) mod rollback;
 mod send;
@@ -24,6 +25,7 @@ use jiff::tz::TimeZone;
 use serde::{Serialize, Serializer};
 use statekeep_core::health::Verdict;
 use statekeep_core::profile::ProfileName;
+use statekeep_core::restore::compare::Gone;
 use statekeep_core::restore::{InsidePath, RunId};
 use statekeep_hermes::files;
 use statekeep_hermes::manifest::{Counts, Manifest, Origin, Scope, Source, Unread};
@@ -69,6 +71,9 @@ pub struct Snapshot {
     pub counts: Option<Counts>,
     /// In a [`Listing`], how many of the live store's messages it lacks.
     pub behind: Option<u64>,
+    /// In a [`Listing`], what it has that its home lacks, if the two were compared. Of a repository's,
+    /// only the ten newest are, and those from before a known loss.
+    pub home_lacks: Option<Vec<Gone>>,
     /// Files that it lacks because of their names, such as `Q: notes.md` or one that is not UTF-8,
     /// which could not be restored safely on every system.
     pub left_out: Vec<String>,
@@ -143,6 +148,7 @@ impl Snapshot {
             verdict: record.map(|record| record.verdict),
             counts: record.filter(|record| record.verdict.is_fit()).map(|record| record.counts),
             behind: None,
+            home_lacks: None,
             left_out: record.map(|record| record.left_out.clone()).unwrap_or_default(),
             lost_commits: record.map_or(0, |record| record.lost_commits),
             pinned: false,

@@ -20,11 +20,13 @@ use statekeep_sqlite::{Depth, Error, ErrorKind, Progress, Result, versioned};
 
 use super::contents::{Contents, Walk};
 use super::tables::Tables;
-use super::{Snapshot, find, manifest, rollback};
+use super::{Listing, Snapshot, find, manifest, rollback};
 use crate::destination;
-use crate::hermes::{self, Hermes, compare, counts, marks};
+use crate::hermes::{self, Hermes, chats, compare, counts, marks};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
+use crate::snapshot::loss::{Review, State};
+use statekeep_core::restore::compare::Conversations;
 
 const LONGEST_LABEL: usize = 200;
 /// So many of the links that lead out of the root are named.
@@ -53,6 +55,8 @@ pub(crate) struct Request<'a> {
     pub(crate) covering: &'a [InsidePath],
     /// The store that is about to be restored.
     pub(crate) successor: Option<&'a Path>,
+    /// When the snapshot that is about to be restored was taken, in Unix milliseconds.
+    pub(crate) restored_ms: Option<i64>,
 }
 
 impl Request<'_> {
@@ -65,7 +69,7 @@ impl Request<'_> {
         };
         // An undo needs only what is about to change.
         let scope = if origin == Origin::Guard { Scope::Agent } else { Scope::Quick };
-        let (folder, earlier, run, covering, successor) = Default::default();
+        let (folder, earlier, run, covering, successor, restored_ms) = Default::default();
         Self {
             origin,
             label,
@@ -76,6 +80,7 @@ impl Request<'_> {
             run,
             covering,
             successor,
+            restored_ms,
         }
     }
 
@@ -358,14 +363,47 @@ impl Shell<'_> {
                 rolled_back_past: ahead.map(|one| one.id.clone()),
                 unread,
                 last_messages: self.last_messages()?,
+                restored_ms: self.request.restored_ms,
+                conversations: self.conversations()?,
             }),
             files,
         };
         versioned::write(&self.draft.path().join(manifest::FILE), &manifest)?;
+        // First, since this snapshot will hide what was lost before it. A loss that cannot be noted
+        // is no reason to go without it.
+        let _ = self.note_losses(manifest);
         self.progress.report("Publishing", 0, 0)?;
         self.draft.publish(&dir)?;
         self.published = dir;
         Ok(())
+    }
+
+    fn note_losses(&self, manifest: Manifest) -> Result<()> {
+        if !matches!(self.request.origin, Origin::Backup | Origin::Guard) {
+            return Ok(());
+        }
+        let mut all = find::listing(self.home)?;
+        all.add(Listing { snapshots: self.request.earlier.to_vec(), ..Listing::default() });
+        if all.snapshots.is_empty() {
+            return Ok(());
+        }
+        let now = State::of_snapshot(&Snapshot::described(manifest, self.draft.path().into()))?;
+        Review::of(self.layout, self.home, &all.snapshots, &now)?.remember(self.home)
+    }
+
+    fn conversations(&self) -> Result<Conversations> {
+        if !self.needs_describing() {
+            return Ok(Conversations::new());
+        }
+        match chats::conversations(&self.draft.path().join(STORE)) {
+            Err(error) if !error.is_about_content() => Err(error),
+            read => Ok(read.ok().flatten().unwrap_or_default()),
+        }
+    }
+
+    /// Whether its store is sound, and will not be at hand.
+    fn needs_describing(&self) -> bool {
+        self.request.life != Life::Lasting && self.verdict.rows_are_sound()
     }
 
     /// The store that is about to be restored, against this one, if both can be read.
@@ -378,8 +416,7 @@ impl Shell<'_> {
     }
 
     fn last_messages(&self) -> Result<Vec<Mark>> {
-        // The store of any other snapshot is at hand.
-        if self.request.life == Life::Lasting || !self.verdict.rows_are_sound() {
+        if !self.needs_describing() {
             return Ok(Vec::new());
         }
         marks::last(&self.draft.path().join(STORE))

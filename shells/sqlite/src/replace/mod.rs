@@ -1,6 +1,7 @@
 //! Replacing a store on the real disk. [`Replace`] decides; this performs.
 
 mod fingerprint;
+pub mod rescue;
 pub mod set_aside;
 mod workspace;
 

@@ -289,9 +289,14 @@ pub fn sync_dir(dir: &Path) -> Result<()> {
     }
 }
 
+/// How many more bytes the disk that holds `dir` has room for.
+pub fn free_space(dir: &Path) -> Result<u64> {
+    fs4::available_space(dir).at(dir)
+}
+
 /// Fails unless the disk that holds `dir` has room for `bytes` more.
 pub fn require_space(dir: &Path, bytes: u64) -> Result<()> {
-    let free = fs4::available_space(dir).at(dir)?;
+    let free = free_space(dir)?;
     if free >= bytes {
         return Ok(());
     }

@@ -41,3 +41,19 @@ pub fn user_id(metadata: &Metadata) -> Option<u32> {
         _ => { let _ = metadata; None }
     }
 }
+
+/// Which of the permissions `rwx`, as three bits, the owner of `model` has on a file.
+pub fn rights(file: &Metadata, model: &Metadata) -> u32 {
+    cfg_select! {
+        unix => {
+            use std::os::unix::fs::MetadataExt;
+            match model.uid() {
+                0 => 0o7,
+                user if user == file.uid() => file.mode() >> 6 & 0o7,
+                _ if model.gid() == file.gid() => file.mode() >> 3 & 0o7,
+                _ => file.mode() & 0o7,
+            }
+        }
+        _ => { let _ = (file, model); 0o7 }
+    }
+}

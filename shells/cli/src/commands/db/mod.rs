@@ -1,6 +1,7 @@
 //! `statekeep db`.
 
 mod salvage_report;
+mod space;
 
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,20 @@ pub enum Command {
     /// Rebuild the search indexes from the messages
     #[command(after_help = "Example: statekeep db reindex")]
     Reindex {
+        /// A SQLite file [default: the profile's state.db]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Show where a store's bytes are
+    #[command(after_help = "Example: statekeep db size")]
+    Size {
+        /// A SQLite file [default: the profile's state.db]
+        file: Option<PathBuf>,
+    },
+    /// Give dead space back, with every row and id kept, and keep the original
+    #[command(after_help = "Example: statekeep db compact")]
+    Compact {
         /// A SQLite file [default: the profile's state.db]
         file: Option<PathBuf>,
         #[command(flatten)]
@@ -116,6 +131,12 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
             for index in rebuilt.iter().filter(|index| index.handed_over) {
                 report.warn(format!("{HANDED_OVER}: {}", index.name));
             }
+            if !rebuilt.is_empty() {
+                report.line(format!(
+                    "That leaves dead space, which `{}` gives back.",
+                    space::compact_command(&store)
+                ));
+            }
             // Writing may have ended a damaged WAL, or a full disk the tidying up.
             match check(&store, Depth::Probe) {
                 Ok(after) if !matches!(after.verdict, Verdict::Busy(_)) => {
@@ -124,6 +145,14 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
                 _ => _ = report.warn("it could not be checked afterwards; run `statekeep doctor`"),
             }
             Ok(report)
+        }
+        Command::Size { file } => {
+            let (root, store) = locate(file, context)?;
+            space::sizes(&root, &store)
+        }
+        Command::Compact { file, change } => {
+            let (root, store) = locate(file, context)?;
+            space::compact(&root, &store, change)
         }
         Command::Salvage { file, output, change } => {
             let (around, file) = locate(Some(file), context)?;

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::json;
-use statekeep::{Error, ErrorKind, Listing, Result, Root, Scope, Snapshot, Verdict, Verification};
+use statekeep::{
+    Change, Error, ErrorKind, Gone, Listing, Result, Root, Scope, Snapshot, Verdict, Verification,
+};
 
 use crate::context::Context;
 use crate::report::{Report, Status};
@@ -108,21 +110,20 @@ pub fn verify(root: &Root, all: Listing, mut report: Report) -> Result<Report> {
 }
 
 pub fn table(snapshots: &[Snapshot]) -> Table {
-    let mut table = Table::new(&["PROFILE", "ID", "TAKEN", "BY", "SIZE", "MESSAGES", "STORE", ""]);
+    let mut table = Table::new(&["PROFILE", "ID", "TAKEN", "SIZE", "MESSAGES", "STORE"]);
     let hosts =
         BTreeSet::from_iter(snapshots.iter().filter_map(|one| Some(&one.source.as_ref()?.host)));
     let places = BTreeSet::from_iter(snapshots.iter().map(|one| &one.destination));
     for snapshot in snapshots {
         let store = match snapshot.verdict {
-            Some(Verdict::Empty(_)) if snapshot.scope == Scope::Part => Cell::new("not in it"),
-            Some(verdict) => {
-                Cell::toned(if snapshot.is_damaged() { Tone::Bad } else { Tone::Plain }, verdict)
-            }
-            None => Cell::new("unchecked"),
+            Some(Verdict::Empty(_)) if snapshot.scope == Scope::Part => "not in it".into(),
+            Some(verdict) => verdict.to_string(),
+            None => "unchecked, taken by Hermes".into(),
         };
         let behind = snapshot.behind.filter(|behind| *behind > 0);
         let behind = behind.map(|behind| format!("{} behind", text::count(behind, "message")));
-        let mut notes = Vec::from_iter(snapshot.pinned.then(|| "pinned".into()));
+        let mut notes = vec![store];
+        notes.extend(snapshot.pinned.then(|| "pinned".into()));
         notes.extend(snapshot.damaged.iter().map(|file| format!("{file} damaged")).chain(behind));
         notes.extend(
             snapshot
@@ -138,16 +139,32 @@ pub fn table(snapshots: &[Snapshot]) -> Table {
                 .filter(|_| places.len() > 1)
                 .map(|it| format!("in {}", it.display())),
         );
+        let lacks = Vec::from_iter(snapshot.home_lacks.iter().flatten().map(lacked));
+        notes.extend(
+            (!lacks.is_empty())
+                .then(|| format!("has what the home lacks: {}", text::some_of(&lacks))),
+        );
         table.row([
             Cell::new(&snapshot.profile),
             Cell::new(&snapshot.id),
             Cell::new(text::age(snapshot.created)),
-            Cell::new(format!("{:?}", snapshot.origin).to_lowercase()),
             Cell::new(text::size(snapshot.size)),
             Cell::new(snapshot.counts.map_or("?".into(), |counts| text::grouped(counts.messages))),
-            store,
-            Cell::new(notes.join(", ")),
+            Cell::toned(
+                if snapshot.is_damaged() { Tone::Bad } else { Tone::Plain },
+                notes.join(", "),
+            ),
         ]);
     }
     table
+}
+
+fn lacked(gone: &Gone) -> String {
+    match gone.change {
+        Change::Thinned if gone.conversations > 0 => text::count(gone.count, "message"),
+        Change::Thinned => {
+            format!("{} of the {} in {}", text::grouped(gone.count), gone.what, gone.file)
+        }
+        _ => gone.file.clone(),
+    }
 }

@@ -111,6 +111,7 @@ pub fn why(reason: &SpareReason) -> String {
         SpareReason::LostEntries { file } => {
             format!("it is the last from before {file} lost a fifth or more of its entries")
         }
+        SpareReason::TakenByUpdate => "it has what an update took, and stays for 30 days".into(),
         _ => "it could not be compared with the later copies just now".into(),
     }
 }

@@ -36,7 +36,8 @@ pub fn log(root: &Root, home: &Home, file: &Path, place: Option<&Path>) -> Resul
     }
     report.essential().field("path", file).field("versions", &versions).table(&table);
     if let Some(last) = versions.iter().find(|one| one.size.is_some() && !one.is_current) {
-        let action = Action::RestoreOnly(file.display().to_string(), last.snapshot.reference());
+        let action =
+            Action::RestoreOnly(vec![file.display().to_string()], last.snapshot.reference());
         let command = advice::command(&Remedy::from(action).aimed_at(Some(home.name()), None));
         report.line(format!("To have the last other version back: {command}"));
     }

@@ -40,12 +40,16 @@ fn look(paths: &[PathBuf]) -> io::Result<HolderScan> {
         }
     };
 
-    let (mut pids, mut displaced) = (BTreeSet::new(), false);
+    let (mut pids, mut displaced, mut still_open) = (BTreeSet::new(), false, [None, None]);
     for process in fs::read_dir("/proc")?.flatten() {
         let Ok(pid) = process.file_name().to_string_lossy().parse() else { continue };
         let Ok(open) = fs::read_dir(process.path().join("fd")) else { continue };
         let mut holds = vec![Hold::Nothing; paths.len()];
-        for (at, hold) in open.flatten().filter_map(|descriptor| classify(&descriptor.path())) {
+        for descriptor in open.flatten().map(|descriptor| descriptor.path()) {
+            let Some((at, hold)) = classify(&descriptor) else { continue };
+            if let (Hold::Deleted, Some(place)) = (hold, still_open.get_mut(at)) {
+                *place = Some(descriptor);
+            }
             holds[at] = hold.max(holds[at]);
             pids.insert(pid);
         }
@@ -57,6 +61,7 @@ fn look(paths: &[PathBuf]) -> io::Result<HolderScan> {
     Ok(HolderScan {
         seen: pids.into_iter().map(describe).collect(),
         displaced,
+        deleted: still_open,
         ..HolderScan::default()
     })
 }

@@ -72,6 +72,8 @@ pub struct HolderScan {
     pub(crate) failed_read: bool,
     /// A holder has a store or a WAL that is no longer the one at this path.
     pub displaced: bool,
+    /// Where such a store and such a WAL can still be read, for as long as their holder lives.
+    pub deleted: [Option<PathBuf>; 2],
 }
 
 /// Why a store is busy whose holder is [displaced](HolderScan::displaced).
