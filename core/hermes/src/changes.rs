@@ -6,8 +6,19 @@ use similar::TextDiff;
 
 const MASK: &str = "****";
 /// A setting whose name has one of these in it is a secret.
-const SECRET: [&str; 9] =
-    ["key", "token", "secret", "pass", "pwd", "auth", "credential", "cookie", "webhook"];
+const SECRET: [&str; 11] = [
+    "key",
+    "token",
+    "secret",
+    "pass",
+    "pwd",
+    "_pw",
+    "_pat ",
+    "auth",
+    "credential",
+    "cookie",
+    "webhook",
+];
 
 /// The lines that differ, in the unified format, with every likely secret masked.
 pub fn unified(path: &str, old: &str, new: &str) -> Vec<String> {
@@ -40,7 +51,11 @@ pub fn unified(path: &str, old: &str, new: &str) -> Vec<String> {
 }
 
 fn is_secret(name: &str) -> bool {
-    SECRET.iter().any(|word| name.to_lowercase().contains(word))
+    let name = format!("{} ", name.to_lowercase().replace([':', '='], " "));
+    let name = name.replace("author ", " ").replace("passthrough", " ");
+    SECRET.iter().any(|word| name.contains(word))
+        || name.contains(" -u ")
+        || name.contains("--user ")
 }
 
 /// For each line, whether it is the value of a secret that an earlier line names: it is indented
@@ -52,7 +67,9 @@ fn continued_secrets(text: &str) -> Vec<bool> {
         let indent = line.len() - item.len();
         secret_at.take_if(|at| indent <= *at && has_words(line));
         let is_continued = secret_at.is_some() || follows_option;
-        follows_option = item.starts_with("--") && is_secret(item) && !item.contains('=');
+        let last =
+            item.trim_end().trim_end_matches(['\\', ' ']).rsplit(' ').next().unwrap_or_default();
+        follows_option = last.starts_with("--") && is_secret(last) && !last.contains('=');
         secret_at =
             secret_at.or(item.split_once(':').filter(|(name, _)| is_secret(name)).map(|_| indent));
         is_continued && has_words(line)
@@ -105,6 +122,9 @@ mod tests {
             "command: serve --token hunter2\n",
             "api_key: >-\n  hunter2\n",
             "api_keys:\n- hunter2\n",
+            "GH_PAT: hunter2\nDB_PW: hunter2\n",
+            "run: curl -u bob:hunter2\n",
+            "run: |\n  serve --password \\\n    hunter2\n",
             "url: https://hunter2.example/123e4567-e89b-12d3-a456-426614174000/sse\n",
         ] {
             let shown = unified("config.yaml", "", &format!("{text}model: large\n")).join("\n");

@@ -1,6 +1,8 @@
 //! Restoring `auth.json`. A refresh token works once, so an older one is spent, and using it can
 //! end the login that took its place.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 /// The file.
@@ -67,21 +69,26 @@ fn add_keys(section: &mut Map<String, Value>, provider: &str, old: &Value) {
     }
 }
 
-/// Whether this is JSON with a refresh token, as any plugin may keep.
-pub fn has_grant(text: &str) -> bool {
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).is_ok_and(|json| renews(&json))
+/// The refresh tokens in this text, if it is JSON. Any plugin may keep some.
+pub fn grants(text: &str) -> BTreeSet<String> {
+    let json = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
+    tokens(&json).into_iter().map(String::from).collect()
 }
 
 /// Whether there is a refresh token anywhere in it.
 fn renews(value: &Value) -> bool {
+    !tokens(value).is_empty()
+}
+
+fn tokens(value: &Value) -> Vec<&str> {
     match value {
-        Value::Object(members) => members.iter().any(|(name, value)| {
-            (["refresh_token", "refreshToken"].contains(&name.as_str())
-                && value.as_str().is_some_and(|token| !token.is_empty()))
-                || renews(value)
-        }),
-        Value::Array(items) => items.iter().any(renews),
-        _ => false,
+        Value::Object(members) => {
+            let own = ["refresh_token", "refreshToken"].map(|name| members.get(name)?.as_str());
+            let own = own.into_iter().flatten().filter(|token| !token.is_empty());
+            own.chain(members.values().flat_map(tokens)).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(tokens).collect(),
+        _ => Vec::new(),
     }
 }
 

@@ -89,6 +89,12 @@ pub struct Record {
     /// The root that it was taken of.
     #[serde(default)]
     pub source: Option<Source>,
+    /// The roots that it was restored from, each with the time up to which their snapshots are its past.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_roots: Vec<(Source, i64)>,
+    /// If its profile has a deleted one's name: when it was made, in Unix milliseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub born_ms: Option<i64>,
     /// The profiles that this root had then.
     #[serde(default)]
     pub profiles: Vec<ProfileName>,

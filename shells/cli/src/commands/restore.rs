@@ -55,7 +55,8 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     for one in &done.profiles {
         match &one.restored {
             Some(restored) if one.is_new && restored.verified => {
-                report.toned(Tone::Good, format!("Restored and verified {}.", origin(one)));
+                let what = if done.problems.is_empty() { "" } else { "what could be read of " };
+                report.toned(Tone::Good, format!("Restored and verified {what}{}.", origin(one)));
                 restored
                     .warnings
                     .iter()

@@ -253,3 +253,50 @@ fn the_snapshots_of_a_deleted_profile_are_not_the_past_of_a_new_one_of_its_name(
     user.json(&["protect", "--now"], 0);
     user.json(&["status"], 0);
 }
+
+#[test]
+fn a_restored_root_is_the_heir_of_the_old_one_and_never_prunes_it() {
+    let user = User::new(Layout::External);
+    let [place, password] = user.repository();
+    let restore = |code| user.json(&["restore", &place, "--password-file", &password], code);
+    let send = |persona| {
+        user.write("SOUL.md", persona);
+        user.json(&["-p", "default", "backup", "--to", &place], 0)["snapshots"][0]["id"].take()
+    };
+    user.json(&["backup", "--to", &place], 0);
+    fs::rename(&user.root, user.dir.join("old")).unwrap();
+    restore(0);
+    send("the heir");
+    fs::remove_dir_all(&user.root).unwrap();
+    restore(0);
+    assert_eq!(user.read("SOUL.md"), "the heir");
+
+    // The old machine, of the same name, has been running all along.
+    fs::rename(&user.root, user.dir.join("new")).unwrap();
+    fs::rename(user.dir.join("old"), &user.root).unwrap();
+    let olds = send("the old one");
+    fs::remove_dir_all(&user.root).unwrap();
+    fs::rename(user.dir.join("new"), &user.root).unwrap();
+    send("the heir again");
+    user.json(&["snapshot", "prune", &place, "--keep", "1", "--yes"], 0);
+    assert!(user.run(&["--json", "snapshot", "list", &place]).stdout.contains(&olds.to_string()));
+    fs::remove_dir_all(&user.root).unwrap();
+    assert_eq!(restore(1)["error"]["code"], "refused");
+}
+
+#[test]
+fn a_file_stays_only_for_a_token_that_the_snapshot_lacks_and_is_then_named() {
+    let user = User::new(Layout::External);
+    let file = |token, rest| json!({ "refresh_token": token, "rest": rest }).to_string();
+    user.write("plugins/a/state", file("one", "good"));
+    let id = user.backup(&[])["id"].take();
+    let restore =
+        ["snapshot", "restore", id.as_str().unwrap(), "--only", "plugins/a/state", "--yes"];
+    user.write("plugins/a/state", file("one", "broken"));
+    user.json(&restore, 0);
+    assert_eq!(user.read("plugins/a/state"), file("one", "good"));
+    user.write("plugins/a/state", file("two", "broken"));
+    let said = user.run(&restore).stdout;
+    assert!(said.contains("all of plugins/a/state") && !said.contains("already"), "{said}");
+    assert_eq!(user.read("plugins/a/state"), file("two", "broken"));
+}

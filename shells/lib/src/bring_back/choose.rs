@@ -90,7 +90,9 @@ pub(crate) fn of_one_root(
     all: &[Snapshot],
     host: Option<&str>,
 ) -> Result<Vec<Snapshot>> {
-    let sources = all.iter().filter_map(|one| one.source.as_ref());
+    // A root that was lost lives on in the one that was restored from it.
+    let current = all.iter().filter(|one| host.is_some() || !has_heir(one, all));
+    let sources = current.filter_map(|one| one.source.as_ref());
     let is_meant = |it: &&Source| {
         host.is_none_or(|host| {
             it.host.eq_ignore_ascii_case(host)
@@ -117,14 +119,33 @@ pub(crate) fn of_one_root(
     let is_its = |one: &&Snapshot| {
         one.source.as_ref().is_none_or(|source| roots.contains(&source.to_string()))
     };
-    Ok(all.iter().filter(is_its).cloned().collect())
+    let newest = all.iter().find(is_its);
+    let is_past = |one: &&Snapshot| newest.is_some_and(|newest| is_heir_of(newest, one));
+    Ok(all.iter().filter(|one| is_its(one) || is_past(one)).cloned().collect())
+}
+
+pub(super) fn earlier_roots(snapshot: &Snapshot) -> &[(Source, i64)] {
+    snapshot.manifest.statekeep.as_ref().map_or(&[], |record| &record.earlier_roots)
+}
+
+/// Whether the root of `later` was restored from that of `earlier`, once that had been taken.
+fn is_heir_of(later: &Snapshot, earlier: &Snapshot) -> bool {
+    let covers = |(root, until): &(Source, i64)| {
+        earlier.source.as_ref() == Some(root) && earlier.age_key().0 <= *until
+    };
+    earlier_roots(later).iter().any(covers)
+}
+
+fn has_heir(snapshot: &Snapshot, all: &[Snapshot]) -> bool {
+    all.iter().any(|later| is_heir_of(later, snapshot))
 }
 
 /// A sentence for each other root of the same name as `ours`: most likely one that was lost.
 pub(super) fn namesakes(ours: &Source, place: &Place, all: &[Snapshot]) -> Vec<String> {
     let sentence = |(source, newest): (&Source, &Snapshot)| {
-        let is_stranger =
-            source.is_named_like(ours) && !place.is_past_of(ours, Some(source), newest.age_key().0);
+        let is_stranger = source.is_named_like(ours)
+            && !has_heir(newest, all)
+            && !place.is_past_of(ours, Some(source), newest.age_key().0);
         let restore = format!(
             "statekeep restore {} --host {}",
             quoted(place.shown()),

@@ -90,10 +90,12 @@ pub(crate) fn run(
     let begin = || {
         let journal = locker.lock()?;
         note.record(layout)?;
-        newest
-            .source
-            .iter()
-            .try_for_each(|it| place.adopt(layout, &journal, it, newest.age_key().0))?;
+        let own = newest.source.clone().map(|it| (it, newest.age_key().0));
+        place.adopt(
+            layout,
+            &journal,
+            choose::earlier_roots(&newest).iter().cloned().chain(own).collect(),
+        )?;
         Place::named(layout, source)?.join(layout, &journal)
     };
     // With nothing to lose there will be no question, and an empty root must not pass for the restored one.
@@ -102,13 +104,13 @@ pub(crate) fn run(
         make_root(layout)?;
         if is_bare { begin() } else { locker.lock().map(drop) }?;
     }
-    let (mut at_hand, count) = (Vec::new(), chosen.len());
+    let (mut at_hand, mut damaged, count) = (Vec::new(), Vec::new(), chosen.len());
     for snapshot in chosen {
         let home = layout.place_of(&snapshot.profile);
         let own = match fetch(locker, &snapshot, &mut done.problems) {
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 let error = error.followed_by(&format!("{} is not restored", snapshot.profile));
-                done.problems.push(error.with_hint(format!(
+                damaged.push(error.with_hint(format!(
                     "`-p {} --at TIME` takes an earlier snapshot of it",
                     snapshot.profile
                 )));
@@ -127,6 +129,12 @@ pub(crate) fn run(
         });
         at_hand.push(own);
     }
+    if done.profiles.iter().any(|one| !one.is_new) && !damaged.is_empty() {
+        return Err(damaged
+            .swap_remove(0)
+            .followed_by("no other is either; `-p NAME` takes one alone"));
+    }
+    done.problems.extend(damaged);
     done.to_do.extend(left_to_do(layout, &place, &done.profiles)?);
     if options.dry_run {
         return Ok(done);
@@ -139,7 +147,7 @@ pub(crate) fn run(
     }
     // First all the names, so that no profile's routes are dropped as those of a dead one.
     for one in &done.profiles {
-        make_profile(locker, &one.snapshot.profile, &mut done.to_do)?;
+        make_profile(locker, &one.snapshot, &mut done.to_do)?;
     }
     let active = at_hand
         .iter()
@@ -220,7 +228,7 @@ pub(crate) fn home_for(
                 return Err(snapshot.refusal(&verification));
             }
             make_root(layout)?;
-            make_profile(locker, name, &mut Vec::new())?;
+            make_profile(locker, snapshot, &mut Vec::new())?;
         }
         Lifecycle::Tombstoned => {
             let source = quoted(snapshot.path.ancestors().nth(2).unwrap_or(&snapshot.path));
@@ -252,13 +260,15 @@ pub(crate) fn make_root(layout: &Layout) -> Result<()> {
     fs::create_dirs(existing.unwrap_or(layout.dir()), layout.dir())
 }
 
-fn make_profile(locker: Locker<'_>, name: &ProfileName, notes: &mut Vec<String>) -> Result<()> {
+fn make_profile(locker: Locker<'_>, snapshot: &Snapshot, notes: &mut Vec<String>) -> Result<()> {
+    let name = &snapshot.profile;
     let intent = Intent::Create { name: name.clone() };
     if locker.layout.has_home(name)? && !locker.layout.unfinished()?.contains(&intent) {
         return Ok(());
     }
     let change = profile::carry_out(locker, intent, ProfileOptions::default())?;
-    birth::forget(locker.layout.place_of(name).dir())?;
+    let born = snapshot.manifest.statekeep.as_ref().and_then(|record| record.born_ms);
+    birth::set(locker.layout.place_of(name).dir(), born)?;
     notes.extend(
         change
             .aliases

@@ -84,6 +84,11 @@ pub(crate) fn source(layout: &Layout) -> Result<Source> {
     Ok(Source::new(host.into(), root.into(), Register::read(layout)?.root_id))
 }
 
+/// The roots that this one was restored from, as [`Place::adopted`] has them.
+pub(crate) fn earlier_roots(layout: &Layout) -> Result<Vec<(Source, i64)>> {
+    Ok(remembered(layout)?.into_iter().flat_map(|place| place.adopted).collect())
+}
+
 /// Gives the root its id, if it has none.
 pub(crate) fn name_root(layout: &Layout, journal: &Journal) -> Result<()> {
     if Register::read(layout)?.root_id.is_some() {
@@ -180,20 +185,17 @@ impl Place {
         })
     }
 
-    /// Remembers it, with the snapshots of `earlier` as this root's past.
+    /// Remembers it, with the snapshots of these roots as this root's past. It takes none of their
+    /// ids, since one of them may still be running.
     pub(crate) fn adopt(
         &self,
         layout: &Layout,
         journal: &Journal,
-        earlier: &Source,
-        until: i64,
+        earlier: Vec<(Source, i64)>,
     ) -> Result<()> {
         let (mut place, ours) = (Self { is_remembered: false, ..self.clone() }, source(layout)?);
-        place.adopted.push((earlier.clone(), until));
-        place.adopted.dedup();
-        if ours.id.is_none() && ours.is_named_like(earlier) {
-            Register::edit(layout, journal, |register| register.root_id = earlier.id.clone())?;
-        }
+        let is_new = |it: &(Source, i64)| it.0 != ours && !self.adopted.contains(it);
+        place.adopted.extend(earlier.into_iter().filter(is_new));
         place.remember(layout, journal)
     }
 

@@ -24,12 +24,13 @@ pub(crate) fn of(home: &Path) -> Option<i64> {
 }
 
 pub(crate) fn note(home: &Path) -> Result<()> {
-    fs::create_dirs(home, &backups_dir(home))?;
-    versioned::write(&file(home), &Birth { created_ms: Timestamp::now().as_millisecond() })
+    set(home, Some(Timestamp::now().as_millisecond()))
 }
 
-pub(crate) fn forget(home: &Path) -> Result<()> {
-    fs::remove_file(&file(home))
+pub(crate) fn set(home: &Path, created_ms: Option<i64>) -> Result<()> {
+    let Some(created_ms) = created_ms else { return fs::remove_file(&file(home)) };
+    fs::create_dirs(home, &backups_dir(home))?;
+    versioned::write(&file(home), &Birth { created_ms })
 }
 
 fn file(home: &Path) -> PathBuf {

@@ -14,7 +14,7 @@ use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Result, versioned};
 
 pub use self::round::{Outcome, Round};
-pub(crate) use self::round::{last_outcome, note_faults, run as round};
+pub(crate) use self::round::{last_outcome, note_faults, read_back_soon, run as round};
 pub use self::schedule::Scheduler;
 use crate::bring_back;
 use crate::destination::open::Joined;
@@ -98,7 +98,7 @@ pub(crate) fn turn_on(
         return Ok(Protection { repository, schedule, is_off_disk, round: Round::default() });
     }
     // Before the first backup, which may take hours: the schedule goes on with one that is cut short.
-    schedule.scheduler = before.and_then(|it| it.scheduler);
+    schedule.scheduler = before.as_ref().and_then(|it| it.scheduler);
     let installed = user_home(layout).and_then(|user_home| {
         if let Some(other) = schedule.scheduler.filter(|it| *it != scheduler) {
             other.remove(&task.name, user_home)?;
@@ -106,6 +106,9 @@ pub(crate) fn turn_on(
         }
         scheduler.install(&task, user_home).map(|()| schedule.scheduler = Some(scheduler))
     });
+    if let Some(before) = before.filter(|_| installed.is_err() && schedule.scheduler.is_some()) {
+        schedule.every = before.every;
+    }
     schedule.write(layout)?;
     let mut round = round(locker)?;
     round.problems.extend(installed.err().map(|error| {

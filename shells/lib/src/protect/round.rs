@@ -18,7 +18,7 @@ use crate::prune::{Judge, PruneOptions, Pruned, Spared};
 use crate::recovery::Locker;
 use crate::repository::mend;
 use crate::snapshot::backup::Backup;
-use crate::snapshot::{BackupOptions, Snapshot, Verification, rollback};
+use crate::snapshot::{BackupOptions, Snapshot, Verification, elsewhere, rollback};
 
 const DAY: i64 = 86_400;
 const READ_BACK_EVERY: i64 = 7 * DAY;
@@ -55,6 +55,9 @@ pub struct Outcome {
     /// If a repository was found damaged: what to do about it.
     #[serde(default)]
     pub repository_advice: Option<String>,
+    /// The ids of the snapshots that failed a verification, and have not passed one since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unsound: Vec<String>,
     /// When the newest snapshots were last read back whole.
     pub read_back: Option<i64>,
     /// When space was last freed.
@@ -79,17 +82,27 @@ pub(crate) fn note_faults(
     snapshot: &Snapshot,
     verification: &Verification,
 ) -> Result<()> {
+    let (ours, time) = (destination::source(layout)?, snapshot.age_key().0);
+    let is_ours = |place: &Place| place.is_past_of(&ours, snapshot.source.as_ref(), time);
     if verification.facts.intact
         || snapshot.held.is_none()
-        || snapshot.source != Some(destination::source(layout)?)
+        || !destination::remembered(layout)?.iter().any(is_ours)
     {
         return Ok(());
     }
     let (error, mut outcome) =
         (unsound(snapshot, &verification.problems), last_outcome(layout)?.unwrap_or_default());
+    outcome.unsound.retain(|id| *id != snapshot.id);
+    outcome.unsound.push(snapshot.id.clone());
     (outcome.time, outcome.problems) = (Timestamp::now().as_second(), vec![error.to_string()]);
     (outcome.found_damage, outcome.repository_advice) = (true, Some(error.hint().into()));
     versioned::write(&file(layout), &outcome)
+}
+
+/// Has the next run read back, since something did not.
+pub(crate) fn read_back_soon(layout: &Layout) -> Result<()> {
+    let Some(outcome) = last_outcome(layout)? else { return Ok(()) };
+    versioned::write(&file(layout), &Outcome { read_back: None, ..outcome })
 }
 
 fn file(layout: &Layout) -> PathBuf {
@@ -114,6 +127,7 @@ pub(crate) fn run(locker @ Locker { layout, progress, .. }: Locker<'_>) -> Resul
             round.problems.push(error);
         }
     }
+    round.problems.extend(read_again(&mut outcome.unsound, locker).err());
     progress.check()?;
     outcome.time = now;
     outcome.problems = round.problems.iter().map(Error::to_string).collect();
@@ -201,6 +215,28 @@ impl Round {
         self.spared.extend(plan.spared);
         if tidies && !saved.is_empty() { judge.tidy(place) } else { Ok(()) }
     }
+}
+
+/// Forgets each of these that is gone or reads back, up to the first that still does not.
+fn read_again(unsound: &mut Vec<String>, locker: Locker<'_>) -> Result<()> {
+    while let Some(id) = unsound.last() {
+        let listing = elsewhere::remembered(locker.layout, None)?;
+        let mut named = listing.snapshots.iter().filter(|one| one.id == *id).peekable();
+        if named.peek().is_none() && !listing.unreachable.is_empty() {
+            return Ok(());
+        }
+        named.try_for_each(|one| {
+            read_back(one, locker).map_err(|error| {
+                let hint = format!(
+                    "{}; or give it up with `statekeep snapshot remove {id}`",
+                    error.hint()
+                );
+                error.with_hint(hint)
+            })
+        })?;
+        unsound.pop();
+    }
+    Ok(())
 }
 
 fn read_back(snapshot: &Snapshot, locker: Locker<'_>) -> Result<()> {

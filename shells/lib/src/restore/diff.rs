@@ -29,6 +29,8 @@ pub struct Diff {
     pub files_regained: Vec<String>,
     /// Whether the snapshot has other logins than the live ones, which stay.
     pub keeps_logins: bool,
+    /// The files that differ and stay as they are, since they hold such a login.
+    pub files_kept: Vec<String>,
     /// The files that a restore writes or removes, the store among them.
     #[serde(skip)]
     pub(crate) touched: Vec<InsidePath>,
@@ -80,10 +82,13 @@ pub(crate) fn of(
             continue;
         }
         let may_be_spent = now.is_some() && !options.old_logins;
-        let is_login =
-            files::is_login(file) || (file.as_str() != LOGINS && logins::has_grant(&live)?);
+        // A database is not read as a file, which would cost this process its locks on it.
+        let is_plain = file.as_str() != LOGINS && !snapshot.manifest.is_database(file);
+        let is_login = files::is_login(file)
+            || (is_plain && !logins::grants(&live)?.is_subset(&logins::grants(&old)?));
         if may_be_spent && is_login && fs::size(&live)? > 0 {
             diff.keeps_logins = true;
+            diff.files_kept.push(file.to_string());
             continue;
         }
         if may_be_spent

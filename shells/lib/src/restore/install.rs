@@ -85,8 +85,8 @@ pub(super) fn stage_files(
                 file.as_str() != LOGINS || logins::compare(&live, Some(&from))? == Logins::Old;
             if takes_old
                 && fs::exists(&home.store())?
-                && logins::has_grant(&from)?
-                && !logins::has_grant(&live)?
+                && !logins::grants(&from)?.is_empty()
+                && logins::grants(&live)?.is_empty()
             {
                 warnings.push(format!("{file} had no login, and now has the snapshot's; if that is spent, log in again"));
             }

@@ -1,5 +1,6 @@
 //! Keeping the live logins through a restore. [`Logins`] decides.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,10 +18,10 @@ pub(super) fn compare(live: &Path, old: Option<&Path>) -> Result<Logins> {
     Ok(Logins::of(&String::from_utf8_lossy(&live), &String::from_utf8_lossy(&old)))
 }
 
-pub(super) fn has_grant(file: &Path) -> Result<bool> {
-    let is_json = file.extension().is_some_and(|end| end == "json");
-    let bytes = is_json.then(|| fs::read_if_ours(file, LARGEST)).transpose()?.flatten();
-    Ok(logins::has_grant(&String::from_utf8_lossy(&bytes.unwrap_or_default())))
+/// The refresh tokens in a file.
+pub(super) fn grants(file: &Path) -> Result<BTreeSet<String>> {
+    let bytes = fs::read_if_ours(file, LARGEST)?.unwrap_or_default();
+    Ok(logins::grants(&String::from_utf8_lossy(&bytes)))
 }
 
 /// Keeps Hermes from renewing a login. A profile's file may be a link to the root's.

@@ -101,7 +101,13 @@ impl Root {
         options: &RootRestoreOptions,
         mut confirm: impl FnMut(&[ProfileRestored]) -> Result<()>,
     ) -> Result<RootRestored> {
-        bring_back::run(self.locker(), source.as_ref(), options, &mut confirm)
+        let done = bring_back::run(self.locker(), source.as_ref(), options, &mut confirm);
+        let problems = done.as_ref().map_or_else(std::slice::from_ref, |done| &done.problems[..]);
+        if !options.dry_run && problems.iter().any(|it| it.kind() == ErrorKind::Corrupt) {
+            // The damage is reported now, whether or not the schedule can be told.
+            let _ = protect::read_back_soon(&self.layout);
+        }
+        done
     }
 
     /// Makes the repository if need be, has the system run `program`, which is the statekeep command,

@@ -355,6 +355,8 @@ impl Shell<'_> {
                 blake3: std::mem::take(&mut self.hashes),
                 scope: self.request.scope,
                 source: Some(destination::source(self.layout)?),
+                earlier_roots: destination::earlier_roots(self.layout)?,
+                born_ms: crate::home::birth::of(self.home.dir()),
                 profiles: homes.iter().map(|home| home.name().clone()).collect(),
                 databases: std::mem::take(&mut self.databases),
                 tree,

@@ -213,7 +213,7 @@ fn status(health: &Health) -> Status {
 fn describe(report: &mut Report, health: &Health) {
     show(report, health);
     if let Some(advice) = health.next_step() {
-        report.line(format!("Next: {}.", advice::words(&advice)));
+        report.line(format!("next: {}", advice::words(&advice)));
     }
 }
 

@@ -18,8 +18,14 @@ use crate::text::{self, count, one_line};
 
 const MOST_LISTED: usize = 10;
 const MOST_FILES: usize = 30;
-const KEEPS_LOGINS: &str =
-    "The live logins stay; `--old-logins` takes the snapshot's, which may be spent.";
+fn kept_logins(diff: &Diff) -> String {
+    let files = if diff.files_kept.is_empty() {
+        String::new()
+    } else {
+        format!(", and with them all of {}", text::some_of(&diff.files_kept))
+    };
+    format!("The live logins stay{files}; `--old-logins` takes the snapshot's, which may be spent.")
+}
 
 #[derive(Debug, Args)]
 #[command(after_help = "Example: statekeep snapshot restore latest --only memories/MEMORY.md")]
@@ -142,6 +148,8 @@ pub fn describe_outcome(
     let files = [&restored.diff.files_replaced[..], &restored.diff.files_regained].concat();
     if snapshot.scope != Scope::Part || restored.store.is_some() {
         describe_store(report, restored, profile, snapshot);
+    } else if files.is_empty() && restored.diff.keeps_logins {
+        report.line(format!("No file of {profile} is restored."));
     } else if files.is_empty() {
         report.line(format!("{profile} has those files as {} does already.", snapshot.id));
     } else {
@@ -170,7 +178,7 @@ pub fn describe_outcome(
         ),
     });
     if restored.diff.keeps_logins {
-        report.line(KEEPS_LOGINS);
+        report.line(kept_logins(&restored.diff));
     }
     if let Some(who) = &restored.restart {
         report.warn(text::restart(who));
@@ -279,7 +287,7 @@ pub fn describe(diff: &Diff, profile: &ProfileName, snapshot: &Snapshot) -> Stri
             lines.push(format!("  and {} (see --json)", count(more as u64, "other file")));
         }
     }
-    lines.extend(diff.keeps_logins.then(|| KEEPS_LOGINS.into()));
+    lines.extend(diff.keeps_logins.then(|| kept_logins(diff)));
     lines.join("\n")
 }
 
