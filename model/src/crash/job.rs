@@ -13,6 +13,7 @@ enum Aim {
     Keep,
     Copy,
     Restore(BTreeSet<Item>),
+    Mend(BTreeSet<Item>),
     Add(BTreeSet<Item>),
     Rewrite,
     Delete(&'static str),
@@ -48,6 +49,11 @@ impl Job {
     /// It puts the files of an earlier home in the place of the present ones.
     pub(super) fn restores(self, earlier: BTreeSet<Item>) -> Self {
         Self { aim: Aim::Restore(earlier), ..self }
+    }
+
+    /// As [`Self::restores`], but a file that has been put back and written to since stays.
+    pub(super) fn mends(self, earlier: BTreeSet<Item>) -> Self {
+        Self { aim: Aim::Mend(earlier), ..self }
     }
 
     /// It brings back the rows of an earlier home, and takes none away.
@@ -117,10 +123,13 @@ impl Job {
             Aim::Copy => {
                 live.iter().filter(|it| !it.profile.is_empty()).for_each(|it| oracle.to_copy(it));
             }
-            Aim::Restore(earlier) => {
-                let is_replaced = |item: &&Item| earlier.iter().any(|old| old.is_beside(item));
-                live.difference(earlier).filter(is_replaced).for_each(|it| oracle.to_replace(it));
-                earlier.iter().for_each(|item| oracle.to_add(item));
+            Aim::Restore(earlier) => restore(oracle, live, earlier),
+            Aim::Mend(earlier) => {
+                let mut broken = earlier.clone();
+                broken.retain(|old| {
+                    !live.iter().any(|it| old.is_beside(it) && it.text.starts_with(&old.text))
+                });
+                restore(oracle, live, &broken);
             }
             Aim::Add(earlier) => {
                 earlier.iter().filter(|it| it.part != Part::File).for_each(|it| oracle.to_add(it));
@@ -144,7 +153,7 @@ impl Job {
     pub(super) fn overtaken_by(&self, oracle: &mut Oracle<Item>, item: &Item) {
         match self.aim {
             // A restore that goes on may set a newer file aside. A newer message stops it.
-            Aim::Restore(_) if item.file != "state.db" => oracle.allow(item),
+            Aim::Restore(_) | Aim::Mend(_) if item.file != "state.db" => oracle.allow(item),
             Aim::Delete(profile) if item.profile == profile => {
                 oracle.erased(item);
                 oracle.allow(item);
@@ -152,6 +161,12 @@ impl Job {
             _ => {}
         }
     }
+}
+
+fn restore(oracle: &mut Oracle<Item>, live: &BTreeSet<Item>, earlier: &BTreeSet<Item>) {
+    let is_replaced = |item: &&Item| earlier.iter().any(|old| old.is_beside(item));
+    live.difference(earlier).filter(is_replaced).for_each(|it| oracle.to_replace(it));
+    earlier.iter().for_each(|item| oracle.to_add(item));
 }
 
 fn rewrite(oracle: &mut Oracle<Item>, start: &Reading, end: &Reading) {

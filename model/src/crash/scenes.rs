@@ -73,7 +73,7 @@ pub(super) const SCENES: &[Scene] = &[
         earlier.retain(|item| item.file == "config.yaml");
         stage.write("config.yaml", "model: [\n")?;
         stage.accident(|store| break_header(&store.with_file_name("kanban.db")))?;
-        Ok(job.restores(earlier))
+        Ok(job.mends(earlier))
     }),
     scene("guard-command", |_| {
         Ok(Job::new("guard --wait 1").guards(": > .hermes/state.db", "state.db"))
