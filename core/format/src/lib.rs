@@ -3,6 +3,16 @@
 //!
 //! Nothing here touches a file, and no input causes a panic, an endless loop or an allocation out
 //! of proportion to the input. Bytes come in through [`Bytes`], and pages through [`Pages`].
+//!
+//! ```
+//! use statekeep_format::varint;
+//!
+//! let mut bytes = Vec::new();
+//! varint::push(&mut bytes, 300);
+//! assert_eq!(bytes, [0x82, 0x2c]);
+//! assert_eq!(varint::take(&mut &bytes[..]), Some(300));
+//! assert_eq!(varint::take(&mut &bytes[..1]), None);
+//! ```
 
 #![no_std]
 #![forbid(unsafe_code)]

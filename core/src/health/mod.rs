@@ -2,6 +2,7 @@
 
 pub mod compact;
 mod confirm;
+pub mod migrate;
 pub mod open;
 pub mod reindex;
 pub mod repair;

@@ -1,6 +1,15 @@
 //! The states of an open store: which work a handle accepts, and whether its file may be used.
 
+use core::time::Duration;
+
 use super::Signal;
+
+/// Whether a commit that `writes` are waiting for, the first since `age`, may wait for one more.
+///
+/// The limits bound how long a write is kept from its answer, and other processes from the lock.
+pub fn may_share_commit(writes: usize, age: Duration) -> bool {
+    (1..512).contains(&writes) && age < Duration::from_millis(10)
+}
 
 /// Why a handle did not accept work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,11 +46,16 @@ impl Admission {
 
     /// Accepts work for later.
     pub fn enqueue(&mut self) -> Result<(), Refusal> {
+        if !self.closing && self.queued >= self.capacity {
+            return Err(Refusal::Full);
+        }
+        self.enqueue_even_if_full()
+    }
+
+    /// Accepts work for later from a caller who waits for it, and so cannot pile more up.
+    pub fn enqueue_even_if_full(&mut self) -> Result<(), Refusal> {
         if self.closing {
             return Err(Refusal::Closed);
-        }
-        if self.queued >= self.capacity {
-            return Err(Refusal::Full);
         }
         self.queued += 1;
         Ok(())

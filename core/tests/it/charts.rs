@@ -138,6 +138,19 @@ fn compact_chart() -> Chart {
     })
 }
 
+fn migrate_chart() -> Chart {
+    use statekeep_core::health::migrate::{Effect, Migrate, Reply};
+    Chart::of("Migrate", [Migrate::new(2)], |effect| {
+        let answers = match effect {
+            Effect::ReadVersion => [each(0..4, Reply::Version), vec![Reply::Blank]].concat(),
+            Effect::Snapshot => each(verdicts(), Reply::Checked),
+            Effect::CountOrphans => each(0..2, Reply::Orphans),
+            _ => vec![Reply::Done],
+        };
+        or_failing(answers, Reply::Failed)
+    })
+}
+
 fn send_chart() -> Chart {
     use send::{Effect, Reply};
     Chart::of("SendSnapshot", [SendSnapshot::always(), SendSnapshot::if_changed()], |effect| {
@@ -348,6 +361,7 @@ fn all() -> Vec<Chart> {
         replace_chart(),
         reindex_chart(),
         compact_chart(),
+        migrate_chart(),
         snapshot_chart(),
         send_chart(),
         guard_chart(),

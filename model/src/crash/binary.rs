@@ -12,21 +12,27 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// The binary that `CRASH_BINARY` names, or else the workspace's release build.
 pub fn release_binary() -> Result<PathBuf> {
-    named().unwrap_or_else(|| build("release"))
+    named().unwrap_or_else(|| build(&["--release", "-p", "statekeep-cli"]))
 }
 
 /// The binary that `CRASH_BINARY` names, or else the one built beside the running test.
-///
-/// `cargo test --workspace` has just built that one. Building it alone would select other features
-/// and compile much again, so that is done only if it is missing or older than a source file.
 pub fn test_binary() -> Result<PathBuf> {
-    if let Some(named) = named() {
-        return named;
-    }
+    named().unwrap_or_else(|| beside_test("statekeep", &["-p", "statekeep-cli"]))
+}
+
+/// The example `notes`, as it is built beside the running test.
+pub fn notes_binary() -> Result<PathBuf> {
+    beside_test("examples/notes", &["-p", "statekeep-sqlite", "--example", "notes"])
+}
+
+/// `cargo test --workspace` has just built it. Building it alone would select other features and
+/// compile much again, so that is done only if it is missing or older than a source file.
+fn beside_test(name: &str, target: &[&str]) -> Result<PathBuf> {
     let test = env::current_exe()?;
-    let beside = test.ancestors().nth(2).context("the test is in no folder")?.join("statekeep");
-    let sources = ["core", "shells", "Cargo.lock"].map(|it| newest(&Path::new(WORKSPACE).join(it)));
-    if sources.iter().all(|source| *source < newest(&beside)) { Ok(beside) } else { build("dev") }
+    let beside = test.ancestors().nth(2).context("the test is in no folder")?.join(name);
+    let shells = if name == "statekeep" { "shells" } else { "shells/sqlite" };
+    let sources = ["core", shells].map(|it| Path::new(WORKSPACE).join(it));
+    if sources.iter().all(|it| newest(it) < newest(&beside)) { Ok(beside) } else { build(target) }
 }
 
 fn named() -> Option<Result<PathBuf>> {
@@ -37,13 +43,15 @@ fn named() -> Option<Result<PathBuf>> {
 /// When the file, or any below the folder but for tests, was last changed.
 fn newest(path: &Path) -> Option<SystemTime> {
     let Ok(children) = path.read_dir() else { return path.metadata().ok()?.modified().ok() };
-    let sources = children.flatten().filter(|child| child.file_name() != "tests");
+    let sources = children
+        .flatten()
+        .filter(|child| child.file_name() != "tests" && child.file_name() != "examples");
     sources.filter_map(|child| newest(&child.path())).max()
 }
 
-fn build(profile: &str) -> Result<PathBuf> {
+fn build(target: &[&str]) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.args(["build", "--message-format=json", "--profile", profile, "-p", "statekeep-cli"]);
+    cargo.args(["build", "--message-format=json"]).args(target);
     let built = cargo.current_dir(WORKSPACE).stderr(Stdio::inherit()).output()?;
     ensure!(built.status.success(), "the binary does not build");
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();

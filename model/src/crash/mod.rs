@@ -10,6 +10,7 @@ mod baseline;
 mod binary;
 mod database;
 mod disk;
+mod embedded;
 mod fault;
 mod job;
 mod life;
@@ -27,7 +28,8 @@ mod trial;
 mod user;
 mod verdict;
 
-pub use self::binary::{release_binary, test_binary};
+pub use self::binary::{notes_binary, release_binary, test_binary};
+pub use self::embedded::{Service, Survey};
 pub use self::fault::{Fault, Trouble, Twin};
 pub use self::report::Report;
 pub use self::stage::Mode;

@@ -5,6 +5,8 @@
 mod conformance;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod crash;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod embedded;
 mod looking;
 mod loom;
 mod profile;

@@ -87,13 +87,15 @@ pub use statekeep_core::profile::{
 pub use statekeep_core::restore::compare::{Change, Gone};
 pub use statekeep_hermes::control::GatewayHost;
 pub use statekeep_hermes::manifest::{Counts, Origin, Scope, Source, Unread};
+/// Snapshots, restores and rekeys of a file that is not Hermes's.
+pub use statekeep_sqlite as sqlite;
 #[doc(hidden)]
 pub use statekeep_sqlite::error::advice::quoted;
 pub use statekeep_sqlite::{
     Action, Advice, Aim, Builder, Compacted, Damage, Definition, Depth, Emptiness, Error,
-    ErrorKind, Health, Holder, IdRange, Obstacle, Opened, Part, PartKind, Pending, Progress,
-    ProgressEvent, RebuiltIndex, Remedy, RepairReport, Result, Rung, SalvagedTable, Space,
-    StoreFor, StoreOptions, Tolerance, Verdict, WriteError,
+    ErrorKind, Health, Holder, IdRange, Migrated, Migrations, Obstacle, OnConnect, Opened, Part,
+    PartKind, Pending, Progress, ProgressEvent, Reason, RebuiltIndex, Remedy, RepairReport, Result,
+    Rung, SalvagedTable, Space, StoreFor, StoreOptions, Tolerance, Verdict, WriteError,
 };
 pub use status::{ProfileStatus, SavedCopy, Status};
 pub use store::Store;

@@ -10,7 +10,7 @@ use statekeep_format::schema::quote;
 
 use crate::check::{self, Depth};
 use crate::db::{self, copy, stand_ins};
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, prepared};
 use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, ErrorKind, LastError, Result};
 use crate::progress::Progress;
@@ -112,7 +112,11 @@ impl Shell<'_> {
                 db::giving_way(store, progress, |store, progress| {
                     loose.discard()?;
                     checked_reads(|| {
-                        copy_densely(db::open_read_only(store)?, loose.path(), progress)
+                        copy_densely(
+                            prepared(db::open_read_only(store)?, dialect)?,
+                            loose.path(),
+                            progress,
+                        )
                     })
                 })?;
                 checked_reads(|| {
@@ -164,7 +168,7 @@ fn copy_densely(mut db: Connection, to: &Path, progress: &Progress) -> Result<()
 /// Has FTS5 merge each index of a private copy, which drops what it had of deleted rows. No text is
 /// tokenized again, so the index stays as its program's SQLite wrote it.
 fn merge_search(path: &Path, dialect: &dyn Dialect, progress: &Progress) -> Result<Connection> {
-    let mut db = db::open_private(path)?;
+    let mut db = prepared(db::open_private(path)?, dialect)?;
     progress.watch(&mut db)?;
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     for index in search::indexes(&db::schema(&db)?, dialect) {

@@ -7,6 +7,8 @@ use std::path::Path;
 use rusqlite::Connection;
 pub use statekeep_format::schema::SchemaObject;
 
+use crate::db::hook::OnConnect;
+use crate::db::watch::Watch;
 use crate::error::Result;
 
 pub use statekeep_format::fts::Declaration;
@@ -14,6 +16,11 @@ pub use statekeep_format::fts::Declaration;
 /// An application's conventions. A file may be any program's, so each answer depends on its schema.
 #[expect(unused_variables, reason = "the names document the defaults")]
 pub trait Dialect: Sync {
+    /// What each connection needs before the application's schema can be used on it.
+    fn on_connect(&self) -> Option<&OnConnect> {
+        None
+    }
+
     /// What is added to a store's name for the lock under which it is checked, set aside and made.
     fn creation_lock(&self) -> &'static str {
         ".statekeep-create.lock"
@@ -261,3 +268,18 @@ pub struct Plain;
 impl Dialect for Plain {}
 
 impl Guide for Plain {}
+
+impl Dialect for OnConnect {
+    fn on_connect(&self) -> Option<&OnConnect> {
+        Some(self)
+    }
+}
+
+/// A new connection, once the dialect's hook has run on it.
+pub(crate) fn prepared(mut db: Connection, dialect: &dyn Dialect) -> Result<Connection> {
+    if let Some(hook) = dialect.on_connect() {
+        let watch = Watch::on(&mut db)?;
+        hook.run_aside(&mut db, &watch)?;
+    }
+    Ok(db)
+}

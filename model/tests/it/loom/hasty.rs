@@ -1,12 +1,21 @@
 //! The shipped gate under a rule that lets the connection go as soon as it is closed.
 
 #[path = "../../../../shells/sqlite/src/store/gate.rs"]
-mod shipped;
+#[allow(dead_code, reason = "a model uses only a part")]
+mod gate;
+#[path = "../../../../shells/sqlite/src/store/line.rs"]
+#[allow(dead_code, reason = "a model uses only a part")]
+mod line;
+#[path = "../../../../shells/sqlite/src/store/pending.rs"]
+#[allow(dead_code, reason = "a model uses only a part")]
+mod pending;
+
+super::writing::define_races!();
 
 mod sync {
     use statekeep_core::health::writer::{self, Refusal};
 
-    pub use crate::loom::sync::{Condvar, Mutex, MutexGuard, spawn};
+    pub use crate::loom::sync::*;
 
     pub struct Admission(writer::Admission);
 
@@ -37,8 +46,10 @@ mod sync {
 
 #[test]
 fn twin_a_close_that_does_not_wait_loses_accepted_writes() {
-    let results = super::results(Some(2), super::closing::race!(shipped::Gate<_>));
-    assert!(
-        results.iter().any(|(accepted, stored)| stored.is_some_and(|stored| stored < *accepted))
-    );
+    assert!(super::results(Some(2), races::closing).iter().any(|end| end.stored < end.accepted));
+}
+
+#[test]
+fn twin_a_close_that_does_not_wait_misses_the_failure_of_a_dropped_future() {
+    assert!(super::results(None, races::dropping).contains(&(false, false)));
 }

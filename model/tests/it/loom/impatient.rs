@@ -7,7 +7,7 @@ mod sync {
     use std::sync::LockResult;
     use std::time::Duration;
 
-    pub use crate::loom::sync::{Mutex, MutexGuard};
+    pub use crate::loom::sync::{Mutex, lock};
 
     pub struct Condvar;
     pub struct TimedOut;

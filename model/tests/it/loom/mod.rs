@@ -1,16 +1,19 @@
 //! Every interleaving of the store's races, under loom.
 //!
-//! `gate.rs` and `pool.rs` are the library's own files, compiled here beside loom's primitives.
+//! The files that a `#[path]` names are the library's own, compiled here beside loom's primitives.
 //! For opening and deleting, loom's threads stand for processes that run the shipped machines.
 
 #![allow(clippy::duplicate_mod, reason = "the shipped files are compiled again for their twins")]
 
-mod closing;
 mod deleting;
+mod eager;
 mod hasty;
 mod impatient;
 mod opening;
 mod reading;
+mod sharing;
+mod unguarded;
+mod writing;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -18,8 +21,39 @@ use std::sync::{Arc, Mutex};
 
 /// What `shells/sqlite/src/store/sync.rs` is to the library.
 mod sync {
+    pub use loom::sync::atomic::AtomicUsize;
     pub use loom::sync::{Condvar, Mutex, MutexGuard};
+    pub use statekeep::{Error, ErrorKind, Result};
     pub use statekeep_core::health::writer::Admission;
+
+    /// No model waits inside a write.
+    pub struct Inside;
+
+    impl Inside {
+        pub fn refuse_within_a_write() -> Result<()> {
+            Ok(())
+        }
+    }
+
+    pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        mutex.lock().unwrap()
+    }
+
+    pub fn wait_until<'a, T>(
+        changed: &Condvar,
+        mutex: &'a Mutex<T>,
+        is_ready: impl Fn(&T) -> bool,
+    ) -> MutexGuard<'a, T> {
+        let mut guard = lock(mutex);
+        while !is_ready(&guard) {
+            guard = changed.wait(guard).unwrap();
+        }
+        guard
+    }
+
+    pub fn wake(task: std::task::Waker) {
+        task.wake();
+    }
 
     pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
         loom::thread::spawn(work);

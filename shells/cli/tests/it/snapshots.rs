@@ -353,3 +353,14 @@ fn only_the_restore_that_made_a_rollback_excuses_it() {
     user.json(&["snapshot", "restore", chosen["set_aside"].as_str().unwrap(), "--yes"], 0);
     user.json(&["doctor"], 0);
 }
+
+#[test]
+fn a_restore_of_another_programs_store_asks_before_it_loses_rows() {
+    let user = User::bare();
+    user.write("config.yaml", "");
+    sql(&user.store(), "CREATE TABLE notes(n); INSERT INTO notes VALUES (1)");
+    let id = user.backup(&[])["id"].take();
+    sql(&user.store(), "INSERT INTO notes VALUES (2)");
+    let asked = user.json(&["snapshot", "restore", id.as_str().unwrap()], 1);
+    assert_eq!(asked["files_replaced"], json!(["state.db"]));
+}

@@ -1,29 +1,39 @@
-//! Rewriting one database, in one transaction.
+//! Rewriting one database: Hermes's places as a [`Rekey`], and what only Hermes needs done with them.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::Connection;
 use statekeep_format::schema::quote;
-use statekeep_hermes::places::{Database, PROMPTS, Purge};
-use statekeep_hermes::rekey::hashed;
+use statekeep_hermes::places::{Database, Field, PROMPTS, Purge, says_owner};
+use statekeep_hermes::rekey::{Rule, hashed};
 use statekeep_hermes::session::PROMPT_HASHES;
-use statekeep_sqlite::check::{self, Sharing};
-use statekeep_sqlite::error::failed_reads::checked_reads;
-use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Depth, Result, db};
+use statekeep_sqlite::rekey::{self, Clash, FUNCTION_FLAGS, Found, Purpose, Search};
+use statekeep_sqlite::{NameRule, Rekey, Result, db};
 
-use super::collide::{self, Clash};
-use super::scan::{AMONG, FUNCTION_FLAGS, Found, scan};
 use super::{Collision, Reference, Rewrite, Tally};
 use crate::hermes::Hermes;
 
-/// Enough for the pages of an index whose entries change in no particular order.
-const CACHE_KIB: i64 = 64 << 10;
-const ROWS_IN_A_BATCH: usize = 256;
-const ROWS_WORTH_A_SORT: i64 = 10_000;
+/// Where in one column's values the name is.
+struct InFields(Rule, &'static [Field]);
+
+impl NameRule for InFields {
+    fn rewrite(&self, text: &[u8]) -> Option<String> {
+        self.0.column(self.1, text)
+    }
+
+    fn may_change(&self, text: &[u8]) -> bool {
+        self.0.may_change(self.1, text)
+    }
+}
+
+/// A purge changes no name, and only finds the rows that are its owner's.
+struct Owned(InFields);
+
+impl NameRule for Owned {
+    fn rewrite(&self, text: &[u8]) -> Option<String> {
+        self.0.rewrite(text).map(|_| String::new())
+    }
+}
 
 pub(super) fn apply(
     job: &Rewrite,
@@ -31,136 +41,94 @@ pub(super) fn apply(
     database: &Database,
     tally: &mut Tally,
 ) -> Result<()> {
-    // Most stores have nothing to change, and are never opened for writing. A hot journal is the
-    // exception: only a writer can roll it back.
-    let needs_recovery = !job.dry_run && fs::exists(&fs::suffixed(path, "-journal"))?;
-    let mut writer = needs_recovery.then(|| db::open_read_write(path)).transpose()?;
-    if let Some(writer) = &writer {
-        data_version(writer)?;
-    }
-    let was_shared = !job.staged && db::has_log(path)?;
-    let mut reader = if job.staged { db::open_private(path) } else { db::open_read_only(path) }?;
-    job.progress.watch(&mut reader)?;
-    let version = data_version(&reader)?;
-    let scan = || checked_reads(|| scan(&reader, path, job, database));
-    let mut found = scan()?;
-    if !found.is_empty() && !job.staged {
-        refuse_damaged(job, path)?;
-    }
+    let purpose = match (job.dry_run, job.staged) {
+        (true, _) => Purpose::Preview,
+        (_, true) => Purpose::ChangeCopy,
+        _ => Purpose::Change,
+    };
+    let rekey = places(job, database);
+    let search = Search::new(&rekey, path, purpose, &Hermes, &job.progress)?;
     if job.dry_run {
-        clashes(&reader, job, path, &found, tally)?;
-        tally.references.extend(references(path, &found));
-        return Ok(());
-    }
-    if found.is_empty() {
-        return Ok(());
-    }
-
-    let mut writer = writer.take().map_or_else(|| db::open_read_write(path), Ok)?;
-    job.progress.watch(&mut writer)?;
-    writer.pragma_update(None, "cache_size", -CACHE_KIB)?;
-    if !was_shared {
-        // The WAL that is there now is only our reader's, so we may fold it in when we close.
-        writer
-            .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    }
-    let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if data_version(&reader)? != version {
-        found = scan()?;
-    }
-    drop(reader);
-    let collisions = tally.collisions.len();
-    let clashes = clashes(&transaction, job, path, &found, tally)?;
-    if !clashes.is_empty() {
-        let prefer = job.settle(&tally.collisions[collisions..])?;
-        let mut displaced = Vec::new();
-        for Clash { table, renamed, existing, .. } in clashes {
-            let loser = prefer.loser(renamed, existing);
-            displaced.extend(collide::displace(&transaction, table, loser)?);
+        if !job.purging {
+            note(&search.clashes()?, path, tally);
         }
-        tally.receipts.push(job.keep_receipt(path, displaced)?);
+        tally.references.extend(references(path, search.found()));
+        return Ok(());
     }
-    for found in &mut found {
-        if job.purging { purge(&transaction, found)? } else { rekey(&transaction, job, found)? }
-    }
-    transaction.commit()?;
+    let found = search.change(|db, found| {
+        if job.purging {
+            return found.iter().try_for_each(|found| purge(db, database, found));
+        }
+        settle_clashes(db, job, path, found, tally)?;
+        found.iter_mut().try_for_each(|found| {
+            found.rewrite(db)?;
+            if found.table == PROMPTS { refile_prompts(db, found) } else { Ok(()) }
+        })
+    })?;
     tally.references.extend(references(path, &found));
     Ok(())
 }
 
-/// A write to a store with bad pages can spread the damage, and spoils what a salvage would find.
-fn refuse_damaged(job: &Rewrite, path: &Path) -> Result<()> {
-    let health = check::examine(path, &Hermes, Sharing::Opening, Depth::Pages, &job.progress)?;
-    if health.allows_reindex() { Ok(()) } else { Err(health.refusal()) }
+/// The places in `database` that this job covers.
+fn places(job: &Rewrite, database: &Database) -> Rekey {
+    let mut rekey = Rekey::new(job.rule.old.as_str(), job.rule.new.as_str()).in_foreign_file();
+    for table in database.tables.iter().filter(|table| job.covers(table.is_routes)) {
+        let rows = match table.purge {
+            Purge::Keep if job.purging => continue,
+            Purge::Abandon if job.purging => "state NOT IN ('delivered', 'abandoned')",
+            _ => table.rows,
+        };
+        for &(column, fields) in table.columns {
+            let rule = InFields(job.rule.clone(), fields);
+            if !job.purging {
+                rekey = rekey.custom(table.name, column, rule);
+            } else if says_owner(fields) {
+                rekey = rekey.custom(table.name, column, Owned(rule));
+            }
+        }
+        rekey = rekey.only_rows(table.name, rows);
+    }
+    rekey
 }
 
-fn data_version(db: &Connection) -> Result<i64> {
-    Ok(db.pragma_query_value(None, "data_version", |row| row.get(0))?)
-}
-
-fn clashes(
+/// Takes out the losing side of each clash, once a receipt has it.
+fn settle_clashes(
     db: &Connection,
     job: &Rewrite,
     path: &Path,
     found: &[Found],
     tally: &mut Tally,
-) -> Result<Vec<Clash>> {
-    let mut clashes = Vec::new();
-    for found in found.iter().filter(|_| !job.purging) {
-        clashes.extend(collide::clashes(db, &job.rule, found)?);
+) -> Result<()> {
+    let (mut clashes, first) = (Vec::new(), tally.collisions.len());
+    for found in found {
+        clashes.extend(found.clashes(db)?);
     }
+    if clashes.is_empty() {
+        return Ok(());
+    }
+    note(&clashes, path, tally);
+    let (prefer, mut displaced) = (job.settle(&tally.collisions[first..])?, Vec::new());
+    for Clash { table, renamed, existing, .. } in &clashes {
+        displaced.extend(rekey::displace(db, table, prefer.loser(renamed, existing))?);
+    }
+    tally.receipts.push(job.keep_receipt(path, displaced)?);
+    Ok(())
+}
+
+fn note(clashes: &[Clash], path: &Path, tally: &mut Tally) {
     tally.collisions.extend(clashes.iter().map(|clash| Collision {
         path: path.into(),
-        place: clash.table.into(),
+        place: clash.table.clone(),
         key: clash.key.clone(),
     }));
-    Ok(clashes)
 }
 
 fn references(path: &Path, found: &[Found]) -> impl Iterator<Item = Reference> {
-    found.iter().flat_map(move |found| {
-        found.columns.iter().filter(|(.., count)| *count > 0).map(move |&(column, _, count)| {
-            Reference { path: path.into(), place: format!("{}.{column}", found.table.name), count }
-        })
+    rekey::places(found).into_iter().map(|(place, count)| Reference {
+        path: path.into(),
+        place,
+        count,
     })
-}
-
-/// Updates only the columns and rows that change.
-fn rekey(db: &Connection, job: &Rewrite, found: &mut Found) -> Result<()> {
-    found.columns.retain(|(.., count)| *count > 0);
-    let counts: Arc<[AtomicU64]> = found.columns.iter().map(|_| AtomicU64::new(0)).collect();
-    let mut assignments = Vec::new();
-    for (index, &(column, fields, _)) in found.columns.iter().enumerate() {
-        let (function, rule, counts) =
-            (format!("follow_{index}"), job.rule.clone(), Arc::clone(&counts));
-        db.create_scalar_function(function.as_str(), 1, FUNCTION_FLAGS, move |call| {
-            let ValueRef::Text(bytes) = call.get_raw(0) else { return Ok(None) };
-            Ok(rule
-                .column(fields, bytes)
-                .inspect(|_| _ = counts[index].fetch_add(1, Ordering::Relaxed)))
-        })?;
-        let column = quote(column);
-        assignments.push(format!("{column} = coalesce({function}({column}), {column})"));
-    }
-    let indexes = indexes_to_remake(db, found)?;
-    for (name, _) in &indexes {
-        db.execute(&format!("DROP INDEX {}", quote(name)), [])?;
-    }
-    let (table, assignments) = (quote(found.table.name), assignments.join(", "));
-    // SQLite copies every page that a statement changes. In batches, those copies fit in memory.
-    db.pragma_update(None, "temp_store", "MEMORY")?;
-    let mut update = db.prepare(&format!("UPDATE {table} SET {assignments} WHERE {AMONG}"))?;
-    for rows in found.rows.chunks(ROWS_IN_A_BATCH) {
-        update.execute([format!("{rows:?}")])?;
-    }
-    db.pragma_update(None, "temp_store", "DEFAULT")?;
-    for (_, sql) in &indexes {
-        db.execute(sql, [])?;
-    }
-    for (column, count) in found.columns.iter_mut().zip(&*counts) {
-        column.2 = count.load(Ordering::Relaxed);
-    }
-    if found.table.name == PROMPTS { refile_prompts(db, found) } else { Ok(()) }
 }
 
 /// Files each changed prompt under its new hash, which the sessions that use it then name.
@@ -171,9 +139,10 @@ fn refile_prompts(db: &Connection, found: &Found) -> Result<()> {
     db.execute_batch("PRAGMA defer_foreign_keys = ON")?;
     let of_sessions = db::columns(db, "sessions")?;
     let users = PROMPT_HASHES.into_iter().filter(|name| of_sessions.iter().any(|it| it == name));
+    let among = found.among();
     for (table, column) in users.map(|column| ("sessions", column)).chain([(PROMPTS, "hash")]) {
         let refile = format!(
-            "WITH refiled(was, now) AS MATERIALIZED (SELECT hash, hash_of(prompt) FROM {PROMPTS} WHERE {AMONG})
+            "WITH refiled(was, now) AS MATERIALIZED (SELECT hash, hash_of(prompt) FROM {PROMPTS} WHERE {among})
              UPDATE OR REPLACE {table} SET {column} = now FROM refiled WHERE {column} = was"
         );
         db.execute(&refile, [found.row_list()])?;
@@ -181,31 +150,15 @@ fn refile_prompts(db: &Connection, found: &Found) -> Result<()> {
     Ok(())
 }
 
-/// When most of a large table changes, sorting an index anew beats moving each of its entries.
-fn indexes_to_remake(db: &Connection, found: &Found) -> Result<Vec<(String, String)>> {
-    let changing = found.rows.len() as i64;
-    if changing < ROWS_WORTH_A_SORT || changing < found.table_size() / 2 {
-        return Ok(Vec::new());
-    }
-    let mut query = db.prepare(
-        "SELECT DISTINCT m.name, m.sql FROM sqlite_master m, pragma_index_info(m.name) i
-         WHERE m.type = 'index' AND m.tbl_name = ? AND m.sql NOT NULL
-           AND i.name IN (SELECT value FROM json_each(?))",
-    )?;
-    let columns = serde_json::Value::from_iter(found.columns.iter().map(|(name, ..)| *name));
-    let indexes = query.query_map((found.table.name, columns.to_string()), |row| row.try_into())?;
-    Ok(indexes.collect::<Result<_, _>>()?)
-}
-
-fn purge(db: &Connection, found: &Found) -> Result<()> {
-    let table = quote(found.table.name);
-    let change = match found.table.purge {
-        Purge::Keep => return Ok(()),
-        Purge::Delete => format!("DELETE FROM {table}"),
-        Purge::Abandon => {
+fn purge(db: &Connection, database: &Database, found: &Found) -> Result<()> {
+    let table = quote(&found.table);
+    let change = match database.tables.iter().find(|it| it.name == found.table).map(|it| it.purge) {
+        Some(Purge::Keep) | None => return Ok(()),
+        Some(Purge::Delete) => format!("DELETE FROM {table}"),
+        Some(Purge::Abandon) => {
             format!("UPDATE {table} SET state = 'abandoned', updated_at = unixepoch('subsec')")
         }
     };
-    db.execute(&format!("{change} WHERE {AMONG}"), [found.row_list()])?;
+    db.execute(&format!("{change} WHERE {}", found.among()), [found.row_list()])?;
     Ok(())
 }

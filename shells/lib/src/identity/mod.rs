@@ -3,13 +3,11 @@
 //! [`places`] says where the name is kept. Each database is changed in one transaction and each
 //! file in one step, and doing any of it again changes nothing.
 
-mod collide;
 mod database;
 mod hashed;
 mod mentions;
 mod names;
 pub(crate) mod renames;
-mod scan;
 mod text_file;
 
 use std::path::{Path, PathBuf};

@@ -5,10 +5,15 @@ use statekeep_core::restore::InsidePath;
 use statekeep_hermes::files::{self, STORE};
 use statekeep_hermes::logins::{FILE as LOGINS, Logins};
 use statekeep_sqlite::db::copy;
+use statekeep_sqlite::snapshot::rows;
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
 
+use statekeep_format::schema::SchemaObject;
+use statekeep_sqlite::db;
+
 use super::{RestoreOptions, logins};
+use crate::hermes::Hermes;
 use crate::hermes::compare::{self, Surplus};
 use crate::home::Home;
 use crate::snapshot::Snapshot;
@@ -125,5 +130,21 @@ fn add_history(
         other => other?,
     }
     [diff.lost, diff.regained] = surplus;
+    if loses_other_rows(home, snapshot, progress)? {
+        diff.files_replaced.push(STORE.into());
+    }
     Ok(())
+}
+
+/// Whether the store is another program's, and has rows that the snapshot lacks.
+fn loses_other_rows(home: &Home, snapshot: &Snapshot, progress: &Progress) -> Result<bool> {
+    let is_foreign = |schema: Vec<SchemaObject>| !statekeep_hermes::schema::is_hermes(&schema);
+    match db::open_read_only(&home.store()).and_then(|db| db::schema(&db)).map(is_foreign) {
+        Ok(true) => {
+            let states = [home.store(), snapshot.store()];
+            Ok(rows::between([&states[0], &states[1]], &Hermes, progress)?.loses_anything())
+        }
+        Err(error) if error.is_obstacle() => Err(error),
+        _ => Ok(false),
+    }
 }

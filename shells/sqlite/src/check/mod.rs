@@ -24,7 +24,7 @@ use self::proof::Proof;
 pub use self::report::{Health, Topic};
 use self::subject::Subject;
 use crate::db::{self, stand_ins};
-use crate::dialect::Dialect;
+use crate::dialect::{Dialect, prepared};
 use crate::error::advice::Advice;
 use crate::error::failed_reads::checked_reads;
 use crate::error::{Error, ErrorKind, Result};
@@ -166,21 +166,23 @@ fn gather(
     if findings.file != FileState::Present {
         return Ok(());
     }
-    let open = || {
-        let mut db = match sharing {
+    let open = |statements: &[SchemaObject]| {
+        let db = match sharing {
             Sharing::Live | Sharing::Opening => db::open_read_only(path)?,
             Sharing::Still => db::open_source(path)?,
         };
+        stand_ins::lend_overloads(&db, statements);
+        let mut db = prepared(db, dialect)?;
         progress.watch(&mut db)?;
         // One read transaction, so that a writer cannot make two parts seem to disagree.
         db.execute_batch("BEGIN")?;
         Ok::<_, Error>(db)
     };
 
-    let db = open()?;
+    let db = open(&[])?;
     let schema = load_schema(&db, findings)?;
     let statements = schema.clone();
-    let open = || open().inspect(|db| stand_ins::lend_overloads(db, &statements));
+    let open = || open(&statements);
     if schema.is_empty() {
         findings.file = FileState::NoSchema;
     }
@@ -202,7 +204,7 @@ fn gather(
     let mut subject = Subject { schema, indexes, opaque: Vec::new() };
     let mut proof = Proof::default();
     if depth >= Depth::Pages {
-        subject.find_opaque_tables();
+        subject.find_opaque_tables(dialect);
         subject.opaque.iter().for_each(|(table, lack)| findings.unchecked(table, lack));
         proof = proof::seek(path, open, &subject, depth, progress)?;
     }

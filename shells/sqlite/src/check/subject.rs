@@ -4,6 +4,7 @@ use rusqlite::Connection;
 use statekeep_format::schema::SchemaObject;
 
 use crate::db::stand_ins;
+use crate::dialect::{Dialect, Plain, prepared};
 use crate::error::Result;
 use crate::search::{self, SearchIndex};
 
@@ -16,14 +17,26 @@ pub(super) struct Subject {
 }
 
 impl Subject {
-    pub(super) fn find_opaque_tables(&mut self) {
-        for table in self.schema.iter().filter(|object| object.is_stored_table()) {
+    pub(super) fn find_opaque_tables(&mut self, dialect: &dyn Dialect) {
+        // Stand-ins would take the place of the hook's functions, so it counts only if none is needed.
+        if dialect.on_connect().is_none() || !self.lacking_with(dialect).is_empty() {
+            self.opaque = self.lacking_with(&Plain);
+        }
+    }
+
+    fn lacking_with(&self, dialect: &dyn Dialect) -> Vec<(String, String)> {
+        let lack = |table: &SchemaObject| {
             let parts =
                 self.schema.iter().filter(|it| it.kind == "index" && it.table == table.name);
             let statements = [table].into_iter().chain(parts).map(|object| object.sql.as_str());
-            let lack = stand_ins::lack(&Vec::from_iter(statements.filter(|sql| !sql.is_empty())));
-            self.opaque.extend(lack.map(|lack| (table.name.clone(), lack)));
-        }
+            let statements = Vec::from_iter(statements.filter(|sql| !sql.is_empty()));
+            let lack = match prepared(Connection::open_in_memory().ok()?, dialect) {
+                Ok(empty) => stand_ins::lack_on(empty, &statements),
+                Err(_) => stand_ins::lack(&statements),
+            };
+            Some((table.name.clone(), lack?))
+        };
+        self.schema.iter().filter(|object| object.is_stored_table()).filter_map(lack).collect()
     }
 
     pub(super) fn is_opaque(&self, table: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Ways of opening SQLite files that harm neither them nor their other users.
 
 pub mod copy;
+pub(crate) mod hook;
 mod image;
 mod long_path;
 pub mod patience;
@@ -10,6 +11,7 @@ mod sharing;
 pub(crate) mod stand_ins;
 pub mod stranded;
 mod vfs;
+pub(crate) mod watch;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -28,8 +30,11 @@ pub use image::{Image, ImagePages};
 pub use patience::within_patience;
 pub use raw::RawFile;
 pub use schema::{columns, has_table, schema, schema_version};
-pub(crate) use schema::{declare, exchange_pages};
+pub(crate) use schema::{count_orphans, declare, exchange_pages};
 pub use sharing::{giving_way, has_rollback_journal, on_a_copy};
+
+/// An older SQLite passes over the search indexes when it checks a file.
+const OLDEST_SQLITE: i32 = 3_045_003;
 
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 const WRITE_PATIENCE: Duration = Duration::from_secs(5);
@@ -163,6 +168,12 @@ fn refuse_zero_length(path: &Path) -> Result<()> {
 
 /// Connects without reading a page.
 pub fn connect(path: &Path, flags: OpenFlags, query: &str) -> Result<Connection> {
+    if rusqlite::version_number() < OLDEST_SQLITE {
+        let message = format!("this needs SQLite 3.45.3 or later, and has {}", rusqlite::version());
+        return Err(
+            Error::new(ErrorKind::Refused, message).with_hint("build with the feature `bundled`")
+        );
+    }
     refuse_odd_file(path)?;
     let flags = flags | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     Connection::open_with_flags_and_vfs(uri(path)? + query, flags, vfs::name()).map_err(|error| {

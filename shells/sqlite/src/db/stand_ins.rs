@@ -84,7 +84,12 @@ pub(crate) fn model(statements: &[&str]) -> Result<Connection> {
 
 /// What these tables and indexes need that SQLite does not have, in its words.
 pub(crate) fn lack(statements: &[&str]) -> Option<String> {
-    let error = make(Connection::open_in_memory().ok()?, statements).err()?;
+    lack_on(Connection::open_in_memory().ok()?, statements)
+}
+
+/// As [`lack`], where `empty` may have been given more than SQLite has.
+pub(crate) fn lack_on(empty: Connection, statements: &[&str]) -> Option<String> {
+    let error = make(empty, statements).err()?;
     model(statements).is_ok().then(|| error.to_string())
 }
 

@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod failed_reads;
+mod reason;
 
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use statekeep_core::profile::{InvalidName, ProfileName};
 use statekeep_core::{Action, Failure};
 
 use self::advice::{Advice, Remedy};
+pub use self::reason::Reason;
 
 /// The result of anything that can fail here.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,7 +38,7 @@ pub enum ErrorKind {
     TooNew,
     /// The operating system failed us: permissions, a full disk, an I/O error.
     Io,
-    /// SQLite rejected a statement.
+    /// SQLite rejected a statement. [`Error::reason`] says more.
     Sql,
     /// [`Progress::cancel`](crate::Progress::cancel) was called.
     Cancelled,
@@ -103,6 +105,37 @@ impl Error {
         let (advice, hint, path, profile, signal, source) = Default::default();
         let message = message.to_string();
         Self(Box::new(Details { kind, message, advice, hint, path, profile, signal, source }))
+    }
+
+    /// Carries an error of the caller's own out of a closure. [`Self::downcast`] gives it back.
+    pub fn other(error: impl Into<Source>) -> Self {
+        let error = error.into();
+        Self::new(ErrorKind::Refused, &error).with_hint("see its source").with_source(error)
+    }
+
+    /// The error that led to this one, if that is an `E`, and otherwise this one.
+    pub fn downcast<E: std::error::Error + 'static>(mut self) -> Result<E, Self> {
+        match self.0.source.take().map(|source| source.downcast()) {
+            Some(Ok(source)) => Ok(*source),
+            Some(Err(source)) => Err(self.with_source(source)),
+            None => Err(self),
+        }
+    }
+
+    /// As if SQLite had given it, with this extended code.
+    pub(crate) fn of_code(code: i32, message: impl fmt::Display) -> Self {
+        rusqlite::Error::SqliteFailure(ffi::Error::new(code), Some(message.to_string())).into()
+    }
+
+    /// One for each caller whom it concerns. Of the source, it keeps SQLite's code.
+    #[doc(hidden)]
+    pub fn duplicate(&self) -> Self {
+        let Details { kind, message, advice, path, signal, .. } = &*self.0;
+        let mut copy = Self::new(*kind, message);
+        (copy.0.advice, copy.0.path, copy.0.signal) = (advice.clone(), path.clone(), *signal);
+        let source = |code| rusqlite::Error::SqliteFailure(ffi::Error::new(code), None).into();
+        copy.0.source.0 = self.sqlite_code().map(source);
+        copy
     }
 
     /// Replaces the advice with plain words.
@@ -178,11 +211,12 @@ impl Error {
 
     /// SQLite's [extended result code](https://sqlite.org/rescode.html), if SQLite gave the error.
     pub fn sqlite_code(&self) -> Option<i32> {
+        sqlite_error(self.of_rusqlite()?).map(|it| it.extended_code.get())
+    }
+
+    fn of_rusqlite(&self) -> Option<&rusqlite::Error> {
         let source = self.0.source.as_deref()?;
-        match source.downcast_ref::<Self>() {
-            Some(inner) => inner.sqlite_code(),
-            None => sqlite_error(source.downcast_ref()?).map(|it| it.extended_code.get()),
-        }
+        source.downcast_ref::<Self>().map_or_else(|| source.downcast_ref(), Self::of_rusqlite)
     }
 
     /// For a change that the hint must follow.

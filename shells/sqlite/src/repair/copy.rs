@@ -9,6 +9,7 @@ use statekeep_format::Header;
 use super::RepairReport;
 use crate::check::{self, Depth, Sharing};
 use crate::db::{self, copy};
+use crate::dialect::prepared;
 use crate::error::{At, Result};
 use crate::repair::Past;
 use crate::replace::Tools;
@@ -76,7 +77,7 @@ fn mend_copy(
     if let Verdict::Busy(_) = health.verdict {
         return Err(health.refusal());
     }
-    let mut db = db::open_private(staged)?;
+    let mut db = prepared(db::open_private(staged)?, dialect)?;
     progress.watch(&mut db)?;
     if rung == Rung::RebuildIndexes {
         db.execute_batch("REINDEX")?;

@@ -19,7 +19,7 @@ use super::index::{Index, Part};
 use super::survey::{Found, Survey};
 use super::{SalvageReport, values};
 use crate::db::{self, ImagePages};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 /// Comes after all other writes to the tables, which it leaves as only their program can read them.
 pub(super) fn carry_all(
@@ -69,6 +69,34 @@ pub(super) fn carry_all(
     }
     db.execute_batch("PRAGMA writable_schema = RESET")?;
     helpers.iter().try_for_each(|helper| Ok(db.execute_batch(&format!("DROP TABLE {helper}"))?))
+}
+
+/// Makes those that could not be carried, where the dialect's hook has given `db` what they need.
+pub(super) fn remake(
+    db: &Connection,
+    survey: &Survey<'_>,
+    report: &mut SalvageReport,
+) -> Result<()> {
+    let indexes = survey.tables.iter().flat_map(|found| &found.indexes);
+    for Index { name, sql, .. } in indexes.filter(|index| index.is_opaque) {
+        let statement = if report.unsound_objects.contains(name) {
+            &format!("REINDEX {}", quote(name))
+        } else if report.lost_objects.contains(name) {
+            sql
+        } else {
+            continue;
+        };
+        match db.execute(statement, []).map_err(Error::from) {
+            Err(error) if error.kind() == ErrorKind::Sql => continue,
+            made => made?,
+        };
+        for names in
+            [&mut report.unsound_objects, &mut report.lost_objects, &mut report.skipped_objects]
+        {
+            names.retain(|other| other != name);
+        }
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy)]

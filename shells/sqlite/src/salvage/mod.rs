@@ -162,10 +162,14 @@ fn write(
     db.execute_batch("COMMIT")?;
     db.close().map_err(|(_, error)| error)?;
     // With no stand-ins, which would put wrong text into an index over a view.
-    let mut db = db::open_private(output)?;
-    progress.watch(&mut db)?;
+    let db = db::open_private(output)?;
     db::stand_ins::lend_overloads(&db, &survey.objects);
+    let mut db = crate::dialect::prepared(db, survey.dialect)?;
+    progress.watch(&mut db)?;
     db.execute_batch(finish::UNSYNCED)?;
+    if survey.dialect.on_connect().is_some() {
+        carry::remake(&db, &survey, report)?;
+    }
     let hint = habits::hint(&db, &survey, donors, progress)?;
     search::mend_all(&mut db, output, survey.dialect, hint, report, progress)?;
     if survey.header.wal {

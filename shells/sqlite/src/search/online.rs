@@ -138,6 +138,7 @@ impl Shell<'_> {
                     db,
                     path,
                     &job.plans,
+                    dialect,
                     self.pacer.under(noted.schema_version),
                     progress,
                 )?;

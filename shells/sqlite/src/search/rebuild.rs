@@ -17,7 +17,7 @@ use super::online::{self, Company};
 use super::settings::Settings;
 use super::tokenizer;
 use crate::db;
-use crate::dialect::{Dialect, KnownIndex};
+use crate::dialect::{Dialect, KnownIndex, prepared};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::progress::Progress;
 use crate::sys::lock::FileLock;
@@ -69,7 +69,7 @@ pub fn rebuild_store(
         FileLock::acquire(&fs::suffixed(path, dialect.search_lock()), LOCK_PATIENCE, progress)?;
     let in_use = holders::of_store(path).holders() != Holders::None;
     let company = if in_use { Company::InUse } else { Company::Idle };
-    let mut db = db::open_read_write(path)?;
+    let mut db = prepared(db::open_read_write(path)?, dialect)?;
     let hint = nul::likely(&db, dialect, !db::has_rollback_journal(path)?);
     online::rebuild(&mut db, path, only, dialect, hint, company, progress).at(path)
 }

@@ -1,57 +1,59 @@
 //! A SQLite store that a program can embed.
 
+mod background;
+mod care;
+mod condition;
 mod file;
 mod gate;
+mod hooks;
+mod inside;
+mod line;
+mod migrate;
 mod open;
+mod open_files;
+mod options;
 mod pending;
 mod pool;
 mod sync;
+mod write_error;
+mod writer;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
 use std::sync::Arc;
 
 use rusqlite::{Connection, Transaction};
 use statekeep_core::health::open::Access;
 use statekeep_core::health::writer::Refusal;
 
-use self::file::Inside;
 use self::gate::Gate;
+use self::hooks::Hooked;
+use self::inside::Inside;
+pub use self::migrate::{Migrated, Migrations};
 use self::open::Link;
 pub use self::open::{Application, Opened};
+pub use self::options::StoreOptions;
+pub use self::pending::Pending;
 use self::pending::Unclaimed;
-pub use self::pending::{Pending, WriteError};
+pub use self::write_error::WriteError;
+use self::writer::Writer;
+use crate::db::watch::Place;
 use crate::dialect::Plain;
 use crate::error::{At, Error, ErrorKind, Result};
-use crate::progress::Progress;
-use crate::search::{self, RebuiltIndex};
 
-/// How to open a [`Store`] for writing.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct StoreOptions {
-    /// Whether a search index that fails its probe is rebuilt at open, which is the default, or
-    /// left for [`StoreFor::heal`].
-    pub heal: bool,
-    /// How many queued writes may wait. The default is 1,024.
-    pub queue: usize,
-    /// Watches, and can cancel, healing and the waits for locks.
-    pub progress: Progress,
-}
-
-impl Default for StoreOptions {
-    fn default() -> Self {
-        Self { heal: true, queue: 1024, progress: Progress::default() }
-    }
-}
+/// For `prepare_cached`, on each connection. A few are our own.
+const CACHED_STATEMENTS: usize = 64;
 
 /// A handle on a SQLite file of any schema. Share it between threads by reference or in an `Arc`.
 ///
 /// All the handles on one file in a process share one write connection and one capped pool of
 /// read connections. Once any of them meets structural damage, or finds the file replaced, all of
 /// them refuse to read and write.
+///
+/// Writes that wait at the same time share one commit, each in its own savepoint. None is answered
+/// before that commit is durable, so a closure must not wait for the answer to an earlier write.
 ///
 /// Never open the file in the same process by other means, such as `File::open` or a second copy
 /// of SQLite: on Unix, closing that descriptor drops the store's locks.
@@ -82,8 +84,12 @@ impl Default for StoreOptions {
 /// ```
 pub struct StoreFor<A> {
     application: PhantomData<fn() -> A>,
-    path: PathBuf,
-    gate: Arc<Gate<Link>>,
+    path: Arc<Path>,
+    // It is only ever read.
+    dialect: AssertUnwindSafe<Hooked>,
+    gate: Arc<Gate<Link, line::Job<Writer>>>,
+    /// Reads in the background have their own, so as not to wait behind writes.
+    reads: Arc<Gate<Link, background::Read>>,
     is_writable: bool,
     opened: Opened,
     unclaimed: Unclaimed,
@@ -114,27 +120,52 @@ impl<A: Application> StoreFor<A> {
         options: &StoreOptions,
         set_up: impl FnOnce(&Transaction<'_>) -> Result<()>,
     ) -> Result<Self> {
-        let access = if options.heal { Access::WriteAndHeal } else { Access::Write };
-        Self::start(path.as_ref(), access, options, set_up)
+        Self::start(path.as_ref(), Self::writing(options), options, None, set_up)
+    }
+
+    /// As [`Self::open_with`], and brings the schema up to date by `migrations`.
+    ///
+    /// If that fails or is killed, the store stays as it was. One that has had more steps than
+    /// these is refused with [`ErrorKind::TooNew`].
+    pub fn open_migrated(
+        path: impl AsRef<Path>,
+        options: &StoreOptions,
+        migrations: &Migrations<'_>,
+    ) -> Result<Self> {
+        Self::start(path.as_ref(), Self::writing(options), options, Some(migrations), |_| Ok(()))
     }
 
     /// Opens a store that exists, even one whose indexes are broken, and changes no byte of it.
     pub fn open_read_only(path: impl AsRef<Path>) -> Result<Self> {
-        Self::start(path.as_ref(), Access::Read, &StoreOptions::default(), |_| Ok(()))
+        Self::open_read_only_with(path, &StoreOptions::default())
+    }
+
+    /// As [`Self::open_read_only`], with options.
+    pub fn open_read_only_with(path: impl AsRef<Path>, options: &StoreOptions) -> Result<Self> {
+        Self::start(path.as_ref(), Access::Read, options, None, |_| Ok(()))
+    }
+
+    fn writing(options: &StoreOptions) -> Access {
+        if options.heal { Access::WriteAndHeal } else { Access::Write }
     }
 
     fn start(
         path: &Path,
         access: Access,
         options: &StoreOptions,
+        migrations: Option<&Migrations<'_>>,
         set_up: impl FnOnce(&Transaction<'_>) -> Result<()>,
     ) -> Result<Self> {
         let path = std::path::absolute(path).at(path)?;
-        let (link, opened) = open::open::<A>(&path, access, &options.progress, set_up)?;
+        let dialect = Hooked(A::DIALECT, options.on_connect.clone());
+        let (link, opened) =
+            open::open::<A>(&path, access, &dialect, &options.progress, migrations, set_up)?;
         Ok(Self {
             application: PhantomData,
-            path,
-            gate: Gate::new(link, options.queue),
+            path: path.into(),
+            dialect: AssertUnwindSafe(dialect),
+            reads: Gate::new(link.clone(), 0, Self::MOST_READERS, background::serve_reads),
+            gate: Gate::new(link, options.queue, 1, background::serve_writes),
             is_writable: access != Access::Read,
             opened,
             unclaimed: Unclaimed::default(),
@@ -151,57 +182,66 @@ impl<A: Application> StoreFor<A> {
         self.enter(|link| link.file.read(link.lenient, work))
     }
 
-    /// Runs `work` in one transaction, which is committed and synced if it returns `Ok`, and
-    /// rolled back if it fails or panics. It does not wait for queued writes.
+    /// As [`Self::read`], for a closure with an error type of its own.
+    pub fn read_as<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.read(|db| Ok(work(db)))?
+    }
+
+    /// Runs `work` as one transaction, which is committed and synced if it returns `Ok`, and
+    /// rolled back if it fails or panics. It does not wait for the queue to empty.
+    pub fn transaction<T>(&self, work: impl FnOnce(&Transaction<'_>) -> Result<T>) -> Result<T> {
+        self.enter(|link| {
+            self.require_writable().and_then(|()| Inside::refuse_within_a_write())?;
+            link.file.line.write(|writer| writer.add(work))
+        })
+    }
+
+    /// As [`Self::transaction`], for a closure with an error type of its own.
+    pub fn transaction_as<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        const OWN: ErrorKind = ErrorKind::Cancelled;
+        let mut own = None;
+        let result = self.transaction(|db| {
+            work(db).map_err(|error| {
+                own = Some(error);
+                Error::new(OWN, "the closure failed")
+            })
+        });
+        // A read that failed under the closure outweighs what the closure made of it.
+        result.map_err(|error| own.filter(|_| error.kind() == OWN).unwrap_or_else(|| error.into()))
+    }
+
+    /// As [`Self::transaction`], and gives the work back if it was refused before it began.
     pub fn write<T, F>(&self, work: F) -> Result<T, WriteError<F>>
     where
         F: FnOnce(&Transaction<'_>) -> Result<T>,
     {
         let mut work = Some(work);
-        let written = self.enter(|link| {
-            self.require_writable()?;
-            link.file.write(|db| run_once(&mut work, db))
-        });
+        let written = self.transaction(|db| run_once(&mut work, db));
         written.map_err(|error| WriteError { error, work })
     }
 
-    /// As [`Self::write`], in the background and in order.
+    /// Lends the write connection with no transaction open: for `VACUUM`, a checkpoint, or a crate
+    /// that begins its own. Other writes wait meanwhile.
     ///
-    /// It never waits: a full queue gives the work back with [`ErrorKind::Busy`].
-    pub fn queue<T, F>(&self, work: F) -> Result<Pending<T>, WriteError<F>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&Transaction<'_>) -> Result<T> + Send + 'static,
-    {
-        let mut work = Some(work);
-        let (deliver, pending) = self.unclaimed.channel();
-        let make = || -> gate::Job<Link> {
-            let (mut work, path) = (work.take(), self.path.clone());
-            Box::new(move |link| {
-                // The work may own the last reference to this handle, whose drop must not wait.
-                let _inside = Inside::enter(file::Work::Read);
-                let write = AssertUnwindSafe(move || link.file.write(|db| run_once(&mut work, db)));
-                deliver(catch_unwind(write).unwrap_or_else(|_| Err(pending::panicked())).at(&path));
-            })
-        };
-        let queued = self
-            .enter(|link| self.require_writable().and_then(|()| link.file.usable()))
-            .and_then(|()| self.gate.enqueue(make).map_err(refused).at(&self.path));
-        queued.map(|()| pending).map_err(|error| WriteError { error, work })
-    }
-
-    /// Rebuilds the search indexes that fail their probe now, while reads and writes go on.
-    pub fn heal(&self, progress: &Progress) -> Result<Vec<RebuiltIndex>> {
+    /// What `work` has committed stays, even if it then fails.
+    pub fn outside_transaction<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
         self.enter(|link| {
-            self.require_writable().and_then(|()| link.file.usable())?;
-            let health = open::probe(&self.path, A::DIALECT, progress)?;
-            match (health.verdict.is_fit(), health.stale_search.as_slice()) {
-                (false, _) => Err(health.refusal()),
-                (true, []) => Ok(Vec::new()),
-                (true, broken) => {
-                    search::rebuild_store(&self.path, Some(broken), A::DIALECT, progress)
-                }
-            }
+            self.require_writable().and_then(|()| Inside::refuse_within_a_write())?;
+            link.file.line.alone(|writer| {
+                writer.lend(|db, watch| {
+                    watch.begin(Place::Outside);
+                    work(db)
+                })
+            })
         })
     }
 }
@@ -212,11 +252,17 @@ impl<A> StoreFor<A> {
     /// It fails if a queued write did whose [`Pending`] was dropped. Dropping the handle closes it
     /// too, but has nobody to tell that. Inside a read or write, neither waits.
     pub fn close(&self) -> Result<()> {
-        self.gate.close();
+        self.refuse_more();
         if !Inside::anything() {
+            self.reads.wait();
             self.gate.wait();
         }
         self.unclaimed.take()
+    }
+
+    fn refuse_more(&self) {
+        self.gate.close();
+        self.reads.close();
     }
 
     fn enter<T>(&self, work: impl FnOnce(&Link) -> Result<T>) -> Result<T> {

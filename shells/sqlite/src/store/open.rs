@@ -9,7 +9,12 @@ use statekeep_core::World;
 use statekeep_core::health::open::{Access, Effect, Locks, Open, Outcome, Reply};
 use statekeep_core::health::{Damage, Signal, Verdict};
 
-use super::file::{Inside, SharedFile, lock};
+use super::file::SharedFile;
+use super::hooks::Hooked;
+use super::inside::Inside;
+use super::line::Gathers;
+use super::migrate::{Migrated, Migrations};
+use super::sync::lock;
 use crate::check::{self, Depth, Health, Sharing};
 use crate::db;
 use crate::dialect::{Dialect, Plain};
@@ -19,6 +24,7 @@ use crate::progress::Progress;
 use crate::repair::{self, recovery};
 use crate::replace::{self, Tools};
 use crate::search::{self, RebuiltIndex};
+use crate::snapshot::Snapshots;
 use crate::sys::lock::FileLock;
 use crate::sys::{fs, owner, paths};
 use crate::traced::run;
@@ -57,9 +63,12 @@ pub struct Opened {
     pub healed: Vec<RebuiltIndex>,
     /// The search indexes that failed their probe and were left as they are.
     pub broken_indexes: Vec<String>,
+    /// The migration, if there was one.
+    pub migrated: Option<Migrated>,
 }
 
 /// One handle's view of a file.
+#[derive(Clone)]
 pub(super) struct Link {
     pub(super) file: Arc<SharedFile>,
     /// Whether the schema has broken entries, which readers must overlook.
@@ -69,7 +78,9 @@ pub(super) struct Link {
 pub(super) fn open<A: Application>(
     path: &Path,
     access: Access,
+    dialect: &Hooked,
     progress: &Progress,
+    migrations: Option<&Migrations<'_>>,
     set_up: impl FnOnce(&Transaction<'_>) -> Result<()>,
 ) -> Result<(Link, Opened)> {
     if access != Access::Read {
@@ -77,7 +88,8 @@ pub(super) fn open<A: Application>(
     }
     let mut shell = Shell {
         path,
-        dialect: A::DIALECT,
+        dialect,
+        migrations,
         make_folder: A::make_folder,
         lock_root: A::lock,
         access,
@@ -97,7 +109,7 @@ pub(super) fn open<A: Application>(
             if let (Verdict::Corrupt(damage), Ok(file)) = (verdict, SharedFile::at(path))
                 && damage.is_structural()
             {
-                file.note(Signal::Malformed);
+                file.condition.note(Signal::Malformed);
             }
             Err(health.refusal())
         }
@@ -115,7 +127,8 @@ pub(super) fn probe(path: &Path, dialect: &dyn Dialect, progress: &Progress) -> 
 
 struct Shell<'a, F> {
     path: &'a Path,
-    dialect: &'a dyn Dialect,
+    dialect: &'a Hooked,
+    migrations: Option<&'a Migrations<'a>>,
     make_folder: fn(&Path) -> Result<()>,
     lock_root: fn(&Path, &Progress) -> Result<Journal>,
     access: Access,
@@ -164,6 +177,9 @@ impl<F: FnOnce(&Transaction<'_>) -> Result<()>> Shell<'_, F> {
                     replace::quarantine(path, Tools { journal, dialect, progress }, held)?;
             }
             Effect::Heal => {
+                if let Some(migrations) = self.migrations {
+                    migrations.admit(&db::open_read_only(path)?)?;
+                }
                 let broken = std::mem::take(&mut self.opened.broken_indexes);
                 self.opened.healed = search::rebuild_store(path, Some(&broken), dialect, progress)?;
             }
@@ -177,23 +193,38 @@ impl<F: FnOnce(&Transaction<'_>) -> Result<()>> Shell<'_, F> {
                 fs::sync_dir(fs::parent(path))?;
                 self.connect()?;
             }
-            Effect::SetUp => {
-                if let Some((link, set_up)) = self.link.as_ref().zip(self.set_up.take()) {
-                    link.file.write(set_up)?;
-                }
-            }
+            Effect::SetUp => self.set_up()?,
         }
         Ok(Reply::Done)
+    }
+
+    fn set_up(&mut self) -> Result<()> {
+        let Some((link, set_up)) = self.link.as_ref().zip(self.set_up.take()) else {
+            return Ok(());
+        };
+        let Some(migrations) = self.migrations else {
+            return link
+                .file
+                .line
+                .alone(|writer| writer.add(set_up).and_then(|()| writer.commit()));
+        };
+        let snapshots = Snapshots::of(self.path)
+            .with_dialect(self.dialect.clone())
+            .with_progress(self.progress.clone());
+        self.opened.migrated = (link.file.line)
+            .alone(|writer| writer.lend(|db, watch| migrations.run(db, watch, &snapshots)))?;
+        Ok(())
     }
 
     fn connect(&mut self) -> Result<()> {
         let file = SharedFile::at(self.path)?;
         let verdict = self.health.as_ref().map(|health| health.verdict);
         let lenient = verdict == Some(Verdict::Corrupt(Damage::Schema));
+        self.dialect.on_connect().into_iter().for_each(|hook| file.hooks.add(hook));
         match self.access {
             // The connection stays in the pool, and so keeps the file's identity from being reused.
             Access::Read => file.read(lenient, |_| Ok(())),
-            _ => file.connect_writer(),
+            _ => file.line.alone(|writer| writer.connect(&file.hooks)),
         }
         .at(self.path)?;
         self.link = Some(Link { file, lenient });

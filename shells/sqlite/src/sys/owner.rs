@@ -12,6 +12,19 @@ pub(crate) fn file_id(path: &Path) -> io::Result<FileId> {
     file_id::get_file_id(path)
 }
 
+/// That and the file's length, by one call where the system allows.
+pub(crate) fn id_and_size(path: &Path) -> io::Result<(FileId, u64)> {
+    let found = path.metadata()?;
+    let id = cfg_select! {
+        unix => {{
+            use std::os::unix::fs::MetadataExt;
+            FileId::new_inode(found.dev(), found.ino())
+        }}
+        _ => file_id(path)?,
+    };
+    Ok((id, found.len()))
+}
+
 /// Gives `path` to the owner of `model`, so that running as root leaves nothing root-owned.
 #[cfg(unix)]
 pub fn adopt(path: &Path, model: &Metadata) -> io::Result<()> {

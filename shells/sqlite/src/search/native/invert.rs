@@ -12,6 +12,7 @@ use statekeep_format::{Bytes, varint};
 use super::IndexPlan;
 use super::oracle::{self, SqliteOracle};
 use crate::db::{self, RawFile};
+use crate::dialect::{Dialect, prepared};
 use crate::error::failed_reads::checked_reads;
 use crate::error::{At, Error, Result};
 use crate::progress::Progress;
@@ -88,6 +89,7 @@ pub(super) fn invert(
     path: &Path,
     table: &str,
     plans: &[IndexPlan],
+    dialect: &dyn Dialect,
     progress: &Progress,
 ) -> Result<Vec<Inverted>> {
     let span = format!("SELECT (SELECT max(id) FROM {table}), (SELECT min(id) FROM {table})");
@@ -97,7 +99,7 @@ pub(super) fn invert(
     let batches = Mutex::new(Batches { next_id: Some(i64::MIN), handed_out: 0 });
 
     let work = || {
-        let mut worker = Worker::new(path, plans, progress)?;
+        let mut worker = Worker::new(path, plans, dialect, progress)?;
         let mut finished = Vec::new();
         let file = RawFile::open(path)?;
         loop {
@@ -138,11 +140,16 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn new(path: &Path, plans: &[IndexPlan], progress: &'a Progress) -> Result<Self> {
+    fn new(
+        path: &Path,
+        plans: &[IndexPlan],
+        dialect: &dyn Dialect,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         // Beside the store: the system's temporary folder may be memory, or less private.
         let folder = fs::parent(path);
         Ok(Self {
-            db: db::open_read_only(path)?,
+            db: prepared(db::open_read_only(path)?, dialect)?,
             spool: Arc::new(Mutex::new(tempfile::tempfile_in(folder).at(folder)?)),
             tokenizers: plans.iter().map(|plan| oracle::tokenizer(plan.scheme)).collect(),
             builder: RunBuilder::default(),

@@ -29,7 +29,7 @@ pub(crate) use self::inspect::{Inspection, Reach, inspect};
 pub(super) use self::stage::{Pacer, begin, catch_up, clear, swap};
 use super::layout::SearchIndex;
 use super::nul::{self, NulRule};
-use crate::dialect::KnownIndex;
+use crate::dialect::{Dialect, KnownIndex};
 use crate::error::Result;
 use crate::progress::Progress;
 
@@ -136,9 +136,10 @@ pub(super) fn build(
     db: &mut Connection,
     path: &Path,
     plans: &[IndexPlan],
+    dialect: &dyn Dialect,
     pacer: Pacer,
     progress: &Progress,
 ) -> Result<()> {
     let Some(IndexPlan { table, .. }) = plans.first() else { return Ok(()) };
-    load::load(db, plans, &invert::invert(path, table, plans, progress)?, pacer, progress)
+    load::load(db, plans, &invert::invert(path, table, plans, dialect, progress)?, pacer, progress)
 }
