@@ -211,7 +211,7 @@ impl Error {
 
     /// SQLite's [extended result code](https://sqlite.org/rescode.html), if SQLite gave the error.
     pub fn sqlite_code(&self) -> Option<i32> {
-        sqlite_error(self.of_rusqlite()?).map(|it| it.extended_code.get())
+        sqlite_error(self.of_rusqlite()?).map(|it| i32::from(it.extended_code))
     }
 
     fn of_rusqlite(&self) -> Option<&rusqlite::Error> {
@@ -310,7 +310,7 @@ impl From<rusqlite::Error> for Error {
             rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
             other => other.to_string(),
         };
-        let error = match sqlite_error(&source).map(|it| it.extended_code.get()) {
+        let error = match sqlite_error(&source).map(|it| i32::from(it.extended_code)) {
             _ if failed_reads::take_failed_read() => Self::failed_read(),
             None => Self::new(ErrorKind::Sql, message),
             Some(ffi::SQLITE_INTERRUPT) => Self::new(ErrorKind::Cancelled, "interrupted"),

@@ -36,7 +36,7 @@ impl Error {
             (ErrorKind::Corrupt, _) => Reason::Corrupt,
             (ErrorKind::Sql, Some(QueryReturnedNoRows)) => Reason::NoRows,
             (ErrorKind::Sql, Some(SqliteFailure(error, words))) => {
-                match error.extended_code.get() {
+                match i32::from(error.extended_code) {
                     ffi::SQLITE_CONSTRAINT_UNIQUE
                     | ffi::SQLITE_CONSTRAINT_PRIMARYKEY
                     | ffi::SQLITE_CONSTRAINT_ROWID => Reason::Unique,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Row, params_from_iter};
+use rusqlite::{Connection, Row};
 use statekeep_format::Encoding;
 use statekeep_format::page::TreeKind;
 use statekeep_format::record::{self, Field, Fields, Value};
@@ -16,7 +16,7 @@ use super::copy::{Partial, Tally, insert_sql};
 use super::reuse::Reuse;
 use super::survey::{Found, Survey};
 use super::table::{KEPT_SEQUENCES, SEQUENCES, Table};
-use super::values::from_sql;
+use super::values::{bound, from_sql};
 use super::witness::Witnesses;
 use crate::db::{self, ImagePages};
 use crate::dialect::MainTable;
@@ -97,7 +97,7 @@ fn keep_sequences(db: &Connection, old: &Connection, main: Option<MainTable>) ->
         while let Some(row) = rows.next()? {
             let values = [row.get_ref(0)?, row.get_ref(1)?];
             let insert = format!("INSERT OR IGNORE INTO {KEPT_SEQUENCES} VALUES (?, ?)");
-            db.execute(&insert, params_from_iter(values))?;
+            db.execute(&insert, bound(values))?;
         }
     }
     Ok(())
@@ -188,7 +188,7 @@ impl Filler<'_> {
         }
         let (target, set) = (self.table.target(), set.join(", "));
         let update = format!("UPDATE OR IGNORE {target} SET {set} WHERE _rowid_ = ?");
-        let parameters = params_from_iter(ends.into_iter().chain([values[0]]));
+        let parameters = bound(ends.into_iter().chain([values[0]]));
         Ok(self.db.prepare_cached(&update)?.execute(parameters)? == 1)
     }
 
@@ -238,7 +238,8 @@ impl Filler<'_> {
                 if is_taken {
                     values[0] = ValueRef::Null;
                 }
-                let mut add = |values: &[ValueRef<'_>]| insert.execute(params_from_iter(values));
+                let mut add =
+                    |values: &[ValueRef<'_>]| insert.execute(bound(values.iter().copied()));
                 let mut count = add(&values)?;
                 // Titles are unique, and another group may have taken this one since.
                 if let (0, Some(title)) = (count, title) {
@@ -256,6 +257,9 @@ impl Filler<'_> {
         if !db::has_table(self.db, groups)? {
             return Ok(true);
         }
-        Ok(self.db.prepare_cached(&format!("SELECT 1 FROM {groups} WHERE id = ?"))?.exists([id])?)
+        Ok(self
+            .db
+            .prepare_cached(&format!("SELECT 1 FROM {groups} WHERE id = ?"))?
+            .exists(bound([id]))?)
     }
 }

@@ -1,6 +1,6 @@
 //! Passing a record's values to SQLite unchanged.
 
-use rusqlite::types::ValueRef;
+use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Params, Statement, params_from_iter};
 use statekeep_format::Encoding;
 use statekeep_format::record::Value;
@@ -39,7 +39,12 @@ pub(super) fn params(encoding: Encoding, values: &[Value<'_>]) -> impl Params {
     });
     let flagged = values.iter().filter(move |_| encoding != Encoding::Utf8);
     let flags = flagged.map(|value| ValueRef::Integer(matches!(value, Value::Text(_)).into()));
-    params_from_iter(plain.chain(flags))
+    bound(plain.chain(flags))
+}
+
+/// These values as a statement's parameters.
+pub(super) fn bound<'a>(values: impl IntoIterator<Item = ValueRef<'a>>) -> impl Params {
+    params_from_iter(values.into_iter().map(ToSqlOutput::Borrowed))
 }
 
 pub(super) fn from_sql(value: ValueRef<'_>) -> Value<'_> {
