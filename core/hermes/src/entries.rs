@@ -1,5 +1,6 @@
 //! What a home's files hold, counted so that a large loss shows and an edit does not.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use jiff::Timestamp;
@@ -60,16 +61,26 @@ pub fn kind(path: &str, is_database: bool) -> Kind {
         _ if path == "SOUL.md" || files::is_quick(path) => ("entries", Weight::Together, false),
         _ => ("entries", Weight::Unknown, false),
     };
-    Kind { noun, weight, shows_names }
+    Kind { noun, weight, shows_names, is_seldom_rewritten: path == ".env" }
 }
 
 /// The entries of a folder with these files. A skill is one, and stays itself wherever it is moved.
 pub fn of_folder(folder: &str, paths: &[&str]) -> Entries {
-    let skills = paths.iter().filter_map(|path| path.strip_suffix("/SKILL.md")?.rsplit('/').next());
-    let below = paths.iter().filter_map(|path| path.get(folder.len() + 1..));
-    let skills = Vec::from_iter(skills.filter(|_| folder == "skills"));
-    let names = if skills.is_empty() { below.collect() } else { skills };
-    names.into_iter().map(|name| (name.to_owned(), 1)).collect()
+    let skills = paths.iter().filter_map(|path| path.strip_suffix("/SKILL.md"));
+    let skills = BTreeSet::from_iter(skills.filter(|_| folder == "skills"));
+    if skills.is_empty() {
+        return paths
+            .iter()
+            .filter_map(|it| Some((it.get(folder.len() + 1..)?.into(), 1)))
+            .collect();
+    }
+    let name_starts = |skill: &str| skill.rfind('/').map_or(0, |slash| slash + 1);
+    let part = |path: &&str| {
+        let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        Some(path[name_starts(folders.rfind(|it| skills.contains(it))?)..].to_owned())
+    };
+    Entries::from_iter(skills.iter().map(|skill| (skill[name_starts(skill)..].into(), 1)))
+        .with_parts(paths.iter().filter(|path| !path.ends_with("/SKILL.md")).filter_map(part))
 }
 
 /// The file or folder, with a `/` at its end, in whose entries this plain file counts.
@@ -86,6 +97,7 @@ pub fn of_text(name: &str, text: &str, now: Timestamp) -> Entries {
         "json" => {
             serde_json::from_str(text).map_or_else(|_| lines(text), |json| values(&json, now))
         }
+        _ if name.starts_with("memories/") => memories(text),
         _ => lines(text),
     }
 }
@@ -112,6 +124,14 @@ fn uncommented(text: &str) -> impl Iterator<Item = &str> {
 
 fn lines(text: &str) -> Entries {
     unnamed(digests(text.lines()).count()).with_digests(digests(text.lines()))
+}
+
+/// A memory may have many lines.
+fn memories(text: &str) -> Entries {
+    let all = Vec::from_iter(text.lines());
+    let each = all.split(|line| line.trim() == "§");
+    unnamed(each.filter(|it| digests(it.iter().copied()).next().is_some()).count())
+        .with_digests(digests(text.lines()))
 }
 
 /// Those that have a value.
@@ -149,7 +169,7 @@ fn values(json: &Value, now: Timestamp) -> Entries {
     let (mut named, mut pending) = (Vec::new(), vec![(String::new(), json)]);
     while let Some((path, value)) = pending.pop() {
         match value {
-            Value::Object(_) if is_meant_to_go(value, now) => {}
+            Value::Object(_) if is_meant_to_go(value, now) || does_nothing(value) => {}
             Value::Object(job) if job.contains_key("schedule") => {
                 let id = job.get("id").unwrap_or(&Value::Null);
                 named.push((format!("{path}/{id}"), id));
@@ -167,13 +187,32 @@ fn values(json: &Value, now: Timestamp) -> Entries {
         .with_digests(named.iter().map(|(path, value)| digest((path, value.to_string()))))
 }
 
-/// A reminder whose time has come, or a cron job that runs only so many times.
+fn does_nothing(job: &Value) -> bool {
+    let is_set =
+        |key| job[key].as_str().is_some_and(|it| !it.is_empty()) || job[key][0].is_string();
+    job["schedule"].is_object()
+        && job["prompt"] == ""
+        && !["script", "skill", "skills"].into_iter().any(is_set)
+}
+
+/// A reminder whose time has come, or a cron job that can have had its last run by now.
 fn is_meant_to_go(job: &Value, now: Timestamp) -> bool {
-    if job["schedule"]["kind"] != "once" {
-        return job["repeat"]["times"].is_number();
-    }
-    let time = job["schedule"]["run_at"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
-    time.is_some_and(|time| time <= now)
+    let time = |value: &Value| Some(value.as_str()?.parse::<Timestamp>().ok()?.as_second());
+    let (schedule, repeat) = (&job["schedule"], &job["repeat"]);
+    let last_run = || {
+        if schedule["kind"] == "once" {
+            return time(&schedule["run_at"]);
+        }
+        let left =
+            repeat["times"].as_i64()?.checked_sub(repeat["completed"].as_i64().unwrap_or(0))?;
+        // No cron expression fires more often than once a minute.
+        let seconds = schedule["minutes"].as_i64().unwrap_or(1).checked_mul(60)?;
+        match left {
+            ..=0 => Some(i64::MIN),
+            _ => time(&job["next_run_at"])?.checked_add((left - 1).checked_mul(seconds)?),
+        }
+    };
+    last_run().is_some_and(|time| time <= now.as_second())
 }
 
 /// Whether a key or a table holds what Hermes sets and clears as it goes.
@@ -206,6 +245,11 @@ mod tests {
             |list: &[String]| format!(r#"{{"jobs": [{}], "updated_at": 1}}"#, list.join(","));
         let (pending, done) = (job("a", 9000), job("b", 2001));
         let both = &jobs(&[pending.clone(), done.clone()]);
+        let limited = |times: u32| {
+            format!(
+                r#"{{"id": {times}, "schedule": {{"minutes": 60}}, "repeat": {{"times": {times}}}, "next_run_at": "2025-12-31T00:00:00Z"}}"#
+            )
+        };
         let config = |count| {
             each(40, |n| format!("key{n}: 1\n"))
                 + "list:\n"
@@ -224,8 +268,15 @@ mod tests {
             ("config.yaml", &(comments + "a: 1\n"), "a: 1\n", "b: 1\n"),
             ("config.yaml", &config(6), &config(5), &config(1)),
             ("jobs.json", both, &jobs(&[pending]), &jobs(&[done])),
+            (
+                "jobs.json",
+                &jobs(&[limited(2), limited(365)]),
+                &jobs(&[limited(365)]),
+                &jobs(&[limited(2)]),
+            ),
             ("jobs.json", both, both, "{\"jobs\": [{\"id\""),
             ("auth.json", &login("1"), &login("2"), &login("null")),
+            ("memories/USER.md", "a\nb\nc\n§\nd\n", "abc\r\n§\r\nd\r\n", "a\nb\nc\n"),
             ("USER.md", "one\n", "two\n", "\0\0\0\n"),
             (
                 "MEMORY.md",

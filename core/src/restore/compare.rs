@@ -53,6 +53,8 @@ pub struct Kind {
     pub weight: Weight,
     /// Whether their names may be shown. A value never is.
     pub shows_names: bool,
+    /// Whether nobody changes nearly all of them at once, so that this too is a large loss.
+    pub is_seldom_rewritten: bool,
 }
 
 /// What has become of a file.
@@ -86,6 +88,9 @@ pub struct Gone {
     pub conversations: u64,
     /// Up to twenty names of what is gone; of messages, the long conversations that were cut short.
     pub names: Vec<String>,
+    /// Of the conversations that are gone whole: the earliest last activity, in Unix seconds.
+    #[serde(skip)]
+    pub longest_idle_since: Option<i64>,
     /// Whether anything is known of what the file is for.
     #[serde(skip)]
     pub matters: bool,
@@ -126,6 +131,8 @@ pub fn history(
             }
         }
     }
+    let removed = before.iter().filter(|(id, it)| it.0 > 0 && !now.contains_key(*id));
+    gone.longest_idle_since = removed.map(|(_, it)| it.1).min();
     let blanked = textless.min(gone.of).saturating_sub(gone.count);
     gone.count += blanked;
     let unexplained = thinned.saturating_add(blanked).saturating_add(if deleted > FEW {
@@ -157,7 +164,15 @@ pub fn files(before: &Holdings, now: &Holdings, kind_of: impl Fn(&str, bool) -> 
         let mut gone = Gone::of(path, kind.noun, had.total());
         gone.count = had.missing_in(has).fold(0, |sum: u64, (_, count)| sum.saturating_add(count));
         let names = had.missing_in(has).map(|(name, _)| name.clone());
-        gone.names = names.take(if kind.shows_names { MOST_NAMES } else { 0 }).collect();
+        let shows_names = kind.shows_names && (later.is_some() || !file.is_database);
+        gone.names = names.take(if shows_names { MOST_NAMES } else { 0 }).collect();
+        let lost_parts = Vec::from_iter(had.parts_missing_in(has));
+        if later.is_some() && gone.count == 0 && !lost_parts.is_empty() {
+            (gone.what, gone.count, gone.of) = ("files", lost_parts.len() as u64, had.parts());
+            gone.names = lost_parts.into_iter().take(MOST_NAMES).cloned().collect();
+            gone.is_large = gone.count >= LONG && is_nearly_all(gone.count, gone.of);
+            return Some(gone);
+        }
         gone.change = match (later, gone.count) {
             (None, _) => Change::Removed,
             (_, 1..) => Change::Thinned,
@@ -166,6 +181,7 @@ pub fn files(before: &Holdings, now: &Holdings, kind_of: impl Fn(&str, bool) -> 
         gone.matters = kind.weight != Weight::Unknown;
         let is_wiped = (later.is_none() && gone.of > 0) || (gone.count == gone.of && gone.of > 1);
         gone.is_large = match kind.weight {
+            _ if gone.change == Change::Replaced && kind.is_seldom_rewritten => true,
             Weight::Each => is_wiped || (gone.count > FEW && is_large(gone.count, gone.of)),
             Weight::Together if file.is_database => {
                 is_wiped
@@ -191,6 +207,7 @@ impl Gone {
             of,
             conversations: 0,
             names,
+            longest_idle_since: None,
             matters: true,
             is_large: false,
         }

@@ -22,6 +22,8 @@ pub struct Entries {
     counts: BTreeMap<String, u64>,
     /// A digest of each line, or of each row's id, which shows if others have taken their place.
     digests: BTreeSet<u64>,
+    /// The files that belong to an entry, such as a skill's scripts.
+    parts: BTreeSet<String>,
 }
 
 /// It shows no name and no digest: both may come from a file of secrets.
@@ -36,6 +38,23 @@ impl Entries {
     pub fn with_digests(mut self, digests: impl IntoIterator<Item = u64>) -> Self {
         self.digests.extend(digests);
         self
+    }
+
+    /// Adds the names of files that belong to an entry.
+    pub fn with_parts(mut self, parts: impl IntoIterator<Item = String>) -> Self {
+        self.parts.extend(parts);
+        self
+    }
+
+    pub(super) fn parts(&self) -> u64 {
+        self.parts.len() as u64
+    }
+
+    pub(super) fn parts_missing_in<'a>(
+        &'a self,
+        later: &'a Self,
+    ) -> impl Iterator<Item = &'a String> {
+        self.parts.difference(&later.parts)
     }
 
     /// How many there are.

@@ -108,6 +108,11 @@ impl Report {
         self
     }
 
+    /// A line that holds no command, and so may be folded.
+    pub fn prose(&mut self, tone: Tone, line: impl Display) -> &mut Self {
+        self.toned(tone, terminal::folded(&line.to_string(), "    "))
+    }
+
     pub fn table(&mut self, table: &Table) -> &mut Self {
         self.text += &table.render();
         self

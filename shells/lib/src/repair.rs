@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use statekeep_core::health::Verdict;
 use statekeep_core::health::repair::Repair;
+use statekeep_core::restore::InsidePath;
 use statekeep_hermes::files::STORE;
 use statekeep_sqlite::repair::{Past, climb};
 use statekeep_sqlite::salvage::{self, Donors};
@@ -19,7 +20,7 @@ use crate::hermes::{Hermes, Salvaged};
 use crate::home::{Home, Layout};
 use crate::identity::renames;
 use crate::locked::Locked;
-use crate::snapshot::{self, Listing, Snapshot, elsewhere};
+use crate::snapshot::{self, Listing, Snapshot, elsewhere, find};
 
 /// What a repair did.
 pub type Repaired = RepairReport<Salvaged>;
@@ -77,6 +78,8 @@ struct Snapshots<'a> {
     filler: Filler<'a>,
     /// The donor of rows, whose folder may last only as long as it does.
     donor: OnceCell<Snapshot>,
+    /// The same, if the store is not a profile's.
+    other_donor: OnceCell<Snapshot>,
 }
 
 impl<'a> Snapshots<'a> {
@@ -86,7 +89,14 @@ impl<'a> Snapshots<'a> {
         store: &'a Path,
         filler: Filler<'a>,
     ) -> Self {
-        Self { layout, progress, store, filler, donor: OnceCell::new() }
+        Self {
+            layout,
+            progress,
+            store,
+            filler,
+            donor: OnceCell::new(),
+            other_donor: OnceCell::new(),
+        }
     }
 
     /// The store of the newest snapshot that has history and proves good now, wherever it lies. A
@@ -112,6 +122,32 @@ impl<'a> Snapshots<'a> {
         }
         Ok(None)
     }
+
+    /// The same for any other database in a home.
+    fn newest_good_database(&self) -> Result<Option<PathBuf>> {
+        let (layout, progress, real) = (self.layout, self.progress, real_path(self.store));
+        let inside = |home: Home| {
+            let file = real.strip_prefix(real_path(home.dir())).ok()?.iter().map(|it| it.to_str());
+            let file = InsidePath::try_from(file.collect::<Option<Vec<_>>>()?.join("/")).ok()?;
+            Some((home, file))
+        };
+        // The default profile's folder holds the others.
+        let found = layout.homes()?.into_iter().filter_map(inside);
+        let Some((home, file)) = found.min_by_key(|(_, file)| file.as_str().len()) else {
+            return Ok(None);
+        };
+        let all = find::everywhere(layout, &home)?.snapshots;
+        for snapshot in all.iter().filter(|one| one.has_good_database(&file)) {
+            let part = match snapshot.part(|other| *other == file, layout, progress) {
+                Err(error) if error.kind() != ErrorKind::Cancelled => continue,
+                part => part?,
+            };
+            if part.verify(progress)?.facts.intact {
+                return Ok(Some(self.other_donor.get_or_init(|| part).file(&file)));
+            }
+        }
+        Ok(None)
+    }
 }
 
 impl Past for Snapshots<'_> {
@@ -129,8 +165,7 @@ impl Past for Snapshots<'_> {
         let rows = match filler {
             Filler::Only(own) => own.map(Path::to_owned),
             Filler::NewestGood if store.ends_with(STORE) => self.newest_good(&snapshots)?,
-            // The snapshots in a home are of its state.db, and of no other file that lies there.
-            Filler::NewestGood => None,
+            Filler::NewestGood => self.newest_good_database()?,
         };
         let mut schemas = Vec::from_iter(snapshots.iter().map(Snapshot::store));
         let donor = self.donor.get().map(Snapshot::store);

@@ -127,6 +127,11 @@ fn of_home(
 
     troubles.extend(store.is_trouble().then(|| format!("its store is {}", store.verdict)));
     troubles.extend(
+        store
+            .is_displaced
+            .then(|| "a process writes to a deleted WAL or store; leave it running for now".into()),
+    );
+    troubles.extend(
         rollback::is_noted(home)?.then(|| "its store was rolled back, and lacks messages".into()),
     );
     if troubles.is_empty() {

@@ -37,7 +37,8 @@ pub(super) fn of_rewrite(ours: &[Message], theirs: &[Message]) -> Vec<Option<usi
 /// Compaction copies a message with its identity and its time, so the very same row goes first.
 fn by_identity(ours: &[Message], theirs: &[Message]) -> Pairs {
     let mut pairs = Pairs::new(ours.len(), theirs.len());
-    let keys: [fn(&Message) -> Option<(i64, u128)>; 3] = [
+    type Key = fn(&Message) -> Option<(i64, u128)>;
+    let keys: [Key; 3] = [
         |it| Some((it.entry.id, it.entry.identity.unwrap_or(it.entry.content))),
         |it| Some((0, it.entry.identity?)),
         |it| Some((0, it.entry.content)),

@@ -10,7 +10,7 @@ use crate::args::Change;
 use crate::context::Context;
 use crate::report::{Report, Status};
 use crate::table::{Cell, Table};
-use crate::terminal::{self, Tone};
+use crate::terminal::Tone;
 use crate::{advice, text};
 
 #[derive(Debug, Args)]
@@ -116,5 +116,5 @@ fn describe(report: &mut Report, finding: &Finding) {
         Severity::Problem => ("problem", Tone::Bad, Status::Damaged),
     };
     let line = format!("{label}: {}: {}", finding.profile, finding.message);
-    report.status(status).essential().toned(tone, terminal::folded(&line, "    "));
+    report.status(status).essential().prose(tone, line);
 }

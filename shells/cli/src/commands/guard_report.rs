@@ -100,7 +100,7 @@ fn describe_mended(report: &mut Report, guarded: &Guarded, mended: &Mended) {
         _ => (Status::Damaged, "sound before the update, and not put right".to_owned()),
     };
     let tone = if status == Status::Done { Tone::Warning } else { Tone::Bad };
-    report.essential().status(status).toned(tone, format!("  {files}: {found}; {what}"));
+    report.essential().status(status).prose(tone, format!("  {files}: {found}; {what}"));
     let kept = mended
         .set_aside
         .iter()
@@ -131,7 +131,7 @@ fn describe_changes(report: &mut Report, guarded: &Guarded) {
     }
     for loss in &guarded.gone {
         let tone = if loss.gone.is_large { Tone::Bad } else { Tone::Warning };
-        report.essential().toned(tone, format!("  {}", loss.gone));
+        report.essential().prose(tone, format!("  {}", loss.gone));
         report.line(format!("    next: {}", in_this_root(&loss.remedy)));
     }
     if let Some(command) = &guarded.stop_pruning {
@@ -140,7 +140,10 @@ fn describe_changes(report: &mut Report, guarded: &Guarded) {
         ));
     }
     if let Some(id) = guarded.snapshot.as_ref().filter(|_| !guarded.gone.is_empty()) {
-        report.line(format!("  That may have been meant, so it was not put back. {id} has it."));
+        report.prose(
+            Tone::Plain,
+            format!("  That may have been meant, so it was not put back. {id} has it."),
+        );
     }
 }
 

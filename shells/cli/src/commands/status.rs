@@ -66,7 +66,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
         is_damaged |= !one.troubles.is_empty();
         one.troubles
             .iter()
-            .for_each(|trouble| _ = report.toned(Tone::Bad, format!("{}: {trouble}", one.profile)));
+            .for_each(|trouble| _ = report.prose(Tone::Bad, format!("{}: {trouble}", one.profile)));
     }
     let is_protected = !is_damaged && status.profiles.iter().all(|one| one.protected);
     let command = |action: Action| in_this_root(Remedy::from(action));
@@ -74,7 +74,7 @@ pub fn run(command: Command, context: &Context) -> Result<Report> {
     report.field("protected", is_protected);
     if is_damaged {
         let next = format!(
-            "There is damage or loss. Run `{}`, and once that is put right, `{back_up}`.",
+            "There is damage or loss. Run `{}`.\nOnce that is put right, run `{back_up}`.",
             command(Action::Examine)
         );
         report.status(Status::Damaged).toned(Tone::Bad, next);

@@ -22,7 +22,7 @@ fn context(store: &Path) -> String {
 }
 
 fn say(store: &Path, words: &[&str]) {
-    words.iter().for_each(|word| _ = append(store, "chat", word).unwrap());
+    words.iter().for_each(|word| append(store, "chat", word).unwrap());
 }
 
 #[test]

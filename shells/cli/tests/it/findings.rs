@@ -86,6 +86,14 @@ fn both_kinds_of_transcript_are_imported_once() {
         "SELECT group_concat(content, '|') FROM (SELECT content FROM messages WHERE session_id IN ('known', 'lost') ORDER BY session_id, id)",
     );
     assert_eq!(chats, "line 1 of known|line 2 of known|diverted|in other words");
+
+    let again = json!({ "role": "user", "content": "diverted", "timestamp": 4e9 });
+    user.write("sessions/known.jsonl", again.to_string());
+    user.cure("transcript-history");
+    assert_eq!(
+        value::<i64>(&user.store(), "SELECT count(*) FROM messages WHERE content = 'diverted'"),
+        2
+    );
 }
 
 #[test]

@@ -36,7 +36,17 @@ fn guarded(user: &User, code: i32, update: impl FnOnce(&User)) -> Value {
 
 type Change = fn(&User);
 
-const LOSSES: [(Change, &str); 8] = [
+const LOSSES: [(Change, &str); 10] = [
+    (
+        |user| {
+            sql(
+                &user.store(),
+                "PRAGMA foreign_keys = OFF; DELETE FROM sessions WHERE id LIKE 'chat%'",
+            )
+        },
+        "state.db lost 360 of",
+    ),
+    (|user| user.write(".env", KEYS.replace("secret", "your-key-here")), ".env has other keys"),
     (|user| user.forget("chat%"), "state.db lost 360 of"),
     (
         |user| {
@@ -219,4 +229,42 @@ fn the_setting_that_deletes_old_chats_is_named_before_and_after() {
     assert!(user.run(&["snapshot", "restore", "latest", "--merge"]).stderr.contains("auto_prune"));
     user.write("config.yaml", "sessions:\n  auto_prune: false\n");
     assert_eq!(user.findings("auto-prune"), [] as [Value; 0]);
+}
+
+#[test]
+fn the_guard_counts_the_files_of_a_skill() {
+    let user = furnished();
+    let script = "skills/garden/skill2/scripts/dig.py";
+    user.write(script, "dig()");
+    let report = guarded(&user, 0, |user| fs::remove_file(user.root.join(script)).unwrap());
+    assert_eq!(report["gone"][0]["names"], json!(["skill2/scripts/dig.py"]));
+    let next = Vec::from_iter(report["gone"][0]["next"].as_str().unwrap().split(' ').skip(1));
+    assert_eq!(user.run(&next).code, 0);
+    assert!(user.root.join(script).exists());
+}
+
+#[test]
+fn a_restore_of_one_file_names_the_newer_keys_that_it_takes() {
+    let user = furnished();
+    let id = user.backup(&[]);
+    user.write(".env", "NEW=secret\nA=secret\n");
+    let asked = user
+        .run(&["snapshot", "restore", id["id"].as_str().unwrap(), "--only", ".env", "--dry-run"])
+        .stdout;
+    assert!(
+        asked.contains("with it 1 of its 2 keys (NEW)") && !asked.contains("secret"),
+        "{asked}"
+    );
+}
+
+#[test]
+fn a_repair_of_another_database_takes_what_the_damage_took_from_a_snapshot() {
+    let user = furnished();
+    user.backup(&[]);
+    let board = user.root.join("kanban.db");
+    let mut bytes = fs::read(&board).unwrap();
+    bytes[3 * 4096..4 * 4096].fill(0);
+    fs::write(&board, bytes).unwrap();
+    user.run(&["db", "repair", board.to_str().unwrap(), "--yes"]);
+    assert_eq!(value::<i64>(&board, "SELECT count(*) FROM tasks"), 200);
 }

@@ -28,6 +28,7 @@ pub(super) fn findings(visit @ Visit { home, .. }: &Visit<'_>) -> Result<Vec<Fin
         let restore = last_good(snapshots, file)
             .map(|it| Action::RestoreOnly(vec![file.to_string()], it.reference()));
         let (kind, severity, next) = match (health.verdict, restore) {
+            (Verdict::Busy(_), _) if health.is_displaced => continue,
             (Verdict::Busy(_), _) => {
                 ("busy-database", Severity::Warning, health.next_step().unwrap_or_default())
             }

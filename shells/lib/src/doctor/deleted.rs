@@ -28,7 +28,7 @@ pub(super) fn finding(
         message += &format!("; all that it has written until now is kept at {}", kept.display());
         Advice::new("stop it now, then run `{}`", Action::Examine)
     } else {
-        Advice::new("leave it running, and save its writes with `{}`", Action::Fix)
+        Advice::new(holders::LEAVE_RUNNING, Action::Fix)
     };
     Ok(Some(visit.problem("deleted-wal", database, message, next)))
 }

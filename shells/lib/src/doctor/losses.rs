@@ -1,6 +1,5 @@
 //! Large losses since a snapshot, and the one that Hermes is about to cause.
 
-use statekeep_hermes::files::STORE;
 use statekeep_hermes::pruning::SETTING;
 use statekeep_sqlite::{Advice, Result};
 
@@ -17,9 +16,7 @@ pub(super) fn findings(
         let review = Review::of(visit.locker.layout, home, &listing.snapshots, &now)?;
         for (snapshot, gone) in review.newest() {
             let mut message = format!("{gone} since the snapshot {}", snapshot.id);
-            if let Some(pruning) =
-                chats::pruning(home, Release::Present).filter(|_| gone.file == STORE)
-            {
+            if let Some(pruning) = chats::pruning_behind(home, gone) {
                 message += &format!(
                     "; Hermes deletes chats after {} idle days, unless {SETTING} is false",
                     pruning.days

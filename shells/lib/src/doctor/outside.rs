@@ -113,7 +113,7 @@ fn judge(visit: &Visit<'_>, file: &Path, kept: Kept) -> Result<Option<Finding>> 
         Ok(_) if kept == Kept::Routinely && !shows_a_loss(visit, file) => return Ok(None),
         Ok(lacking) if is_sound() => {
             return Ok(Some(finding(
-                format!("{name} holds {lacking} messages that the store lacks"),
+                format!("{name} holds {} that the store lacks", messages(lacking)),
                 Action::Merge(name),
             )));
         }
@@ -127,7 +127,7 @@ fn judge(visit: &Visit<'_>, file: &Path, kept: Kept) -> Result<Option<Finding>> 
     let message = match salvageable(visit, file) {
         Ok(Some(0)) => return Ok(None),
         Ok(Some(lacking)) => {
-            format!("{name} is damaged, and still holds {lacking} messages that the store lacks")
+            format!("{name} is damaged, and still holds {} that the store lacks", messages(lacking))
         }
         Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
         _ if !is_store => return Ok(None),
@@ -213,4 +213,8 @@ pub(super) fn other_root(visit @ Visit { home, .. }: &Visit<'_>) -> Result<Vec<F
         }
     }
     Ok(findings)
+}
+
+fn messages(count: u64) -> String {
+    if count == 1 { "1 message".into() } else { format!("{count} messages") }
 }

@@ -67,6 +67,8 @@ pub(super) fn examine(
 
 fn store_finding(home: &Home, health: &Health) -> Option<Finding> {
     let (kind, severity) = match health.verdict {
+        // That has a finding of its own.
+        Verdict::Busy(_) if health.is_displaced => return None,
         Verdict::Busy(Obstacle::NeedsRecovery) => ("needs-recovery", Severity::Busy),
         Verdict::Busy(_) => ("busy-store", Severity::Busy),
         Verdict::Corrupt(_) => ("damaged-store", Severity::Problem),

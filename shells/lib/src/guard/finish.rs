@@ -19,8 +19,7 @@ use statekeep_sqlite::{Depth, Error, ErrorKind, Health, Result, db};
 
 use super::record::Entry;
 use super::{Mended, Newer, changes, debt, go_back, mend};
-use crate::hermes::chats::{self, Release};
-use crate::hermes::{compare, counts};
+use crate::hermes::{chats, compare, counts};
 use crate::home::{Home, Layout};
 use crate::locked::Locked;
 use crate::repair::{self, Filler};
@@ -125,11 +124,9 @@ pub(super) fn finish(
         let unsettled = report.mended.iter().filter(|it| !it.outcome.is_settled());
         report.databases = unsettled.filter_map(|it| it.found.clone()).collect();
         report.gone = changes::gone(locked, &home, snapshot, report.outcome.is_settled())?;
-        let has_lost_chats =
-            report.gone.iter().any(|it| it.gone.conversations > 0 && it.gone.is_large);
-        report.stop_pruning = chats::pruning(&home, Release::Present)
-            .filter(|_| has_lost_chats)
-            .map(|_| chats::keep_command(&home));
+        let mut large = report.gone.iter().map(|it| &it.gone).filter(|it| it.is_large);
+        let pruning = large.find_map(|gone| chats::pruning_behind(&home, gone));
+        report.stop_pruning = pruning.map(|_| chats::keep_command(&home));
     }
     if !report.outcome.is_settled() {
         // It is reported now; the note is for whoever looks once the signs have gone.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use rusqlite::Connection;
-use statekeep_core::restore::compare::{Conversation, Conversations};
+use statekeep_core::restore::compare::{Conversation, Conversations, Gone};
 use statekeep_hermes::pruning::{LAST_RUN, Pruning, SETTING};
 use statekeep_sqlite::Result;
 use statekeep_sqlite::db::{self, lossy_text};
@@ -18,7 +18,6 @@ use super::conversation::{column_or, has_history};
 use crate::home::Home;
 use crate::yaml;
 
-#[derive(Default)]
 struct Chat {
     size: Conversation,
     is_prunable: bool,
@@ -68,8 +67,10 @@ fn chats(db: &Connection) -> Result<BTreeMap<String, Chat>> {
     let mut query = db.prepare("SELECT session_id, count(*), ifnull(CAST(max(timestamp) AS INTEGER), 0) FROM messages GROUP BY 1")?;
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
-        let size = &mut chats.entry(lossy_text(row, 0)?.unwrap_or_default()).or_default().size;
-        *size = Conversation(row.get::<_, i64>(1)?.unsigned_abs(), size.1.max(row.get(2)?));
+        // Hermes shows no message whose session has no row.
+        if let Some(Chat { size, .. }) = chats.get_mut(&lossy_text(row, 0)?.unwrap_or_default()) {
+            *size = Conversation(row.get::<_, i64>(1)?.unsigned_abs(), size.1.max(row.get(2)?));
+        }
     }
     // What was compressed into a later session is as young as that, and stays as long.
     let mut heirs =
@@ -104,6 +105,14 @@ pub(crate) fn pruning(home: &Home, release: Release) -> Option<Pruning> {
         Release::Newest => i64::MAX,
     };
     Some(Pruning::of(&config.unwrap_or_default())).filter(|it| it.is_on(version))
+}
+
+/// How Hermes prunes `home`, if that can account for any of what is `gone`.
+pub(crate) fn pruning_behind(home: &Home, gone: &Gone) -> Option<Pruning> {
+    let is_of_age = |it: &Pruning| {
+        gone.longest_idle_since.is_some_and(|time| time < it.cutoff(Timestamp::now().as_second()))
+    };
+    pruning(home, Release::Present).filter(is_of_age)
 }
 
 /// The last activity of the chats that Hermes has deleted for their age between two times, if any.

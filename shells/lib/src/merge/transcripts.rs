@@ -61,7 +61,7 @@ pub(crate) fn in_folder(folder: &Path, store: &Connection) -> Result<Vec<PathBuf
 }
 
 /// The transcript in `file` with only the messages that `store` lacks, if there are any. They go by
-/// their words: many have no time.
+/// their words, since many have no time. One that was diverted from the store is no older row.
 pub(crate) fn lacking(file: &Path, store: &Connection) -> Result<Option<Transcript>> {
     let invalid = |why| {
         Error::new(ErrorKind::Invalid, format!("it is not a transcript: {why}"))
@@ -72,22 +72,27 @@ pub(crate) fn lacking(file: &Path, store: &Connection) -> Result<Option<Transcri
     let mut transcript =
         Transcript::parse(fs::name(file).unwrap_or_default(), &text).map_err(invalid)?;
     let mut query =
-        store.prepare_cached("SELECT role, content FROM messages WHERE session_id = ?")?;
-    let (mut rows, mut stored) = (query.query([&transcript.id])?, HashMap::<_, u64>::new());
+        store.prepare_cached("SELECT role, content, ifnull(CAST(timestamp AS REAL), 0) FROM messages WHERE session_id = ? ORDER BY 3")?;
+    let (mut rows, mut stored) = (query.query([&transcript.id])?, HashMap::<_, Vec<f64>>::new());
     while let Some(row) = rows.next()? {
         let content = lossy_text(row, 1)?.unwrap_or_default();
         let parts =
             content.strip_prefix(STRUCTURED).and_then(|json| serde_json::from_str(json).ok());
-        *stored
+        stored
             .entry(said(lossy_text(row, 0)?.as_deref(), &parts.unwrap_or(Value::String(content))))
-            .or_default() += 1;
+            .or_default()
+            .push(row.get(2)?);
     }
     transcript.messages.retain(|message| {
         let said = said(
             message.get("role").and_then(Value::as_str),
             message.get("content").unwrap_or(&Value::Null),
         );
-        stored.get_mut(&said).filter(|left| **left > 0).map(|left| *left -= 1).is_none()
+        let time =
+            message.get("timestamp").and_then(Value::as_f64).filter(|_| !transcript.is_mirror);
+        let times = stored.entry(said).or_default();
+        let same = times.iter().position(|stored| time.is_none_or(|time| *stored > time - 1.0));
+        same.map(|at| times.remove(at)).is_none()
     });
     Ok(Some(transcript).filter(|it| !it.messages.is_empty()))
 }

@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 use statekeep_core::restore::InsidePath;
+use statekeep_core::restore::compare::Gone;
 use statekeep_hermes::files::{self, STORE};
 use statekeep_hermes::logins::{FILE as LOGINS, Logins};
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::snapshot::rows;
 use statekeep_sqlite::sys::fs;
-use statekeep_sqlite::{Error, ErrorKind, Progress, Result};
+use statekeep_sqlite::{ErrorKind, Progress, Result};
 
 use statekeep_format::schema::SchemaObject;
 use statekeep_sqlite::db;
@@ -16,7 +17,7 @@ use super::{RestoreOptions, logins};
 use crate::hermes::Hermes;
 use crate::hermes::compare::{self, Surplus};
 use crate::home::Home;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Snapshot, holdings};
 
 /// The difference between a profile as it is and as a snapshot has it.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -30,6 +31,8 @@ pub struct Diff {
     pub complete: bool,
     /// Files whose present content would be replaced or removed.
     pub files_replaced: Vec<String>,
+    /// The keys, cron jobs and memories that only the present content of those files has.
+    pub entries_lost: Vec<Gone>,
     /// Files that would come back.
     pub files_regained: Vec<String>,
     /// Whether the snapshot has other logins than the live ones, which stay.
@@ -77,9 +80,7 @@ pub(crate) fn of(
             diff.touched.push(file.clone());
             continue;
         }
-        let hash = |path| {
-            Ok::<_, Error>(fs::metadata(path)?.map(|_| copy::hash(path, progress)).transpose()?)
-        };
+        let hash = |path| fs::metadata(path)?.map(|_| copy::hash(path, progress)).transpose();
         let (now, then) = (hash(&live)?, hash(&old)?);
         let has_log =
             snapshot.manifest.is_database(file) && copy::footprint(&live)? > fs::size(&live)?;
@@ -105,6 +106,8 @@ pub(crate) fn of(
             diff.files_regained.push(file.to_string());
         } else {
             diff.files_replaced.push(file.to_string());
+            diff.entries_lost
+                .extend(is_plain.then(|| holdings::only_in(file, [&live, &old])).flatten());
         }
         diff.touched.push(file.clone());
     }

@@ -1,9 +1,11 @@
 //! What a snapshot or a home holds, counted so that a large loss shows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use jiff::Timestamp;
 use statekeep_core::restore::InsidePath;
+use statekeep_core::restore::compare::{self, Gone, Weight};
 use statekeep_core::restore::loss::Entries;
 use statekeep_core::restore::prune::{File, History, Holdings};
 use statekeep_hermes::entries;
@@ -82,6 +84,17 @@ pub(crate) fn of_live(
     let links = contents.tree.links.keys().flat_map(|name| [name.to_string(), format!("{name}/")]);
     holdings.files.extend(unread.chain(links).map(|subject| (subject, File::default())));
     Ok(holdings)
+}
+
+/// The keys, cron jobs or memories that the first of two versions of `file` has and the other lacks.
+pub(crate) fn only_in(file: &InsidePath, versions: [&Path; 2]) -> Option<Gone> {
+    if entries::kind(file.as_str(), false).weight != Weight::Each {
+        return None;
+    }
+    let read =
+        |path| of_plain_files(vec![file], |_| fs::read(path, fs::JSON_LIMIT), Timestamp::now());
+    let [first, other] = versions.map(read);
+    compare::files(&first.ok()?, &other.ok()?, entries::kind).pop().filter(|gone| gone.count > 0)
 }
 
 fn of_plain_files(

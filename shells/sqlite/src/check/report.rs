@@ -11,7 +11,7 @@ use statekeep_core::profile::ProfileName;
 use super::findings::Findings;
 use crate::error::advice::Advice;
 use crate::error::{Error, ErrorKind};
-use crate::sys::holders::{Holder, HolderScan};
+use crate::sys::holders::{Holder, HolderScan, LEAVE_RUNNING};
 
 /// The state of one store.
 #[derive(Clone, Debug, Serialize)]
@@ -43,6 +43,10 @@ pub struct Health {
     #[doc(hidden)]
     #[serde(skip)]
     pub profile: Option<ProfileName>,
+    /// Whether a holder has a file or a WAL that was deleted, so that its writes end with it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_displaced: bool,
     #[serde(skip)]
     topics: Vec<Topic>,
     #[serde(skip)]
@@ -92,6 +96,7 @@ impl Health {
             not_checked: findings.not_checked,
             topics,
             profile: None,
+            is_displaced: scan.displaced,
             history_lost: false,
             lost_commits: if findings.stranded.is_loss() { findings.stranded.commits } else { 0 },
             sqlite_version: rusqlite::version(),
@@ -137,6 +142,10 @@ impl Health {
 
     fn sentence(&self) -> Option<(&'static str, Option<(&'static str, Action)>)> {
         Some(match self.verdict {
+            _ if self.is_displaced => (
+                "leave the holder running, and save its writes with `statekeep doctor --fix`",
+                Some((LEAVE_RUNNING, Action::Fix)),
+            ),
             Verdict::Busy(Obstacle::NeedsRecovery) => (
                 "run `statekeep db repair`; nothing is damaged",
                 Some(("run `{}`; nothing is damaged", Action::Repair)),

@@ -139,7 +139,8 @@ fn through_wal(life: Life, from: &Path, to: &Path, progress: &Progress) -> Resul
     Life::Passing.bytes(&wal, frames.path(), progress)?;
     let image = Image::with_wal(from, frames.path())?;
     let is_whole = header()? == before && image.stranded().commits == 0;
-    let hash = is_whole.then_some(image).map(|it| life.write(Source::Image(it), to, progress));
+    let hash =
+        is_whole.then(|| Box::new(image)).map(|it| life.write(Source::Image(it), to, progress));
     frames.discard().and(hash.transpose())
 }
 
@@ -174,7 +175,7 @@ pub(super) fn stream(
 
 enum Source {
     File(RawFile),
-    Image(Image),
+    Image(Box<Image>),
 }
 
 impl Source {

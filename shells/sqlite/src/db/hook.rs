@@ -36,8 +36,7 @@ impl OnConnect {
         // Many pragmas read the schema, and a broken one is for the check to find.
         db.execute_batch("PRAGMA writable_schema = ON")?;
         watch.begin(Place::Aside { is_wal });
-        let result = self.0(db);
-        watch.end();
+        let result = watch.end(self.0(db));
         db.execute_batch("PRAGMA writable_schema = RESET")?;
         result.map_err(blame_hook)
     }

@@ -4,6 +4,7 @@ pub mod copy;
 pub(crate) mod hook;
 mod image;
 mod long_path;
+mod orphans;
 pub mod patience;
 mod raw;
 mod schema;
@@ -27,10 +28,11 @@ use crate::error::{At, Error, ErrorKind, Result};
 use crate::sys::paths::{SIDECARS, real_path};
 use crate::sys::{fs, holders};
 pub use image::{Image, ImagePages};
+pub(crate) use orphans::Orphans;
 pub use patience::within_patience;
 pub use raw::RawFile;
 pub use schema::{columns, has_table, schema, schema_version};
-pub(crate) use schema::{count_orphans, declare, exchange_pages};
+pub(crate) use schema::{declare, exchange_pages};
 pub use sharing::{giving_way, has_rollback_journal, on_a_copy};
 
 /// An older SQLite passes over the search indexes when it checks a file.

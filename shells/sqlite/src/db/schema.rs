@@ -41,12 +41,6 @@ pub fn columns(db: &Connection, table: &str) -> Result<Vec<String>> {
     Ok(names.collect::<rusqlite::Result<_>>()?)
 }
 
-/// How many rows refer to a row that is not there.
-pub(crate) fn count_orphans(db: &Connection) -> Result<u64> {
-    let sql = "SELECT count(*) FROM pragma_foreign_key_check";
-    Ok(db.query_row(sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
-}
-
 /// Gives each of two tables or indexes the other's pages. The schema must be writable.
 pub(crate) fn exchange_pages(db: &Connection, one: &str, other: &str) -> Result<()> {
     let named = "FROM sqlite_master WHERE rootpage > 0 AND name IN (?1, ?2)";

@@ -3,11 +3,15 @@
 //! SQLite says nothing when it cannot follow a pragma: `foreign_keys` inside a transaction, or
 //! `page_size` on a file that has pages. So each such pragma is noted as it is prepared, and
 //! compared afterwards with how things stand.
+//!
+//! SQLite also ends a transaction by itself on some errors. If the caller's code goes on, each later
+//! statement would be committed alone, so such commits are vetoed.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
 
-use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization, TransactionOperation};
+use rusqlite::{Connection, ffi};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -31,7 +35,7 @@ pub(crate) enum Place {
     Migration,
 }
 
-/// The authorizer of one connection. One that the caller sets later takes its place.
+/// The authorizer and commit hook of one connection. One that the caller sets later takes its place.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Watch(Arc<Mutex<Seen>>);
 
@@ -40,17 +44,22 @@ struct Seen {
     place: Option<Place>,
     asked: Vec<(&'static str, String)>,
     has_set_pragma: bool,
+    /// Why a statement was denied.
+    denial: Option<Error>,
 }
 
 impl Watch {
     pub(crate) fn on(db: &mut Connection) -> Result<Self> {
         let watch = Self::default();
         let shared = watch.clone();
+        db.commit_hook(Some(move || shared.seen().vetoes_commit()))?;
+        // SAFETY: the handle is used only by the authorizer, which ends with the connection.
+        let (shared, handle) = (watch.clone(), Handle(unsafe { db.handle() }));
         db.authorizer(Some(move |context: AuthContext<'_>| match context.action {
             AuthAction::Pragma { pragma_name, pragma_value: Some(value) }
                 if context.database_name.is_none_or(|name| name == "main") =>
             {
-                shared.seen().pragma(&pragma_name.to_ascii_lowercase(), value)
+                shared.seen().pragma(&pragma_name.to_ascii_lowercase(), value, &handle)
             }
             AuthAction::Transaction { operation } => shared.seen().transaction(operation),
             _ => Authorization::Allow,
@@ -63,9 +72,20 @@ impl Watch {
         *self.seen() = Seen { place: Some(place), ..Seen::default() };
     }
 
-    /// It has run.
-    pub(crate) fn end(&self) {
-        self.seen().place = None;
+    /// It has run. If it was denied a statement, that is its failure, whatever it made of it.
+    pub(crate) fn end<T>(&self, ran: Result<T>) -> Result<T> {
+        let mut seen = self.seen();
+        seen.place = None;
+        seen.denial.take().map_or(ran, Err)
+    }
+
+    /// As [`Self::end`], for code that may have panicked.
+    pub(crate) fn end_caught<T>(
+        &self,
+        ran: thread::Result<Result<T>>,
+    ) -> thread::Result<Result<T>> {
+        let denial = self.end(Ok(()));
+        ran.map(|ran| denial.and(ran))
     }
 
     /// Whether it ran any pragma with a value, which may last to the end of the transaction.
@@ -79,8 +99,7 @@ impl Watch {
         for (name, value) in asked {
             let actual = db.pragma_query_value(None, name, |row| super::lossy_text(row, 0))?;
             if spelled(name, &actual.unwrap_or_default()) != spelled(name, &value) {
-                let message = format!("PRAGMA {name} = {value} can have no effect here");
-                return Err(Error::new(ErrorKind::Refused, message).with_hint(hint(name)));
+                return Err(in_vain(name, &value));
             }
         }
         Ok(())
@@ -91,8 +110,36 @@ impl Watch {
     }
 }
 
+/// A connection, as its own authorizer sees it.
+struct Handle(*mut ffi::sqlite3);
+
+// SAFETY: the authorizer moves with its connection, which is `Send`.
+unsafe impl Send for Handle {}
+
+impl Handle {
+    /// Whether foreign keys are enforced, and a transaction keeps them so.
+    fn is_bound_to_foreign_keys(&self) -> bool {
+        let mut is_on = 0;
+        // SAFETY: the connection is open while its authorizer runs, and both calls only read.
+        unsafe {
+            ffi::sqlite3_db_config(self.0, ffi::SQLITE_DBCONFIG_ENABLE_FKEY, -1, &raw mut is_on);
+            is_on != 0 && ffi::sqlite3_get_autocommit(self.0) == 0
+        }
+    }
+}
+
 impl Seen {
-    fn pragma(&mut self, name: &str, value: &str) -> Authorization {
+    fn vetoes_commit(&self) -> bool {
+        self.denial.is_some()
+            || matches!(self.place, Some(Place::Alone | Place::Shared | Place::Migration))
+    }
+
+    fn deny(&mut self, why: Error) -> Authorization {
+        self.denial.get_or_insert(why);
+        Authorization::Deny
+    }
+
+    fn pragma(&mut self, name: &str, value: &str, db: &Handle) -> Authorization {
         let Some(place) = self.place else { return Authorization::Allow };
         let is_mode = name == "journal_mode";
         let keeps_wal = is_mode && value.eq_ignore_ascii_case("wal");
@@ -104,6 +151,12 @@ impl Seen {
             }
             // SQLite's recipe for rebuilding a table turns them off and on again, as we do.
             (Place::Migration, Some("foreign_keys")) => true,
+            // At once, since a DROP TABLE and a COMMIT may follow.
+            (_, Some("foreign_keys"))
+                if spelled(name, value) == "0" && db.is_bound_to_foreign_keys() =>
+            {
+                return self.deny(in_vain(name, value));
+            }
             (_, Some(name)) => {
                 self.asked.retain(|(earlier, _)| place != Place::Outside || *earlier != name);
                 self.asked.push((name, value.into()));
@@ -117,7 +170,9 @@ impl Seen {
     fn transaction(&mut self, operation: TransactionOperation) -> Authorization {
         match (self.place, operation) {
             (Some(Place::Shared), _) | (Some(Place::Migration), TransactionOperation::Rollback) => {
-                Authorization::Deny
+                let message = "BEGIN, COMMIT and ROLLBACK are refused in a shared transaction";
+                let hint = "return an error to roll back, or use `Store::outside_transaction`";
+                self.deny(Error::new(ErrorKind::Refused, message).with_hint(hint))
             }
             // A script's own BEGIN and COMMIT: all of it is in one transaction anyway.
             (Some(Place::Migration), _) => Authorization::Ignore,
@@ -144,9 +199,16 @@ fn spelled(name: &str, value: &str) -> String {
     usual.into()
 }
 
+fn in_vain(pragma: &str, value: &str) -> Error {
+    let message = format!("PRAGMA {pragma} = {value} can have no effect here");
+    Error::new(ErrorKind::Refused, message).with_hint(hint(pragma))
+}
+
 fn hint(pragma: &str) -> &'static str {
     match pragma {
-        "foreign_keys" => "rebuild tables in `Migrations`, or use `Store::outside_transaction`",
+        "foreign_keys" => {
+            "rebuild tables in `Migrations`, or set it in `Store::outside_transaction` before BEGIN"
+        }
         "journal_mode" => "leave it out: a store is always in WAL mode",
         "auto_vacuum" => {
             "for a new store, set it first in `StoreOptions::on_connect`; for an older one, \

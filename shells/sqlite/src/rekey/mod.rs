@@ -20,9 +20,9 @@ use self::places::Table;
 pub use self::rules::NameRule;
 pub use self::scan::{FUNCTION_FLAGS, Found};
 pub use self::search::{Purpose, Search};
-use crate::db;
+use crate::db::Orphans;
 use crate::dialect::Dialect;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Error, ErrorKind, Result};
 use crate::progress::Progress;
 
 /// One change of name, and the places that hold that name.
@@ -53,6 +53,8 @@ pub struct Rekey {
     old: String,
     new: String,
     tables: Vec<Table>,
+    /// Tables, each with a condition in SQL that its rows must meet.
+    conditions: Vec<(String, String)>,
     /// Whether the places are those of some release of another program, which the file may lack,
     /// and its foreign keys are that program's business.
     is_foreign: bool,
@@ -81,7 +83,13 @@ impl Rekeyed {
 impl Rekey {
     /// From `old` to `new`, in no place yet.
     pub fn new(old: impl Into<String>, new: impl Into<String>) -> Self {
-        Self { old: old.into(), new: new.into(), tables: Vec::new(), is_foreign: false }
+        Self {
+            old: old.into(),
+            new: new.into(),
+            tables: Vec::new(),
+            conditions: Vec::new(),
+            is_foreign: false,
+        }
     }
 
     /// The name is a column's whole value.
@@ -110,10 +118,10 @@ impl Rekey {
         self
     }
 
-    /// Looks only at the rows of `table`, which has been named, that meet a `condition` in SQL.
+    /// Looks only at the rows of `table` that meet a `condition` in SQL, and any others given for it.
+    /// A table that refers to it needs a condition of its own.
     pub fn only_rows(mut self, table: &str, condition: &str) -> Self {
-        let named = self.tables.iter_mut().filter(|it| it.name.eq_ignore_ascii_case(table));
-        named.for_each(|it| it.rows = condition.into());
+        self.conditions.push((table.into(), condition.into()));
         self
     }
 
@@ -156,9 +164,18 @@ impl Rekey {
         let unread = self.unread(search.reader()).at(path)?;
         let change = search.change(|db, found| {
             self.refuse_clashes(db, found)?;
-            let orphans = db::count_orphans(db)?;
-            found.iter_mut().try_for_each(|found| found.rewrite(db))?;
-            if db::count_orphans(db)? > orphans {
+            let orphans = Orphans::count(db)?;
+            for found in found {
+                if found.rewrite(db)? < found.ids.len() {
+                    let message = format!(
+                        "a trigger kept rows of {} from changing; it is unchanged",
+                        found.table
+                    );
+                    return Err(Error::new(ErrorKind::Refused, message)
+                        .with_hint("drop that trigger first"));
+                }
+            }
+            if Orphans::count(db)?.added_since(&orphans) > 0 {
                 let message = "rows would lose the rows that they refer to; it is unchanged";
                 return Err(Error::of_code(ffi::SQLITE_CONSTRAINT_FOREIGNKEY, message)
                     .with_hint("name the column that they refer to as well"));
@@ -185,7 +202,8 @@ impl Rekey {
 
     fn unread(&self, db: &Connection) -> Result<Vec<(String, u64)>> {
         let mut unread = Vec::new();
-        for Table { name: table, rows, columns } in &self.tables {
+        for Table { name: table, columns } in &self.tables {
+            let rows = self.rows_of(table);
             for column in columns {
                 let (name, is_json) =
                     (quote(&column.name), column.rules.iter().any(|it| it.is_json()));

@@ -11,8 +11,6 @@ use crate::error::{Error, ErrorKind, Result};
 #[derive(Clone)]
 pub(super) struct Table {
     pub(super) name: String,
-    /// Which rows are meant, in SQL.
-    pub(super) rows: String,
     pub(super) columns: Vec<Column>,
 }
 
@@ -31,7 +29,7 @@ impl Rekey {
         let table = find_or_push(
             &mut self.tables,
             |it| it.name.eq_ignore_ascii_case(table),
-            || Table { name: table.into(), rows: "1".into(), columns: Vec::new() },
+            || Table { name: table.into(), columns: Vec::new() },
         );
         let column = find_or_push(
             &mut table.columns,
@@ -61,7 +59,19 @@ impl Rekey {
         while keys.iter().any(|(child, from, parent, to)| {
             whole.rules_of(parent, to).is_some_and(|rules| whole.add(child, from, &rules))
         }) {}
+        let has_place =
+            |table: &str| whole.tables.iter().any(|it| it.name.eq_ignore_ascii_case(table));
+        if let Some((table, _)) = self.conditions.iter().find(|(table, _)| !has_place(table)) {
+            let message = format!("there is a condition for {table}, and no column of it is named");
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
         Ok(whole)
+    }
+
+    /// Which of its rows are meant, in SQL.
+    pub(super) fn rows_of(&self, table: &str) -> String {
+        let own = self.conditions.iter().filter(|(name, _)| name.eq_ignore_ascii_case(table));
+        own.fold("1".into(), |all, (_, condition)| format!("{all} AND ({condition})"))
     }
 
     fn rules_of(&self, table: &str, column: &str) -> Option<Vec<Arc<dyn NameRule>>> {

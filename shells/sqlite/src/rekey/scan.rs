@@ -175,13 +175,13 @@ fn tables(db: &Connection, rekey: &Rekey) -> Result<Vec<Found>> {
         };
         let (ids, keys) = Default::default();
         tables.push(Found {
+            filter: rekey.rows_of(&table.name),
             table: table.name,
             columns,
             identity,
             ids,
             keys,
             span,
-            filter: table.rows,
         });
     }
     Ok(tables)

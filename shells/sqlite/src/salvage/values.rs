@@ -1,6 +1,6 @@
 //! Passing a record's values to SQLite unchanged.
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::{Null, ToSql, ValueRef};
 use rusqlite::{Params, Statement, params_from_iter};
 use statekeep_format::Encoding;
 use statekeep_format::record::Value;
@@ -42,9 +42,20 @@ pub(super) fn params(encoding: Encoding, values: &[Value<'_>]) -> impl Params {
     bound(plain.chain(flags))
 }
 
-/// These values as a statement's parameters.
+/// These values as a statement's parameters. rusqlite 0.43 and 0.44 have no common way to bind a
+/// `ValueRef`.
 pub(super) fn bound<'a>(values: impl IntoIterator<Item = ValueRef<'a>>) -> impl Params {
-    params_from_iter(values.into_iter().map(ToSqlOutput::Borrowed))
+    params_from_iter(values.into_iter().map(|value| -> Box<dyn ToSql + 'a> {
+        match value {
+            ValueRef::Null => Box::new(Null),
+            ValueRef::Integer(number) => Box::new(number),
+            ValueRef::Real(number) => Box::new(number),
+            // SAFETY: damaged text need not be UTF-8, and nothing reads it as such: both releases
+            // give SQLite just its address and length.
+            ValueRef::Text(bytes) => Box::new(unsafe { str::from_utf8_unchecked(bytes) }),
+            ValueRef::Blob(bytes) => Box::new(bytes),
+        }
+    }))
 }
 
 pub(super) fn from_sql(value: ValueRef<'_>) -> Value<'_> {

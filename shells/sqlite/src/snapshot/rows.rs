@@ -22,7 +22,7 @@ use crate::sys::{fs, paths};
 pub struct Difference {
     /// Each table whose rows differ.
     pub tables: Vec<TableDifference>,
-    /// The tables, indexes, views and triggers that go.
+    /// The tables, indexes, views and triggers that go, and those but tables that are defined otherwise.
     pub objects_lost: Vec<String>,
     /// Whether a part could not be read, so that more may be lost than is counted.
     pub is_partial: bool,
@@ -87,7 +87,11 @@ pub fn between(
                 difference.tables.push(TableDifference { table: table.name.clone(), lost, gained });
             }
         }
-        let gone = from.schema.iter().filter(|it| !to.has(it) && !is_internal(it));
+        // A table's newer columns have been counted in its rows.
+        let stays = |it: &SchemaObject| {
+            to.has(it) && (it.kind == "table" || to.schema.iter().any(|other| other.sql == it.sql))
+        };
+        let gone = from.schema.iter().filter(|it| !stays(it) && !is_internal(it));
         difference.objects_lost = gone.map(|object| object.name.clone()).collect();
         Ok(difference)
     })

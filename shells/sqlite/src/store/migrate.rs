@@ -7,7 +7,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior, ffi};
 use statekeep_core::World;
 use statekeep_core::health::migrate::{Effect, Migrate, Outcome, Reply};
 
-use crate::db;
+use crate::db::Orphans;
 use crate::db::watch::{Place, Watch};
 use crate::error::{Error, ErrorKind, LastError, Result};
 use crate::snapshot::{Occasion, Snapshot, Snapshots};
@@ -19,7 +19,7 @@ type Step<'a> = Box<dyn Fn(&Transaction<'_>) -> Result<()> + Send + Sync + 'a>;
 ///
 /// A store's version is its `user_version`, which counts the steps that it has had. Those that it
 /// lacks run in one transaction, behind a snapshot. Foreign keys are off, so `DROP TABLE` deletes no
-/// child row and nothing cascades; if any row has lost its parent in the end, all is rolled back.
+/// child row and nothing cascades; if a table ends with more orphans, all is rolled back.
 /// A step's own `BEGIN`, `COMMIT` and `PRAGMA foreign_keys` do nothing.
 #[derive(Default)]
 pub struct Migrations<'a>(Vec<Step<'a>>);
@@ -68,9 +68,9 @@ impl<'a> Migrations<'a> {
         snapshots: &Snapshots,
     ) -> Result<Option<Migrated>> {
         let had_keys = db.db_config(FOREIGN_KEYS)?;
-        let (transaction, snapshot, has_applied, error) = Default::default();
+        let (transaction, snapshot, orphans, error) = Default::default();
         let mut shell =
-            Shell { steps: self, db, watch, snapshots, transaction, snapshot, has_applied, error };
+            Shell { steps: self, db, watch, snapshots, transaction, snapshot, orphans, error };
         let outcome = traced::run(Migrate::new(self.version()), &mut shell);
         db.set_db_config(FOREIGN_KEYS, had_keys)?;
         let error = match outcome {
@@ -119,7 +119,8 @@ struct Shell<'a> {
     snapshots: &'a Snapshots,
     transaction: Option<Transaction<'a>>,
     snapshot: Option<Snapshot>,
-    has_applied: bool,
+    /// As they were before the steps.
+    orphans: Option<Orphans>,
     error: LastError,
 }
 
@@ -153,15 +154,16 @@ impl Shell<'_> {
                 return Ok(Reply::Checked(snapshot.verdict));
             }
             Effect::CountOrphans => {
-                return match db::count_orphans(db) {
+                return Ok(Reply::Orphans(match (&self.orphans, Orphans::count(db)) {
+                    (Some(before), now) => before.total() + now?.added_since(before),
                     // A foreign key that names nothing may be what the steps are to mend.
-                    Err(error) if error.kind() == ErrorKind::Sql && !self.has_applied => Ok(0),
-                    counted => counted,
-                }
-                .map(Reply::Orphans);
+                    (None, Err(error)) if error.kind() == ErrorKind::Sql => {
+                        self.orphans.insert(Orphans::default()).total()
+                    }
+                    (None, now) => self.orphans.insert(now?).total(),
+                }));
             }
             Effect::Apply(from) => {
-                self.has_applied = true;
                 self.apply(from)
                     .map_err(|it| it.followed_by(&format!("that was step {}", from + 1)))?;
             }
@@ -178,10 +180,11 @@ impl Shell<'_> {
         let step = self.steps.0.get(from as usize);
         let (step, transaction) = step.zip(self.transaction.as_ref()).ok_or_else(ended)?;
         self.watch.begin(Place::Migration);
-        let applied = step(transaction);
-        self.watch.end();
-        applied.and_then(|()| self.watch.confirm(self.db))?;
-        if self.db.is_autocommit() { Err(ended()) } else { Ok(()) }
+        let applied = self.watch.end(step(transaction));
+        match applied {
+            Ok(()) if self.db.is_autocommit() => Err(ended()),
+            applied => applied.and_then(|()| self.watch.confirm(self.db)),
+        }
     }
 }
 

@@ -66,8 +66,7 @@ impl Writer {
         self.watch.begin(Place::Outside);
         // Before WAL mode, which gives a new file its first page and so settles its layout.
         let hooked = hooks.catch_up(&mut self.hooks_done, |hook| hook.0(&mut db));
-        self.watch.end();
-        let ready = hooked.and_then(|()| {
+        let ready = self.watch.end(hooked).and_then(|()| {
             if is_new {
                 enter_wal_mode(&db)?;
                 db::copy::settle(&db)?;
@@ -95,14 +94,14 @@ impl Writer {
         let group = self.group.take().map_or_else(|| self.begin(), Ok)?;
         let group = self.group.insert(group);
         let (db, is_first) = (group.begun.borrow_dependent(), group.writes == 0);
+        let had_keys = db.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY)?;
         if !is_first {
             self.condition.recall()?;
             execute(db, "SAVEPOINT statekeep_write")?;
         }
         self.watch.begin(if is_first { Place::Alone } else { Place::Shared });
         let run = || self.condition.run(&**db, Work::Write, |_| work(db));
-        let ran = catch_unwind(AssertUnwindSafe(run));
-        self.watch.end();
+        let ran = self.watch.end_caught(catch_unwind(AssertUnwindSafe(run)));
         self.has_seen_rollback |= db.is_autocommit()
             && matches!(&ran, Ok(Err(error)) if error.kind() == ErrorKind::Sql && error.reason() != Reason::NoRows);
         let ran = ran.map(|result| {
@@ -117,6 +116,10 @@ impl Writer {
         if let Ok(Ok(_)) = ran {
             group.writes += 1;
         } else if is_first {
+            // It may have left the transaction to turn them off.
+            if self.watch.saw_pragma() {
+                let _ = db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, had_keys);
+            }
             self.end_group();
         } else if db.execute_batch("ROLLBACK TO statekeep_write; RELEASE statekeep_write").is_err()
         {
@@ -158,10 +161,10 @@ impl Writer {
         let db = self.idle.as_mut().ok_or_else(super::read_only)?;
         let had_keys = db.db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY)?;
         let run = || self.condition.run(&mut *db, Work::Write, |db| work(db, &self.watch));
-        let ran = catch_unwind(AssertUnwindSafe(run));
-        self.watch.end();
+        let ran = self.watch.end_caught(catch_unwind(AssertUnwindSafe(run)));
         let is_left_open = !db.is_autocommit();
         let tidied = if is_left_open { db.execute_batch("ROLLBACK") } else { Ok(()) };
+        let ran = ran.map(|result| result.and_then(|value| self.watch.confirm(db).map(|()| value)));
         if is_left_open || !matches!(ran, Ok(Ok(_))) {
             db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, had_keys)?;
         }
@@ -173,7 +176,6 @@ impl Writer {
                 Error::new(ErrorKind::Refused, message).with_hint("commit it in the closure")
             );
         }
-        self.watch.confirm(db)?;
         self.condition.look().map(|()| value)
     }
 }

@@ -75,3 +75,43 @@ fn of_eight_that_open_at_once_one_migrates() {
     });
     assert_eq!(did.iter().filter(|it| **it).count(), 1);
 }
+
+#[test]
+fn a_step_that_goes_on_after_sqlite_has_rolled_back_commits_nothing() {
+    let (_dir, path) = scratch();
+    open(&path, &[FAMILY]).unwrap();
+    let steps = Migrations::new().sql(FAMILY).step(|db| {
+        let _ = db.execute_batch(
+            "CREATE TABLE u(n UNIQUE ON CONFLICT ROLLBACK); INSERT INTO u VALUES (1), (1)",
+        );
+        Ok(db.execute_batch("DROP TABLE children")?)
+    });
+    Store::open_migrated(&path, &StoreOptions::default(), &steps).unwrap_err();
+    assert_eq!(ask(&path, "SELECT count(*) FROM children"), "100");
+}
+
+#[test]
+fn old_orphans_hide_no_new_ones_and_may_move_with_their_table() {
+    let (_dir, path) = scratch();
+    open(&path, &[FAMILY]).unwrap();
+    let junk = "PRAGMA foreign_keys = OFF; CREATE TABLE junk(parent REFERENCES parents);
+        INSERT INTO junk SELECT 'nobody' FROM children";
+    rusqlite::Connection::open(&path).unwrap().execute_batch(junk).unwrap();
+    let error = open(&path, &[FAMILY, "DROP TABLE junk; DELETE FROM parents"]).unwrap_err();
+    assert_eq!(error.reason(), Reason::ForeignKey);
+    open(&path, &[FAMILY, "ALTER TABLE junk RENAME TO litter"]).unwrap();
+}
+
+#[test]
+fn a_rebuild_in_a_callers_own_transaction_is_refused_before_it_drops_anything() {
+    let (_dir, path) = scratch();
+    let store = open(&path, &[FAMILY]).unwrap();
+    let rebuild = |before: &str, after: &str| {
+        store.outside_transaction(|db| {
+            Ok(db.execute_batch(&format!("{before} BEGIN; {REBUILD} COMMIT; {after}"))?)
+        })
+    };
+    assert_eq!(rebuild("", "").unwrap_err().kind(), ErrorKind::Refused);
+    rebuild("PRAGMA foreign_keys = OFF;", "PRAGMA foreign_keys = ON").unwrap();
+    assert_eq!(ask(&path, "SELECT count(*) FROM children"), "100");
+}

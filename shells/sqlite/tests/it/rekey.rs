@@ -58,3 +58,20 @@ fn a_taken_key_or_a_mistake_changes_nothing() {
     let collisions = rekey("acme2").preview(&path, &Plain, progress).unwrap().collisions;
     assert_eq!(collisions, [("tenants".into(), "(\"acme2\")".into())]);
 }
+
+#[test]
+fn conditions_hold_in_any_order_and_a_row_that_a_trigger_holds_back_stops_all() {
+    let schema = "CREATE TABLE t(id, name); INSERT INTO t VALUES (1, 'a'), (2, 'a'), (3, 'a')";
+    let ((_dir, path, store), progress) = (store(schema), &Progress::default());
+    let all = || Rekey::new("a", "b").column("t", "name");
+    let misspelled = store.rekey(&all().only_rows("tt", "id = 1"), progress);
+    assert_eq!(misspelled.unwrap_err().kind(), ErrorKind::NotFound);
+    let one =
+        Rekey::new("a", "b").only_rows("T", "id > 1").column("t", "name").only_rows("t", "id < 3");
+    assert_eq!(store.rekey(&one, progress).unwrap().values(), 1);
+    let trigger =
+        "CREATE TRIGGER no BEFORE UPDATE ON t WHEN old.id = 3 BEGIN SELECT RAISE(IGNORE); END";
+    store.transaction(run(trigger)).unwrap();
+    assert_eq!(store.rekey(&all(), progress).unwrap_err().kind(), ErrorKind::Refused);
+    assert_eq!(ask(&path, "SELECT name FROM t"), "a b a");
+}

@@ -11,7 +11,7 @@ async fn writes_reads_and_the_close_are_awaited_on_one_thread() {
     store.queue(run("INSERT INTO t VALUES (-1)")).unwrap().await.unwrap();
     let insert = |n| store.write_async(run(&format!("INSERT INTO t VALUES ({n})")));
     // More than the queue holds, and all but the last dropped.
-    (0..3000).map(insert).last().unwrap().await.unwrap();
+    Vec::from_iter((0..3000).map(insert)).pop().unwrap().await.unwrap();
     let count = |db: &Connection| {
         Ok(db.query_row("SELECT count(*) FROM t", [], |row| row.get::<_, i64>(0))?)
     };

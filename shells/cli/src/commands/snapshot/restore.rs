@@ -281,7 +281,7 @@ pub fn describe(diff: &Diff, profile: &ProfileName, snapshot: &Snapshot) -> Stri
             files
                 .iter()
                 .take(MOST_FILES)
-                .map(|file| one_line(&format!("  this version of {file}"))),
+                .map(|file| one_line(&format!("  this version of {file}{}", with_it(diff, file)))),
         );
         if let Some(more @ 1..) = files.len().checked_sub(MOST_FILES) {
             lines.push(format!("  and {} (see --json)", count(more as u64, "other file")));
@@ -289,6 +289,18 @@ pub fn describe(diff: &Diff, profile: &ProfileName, snapshot: &Snapshot) -> Stri
     }
     lines.extend(diff.keeps_logins.then(|| kept_logins(diff)));
     lines.join("\n")
+}
+
+fn with_it(diff: &Diff, file: &str) -> String {
+    let Some(gone) = diff.entries_lost.iter().find(|it| it.file == file) else {
+        return String::new();
+    };
+    let names = if gone.names.is_empty() {
+        String::new()
+    } else {
+        format!(" ({})", text::some_of(&gone.names))
+    };
+    format!(", and with it {} of its {} {}{names}", gone.count, gone.of, gone.what)
 }
 
 fn on_profile(action: Action, profile: &ProfileName) -> String {

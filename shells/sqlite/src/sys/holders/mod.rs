@@ -80,6 +80,9 @@ pub struct HolderScan {
 pub(crate) const DISPLACED: &str = "it or its WAL was deleted or replaced while a process had it \
     open, and what that process has written since may be in neither";
 
+/// What to do about that. Stopping it first would lose those writes.
+pub const LEAVE_RUNNING: &str = "leave the holder running, and save its writes with `{}`";
+
 impl HolderScan {
     /// What a machine is told.
     pub fn holders(&self) -> Holders {
@@ -145,8 +148,8 @@ pub(crate) fn refuse_displaced(path: &Path) -> Result<()> {
     if !scan.displaced {
         return Ok(());
     }
-    let error = Error::new(ErrorKind::Busy, DISPLACED).at(path);
-    Err(error.with_hint(format!("stop {scan}, then run this command again")))
+    let error = Error::new(ErrorKind::Busy, format!("{DISPLACED}; the holder is {scan}"));
+    Err(error.at(path).with_remedy(LEAVE_RUNNING, Action::Fix))
 }
 
 /// The store first, and then its sidecars in the order of [`paths::SIDECARS`].
