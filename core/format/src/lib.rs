@@ -25,6 +25,7 @@ pub mod fts;
 pub mod header;
 pub mod page;
 mod page_set;
+mod read_ahead;
 pub mod record;
 pub mod salvage;
 pub mod schema;
@@ -37,6 +38,7 @@ pub mod wal;
 pub use encoding::Encoding;
 pub use header::{Geometry, Header};
 pub use page_set::PageSet;
+pub use read_ahead::{ReadAhead, Stretches};
 pub use source::{Bytes, Database, Pages};
 
 fn be16(bytes: &[u8], at: usize) -> Option<usize> {

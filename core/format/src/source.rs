@@ -2,8 +2,8 @@
 
 use core::convert::Infallible;
 
-use crate::Geometry;
 use crate::wal::WalIndex;
+use crate::{Geometry, Stretches};
 
 /// A file, or anything that reads like one.
 pub trait Bytes {
@@ -102,5 +102,21 @@ impl<B: Bytes> Pages for Database<'_, B> {
         let length = source.size().saturating_sub(offset).min(wanted as u64) as usize;
         source.read_at(offset, &mut buffer[..length])?;
         Ok(&buffer[..length])
+    }
+}
+
+impl<B: Bytes> Stretches for Database<'_, B> {
+    fn read_stretch(&self, first: u32, buffer: &mut [u8]) -> Result<bool, B::Error> {
+        let more = (buffer.len() / self.geometry.page_size()).saturating_sub(1) as u32;
+        let Some(last) = first.checked_add(more).filter(|last| first > 0 && *last <= self.count)
+        else {
+            return Ok(false);
+        };
+        let (offset, wal) = (self.geometry.offset(first), self.wal.as_ref());
+        let is_logged = |page| wal.is_some_and(|(_, index)| index.offset(page).is_some());
+        if offset + buffer.len() as u64 > self.file.size() || (first..=last).any(is_logged) {
+            return Ok(false);
+        }
+        self.file.read_at(offset, buffer).map(|()| true)
     }
 }

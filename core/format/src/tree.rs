@@ -141,7 +141,8 @@ impl<P: Pages> Walk<'_, P> {
         bounds: Bounds,
         depth: usize,
     ) -> Result<(), P::Error> {
-        let cells: Vec<Cell<'_>> = page.sound_cells().collect();
+        let mut cells = Vec::with_capacity(page.cell_count);
+        cells.extend(page.sound_cells());
         let by_rowid = self.kind == TreeKind::Table;
         if by_rowid && !cells.iter().all(|cell| bounds.contains(cell.rowid)) {
             // It may be another tree's page. If it is this one's, salvage finds it as an orphan.

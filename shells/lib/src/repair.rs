@@ -12,7 +12,7 @@ use statekeep_sqlite::salvage::{self, Donors};
 use statekeep_sqlite::sys::fs;
 use statekeep_sqlite::sys::paths::real_path;
 use statekeep_sqlite::{
-    Depth, Error, ErrorKind, Progress, RebuiltIndex, RepairReport, Result, search,
+    Depth, Error, ErrorKind, Progress, RebuiltIndex, RepairReport, Result, check, search,
 };
 
 use crate::health;
@@ -45,7 +45,11 @@ pub(crate) fn repair(
 
 pub(crate) fn reindex(locked: Locked<'_>, store: &Path) -> Result<Vec<RebuiltIndex>> {
     recover(store, locked.progress)?;
-    let health = health::check(store, Depth::Pages, locked.progress)?;
+    let mut health = check::before_writing(store, &Hermes, locked.progress)?;
+    if !health.allows_reindex() {
+        // For a refusal that names all the damage and the holders.
+        health = health::check(store, Depth::Pages, locked.progress)?;
+    }
     match health.verdict {
         _ if health.allows_reindex() => {
             search::rebuild_store(store, None, &Hermes, locked.progress)

@@ -10,6 +10,7 @@ use statekeep_core::profile::ProfileName;
 use statekeep_core::restore::Ticket;
 use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
 use statekeep_core::{Failure, World};
+use statekeep_hermes::files::STORE;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::repair::untold::Note;
 use statekeep_sqlite::replace::Fingerprint;
@@ -180,7 +181,9 @@ impl Shell<'_> {
                 let mut health = health::check(&store, Depth::Probe, progress)?;
                 if !matches!(health.verdict, Verdict::Busy(_)) {
                     self.basis = Fingerprint::of(&store, progress).ok();
-                    health = health::check(&store, Depth::Deep, progress)?;
+                    if health.verdict != Verdict::Ok || !self.is_as_checked() {
+                        health = health::check(&store, Depth::Deep, progress)?;
+                    }
                 }
                 let verdict = health.verdict;
                 self.report.problem = None;
@@ -238,12 +241,18 @@ impl Shell<'_> {
         Ok(Reply::Done)
     }
 
+    /// Whether the store has the very bytes that were found sound in the snapshot.
+    fn is_as_checked(&self) -> bool {
+        let sound = self.snapshot.as_ref().filter(|it| it.verdict == Some(Verdict::Ok));
+        let hashes = sound.and_then(|it| it.manifest.statekeep.as_ref()).map(|it| &it.blake3);
+        let hash = hashes.into_iter().flatten().find(|(file, _)| file.as_str() == STORE);
+        self.basis.as_ref().zip(hash).is_some_and(|(basis, (_, hash))| basis.is_of(hash))
+    }
+
     fn compare(&self, snapshot: Option<&Snapshot>) -> Result<Reply> {
         let store = self.home.store();
-        match snapshot
-            .filter(|one| one.looks_good())
-            .map(|one| compare::lineage(&store, &one.store()))
-        {
+        let lineage = if self.is_as_checked() { compare::recent_lineage } else { compare::lineage };
+        match snapshot.filter(|one| one.looks_good()).map(|one| lineage(&store, &one.store())) {
             Some(Err(error)) if !error.is_about_content() => Err(error),
             Some(Ok(lineage)) => Ok(Reply::Compared(lineage)),
             _ => counts::sequence(&db::open_read_only(&store)?).at(&store).map(Reply::Uncompared),

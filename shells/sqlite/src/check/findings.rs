@@ -24,6 +24,7 @@ pub(super) struct Findings {
     pub(super) stale_search: Vec<String>,
     /// Whether any page is malformed, which rules out repairs in place.
     pub(super) bad_pages: bool,
+    pub(super) cleared: super::Proof,
     pub(super) stranded: Stranded,
 }
 
@@ -38,6 +39,7 @@ impl Default for Findings {
             not_checked: Vec::new(),
             stale_search: Vec::new(),
             bad_pages: false,
+            cleared: Default::default(),
             stranded: Stranded::default(),
         }
     }

@@ -20,7 +20,7 @@ use statekeep_format::fts::Content;
 use statekeep_format::schema::SchemaObject;
 
 use self::findings::Findings;
-use self::proof::Proof;
+pub(crate) use self::proof::Proof;
 pub use self::report::{Health, Topic};
 use self::subject::Subject;
 use crate::db::{self, stand_ins};
@@ -70,8 +70,19 @@ pub fn check(
     depth: Depth,
     progress: &Progress,
 ) -> Result<Health> {
-    let path = path.as_ref();
-    let mut health = examine(path, dialect, Sharing::Live, depth, progress)?;
+    check_rest(path.as_ref(), dialect, depth, Proof::default(), progress)
+}
+
+/// As [`check`], without the parts that an earlier one of this depth has `cleared`.
+pub(crate) fn check_rest(
+    path: &Path,
+    dialect: &dyn Dialect,
+    depth: Depth,
+    cleared: Proof,
+    progress: &Progress,
+) -> Result<Health> {
+    let look = Look { dialect, sharing: Sharing::Live, depth, skips_search: false };
+    let mut health = confirmed(path, look, cleared, progress)?;
     health.history_lost = matches!(health.verdict, Verdict::Empty(_))
         && fs::size(&paths::sidecar(path, "-wal"))? > 0
         && fs::size(path)? == 0;
@@ -86,11 +97,41 @@ pub fn examine(
     depth: Depth,
     progress: &Progress,
 ) -> Result<Health> {
+    let look = Look { dialect, sharing, depth, skips_search: false };
+    confirmed(path, look, Proof::default(), progress)
+}
+
+/// Judges whether a live store may be written to. That does not depend on what the blocks of its
+/// search indexes say, so only their pages are checked.
+pub fn before_writing(path: &Path, dialect: &dyn Dialect, progress: &Progress) -> Result<Health> {
+    let look = Look { dialect, sharing: Sharing::Opening, depth: Depth::Pages, skips_search: true };
+    confirmed(path, look, Proof::default(), progress)
+}
+
+/// How a store is read.
+#[derive(Clone, Copy)]
+struct Look<'a> {
+    dialect: &'a dyn Dialect,
+    sharing: Sharing,
+    depth: Depth,
+    skips_search: bool,
+}
+
+fn confirmed(
+    path: &Path,
+    look: Look<'_>,
+    mut cleared: Proof,
+    progress: &Progress,
+) -> Result<Health> {
     let mut readings = Readings::default();
     loop {
-        let health = read_once(path, dialect, sharing, depth, progress)?;
+        let health = read_once(path, look, std::mem::take(&mut cleared), progress)?;
         match readings.add(health.verdict) {
             Confirmation::Stands => return Ok(health),
+            // The rest of the store was read well, so only those indexes are in doubt.
+            Confirmation::ReadAgain if health.verdict == Verdict::Corrupt(Damage::SearchIndex) => {
+                cleared = health.cleared;
+            }
             Confirmation::ReadAgain => {}
             _ => break,
         }
@@ -102,15 +143,14 @@ pub fn examine(
 
 fn read_once(
     path: &Path,
-    dialect: &dyn Dialect,
-    sharing: Sharing,
-    depth: Depth,
+    look @ Look { sharing, depth, .. }: Look<'_>,
+    cleared: Proof,
     progress: &Progress,
 ) -> Result<Health> {
     let mut findings = Findings::default();
     let mut read = |file: &Path, progress: &Progress| {
         findings = Findings::default();
-        checked_reads(|| gather((path, file), dialect, sharing, depth, progress, &mut findings))
+        checked_reads(|| gather((path, file), look, cleared.clone(), progress, &mut findings))
     };
     let is_long = sharing != Sharing::Still && depth > Depth::Probe;
     if let Err(error) =
@@ -146,9 +186,8 @@ fn read_once(
 /// Reads `path`, which is the store `named` or a copy of it.
 fn gather(
     (named, path): (&Path, &Path),
-    dialect: &dyn Dialect,
-    sharing: Sharing,
-    depth: Depth,
+    Look { dialect, sharing, depth, skips_search }: Look<'_>,
+    mut proof: Proof,
     progress: &Progress,
     findings: &mut Findings,
 ) -> Result<()> {
@@ -202,16 +241,19 @@ fn gather(
         );
     }
     let mut subject = Subject { schema, indexes, opaque: Vec::new() };
-    let mut proof = Proof::default();
     if depth >= Depth::Pages {
         subject.find_opaque_tables(dialect);
         subject.opaque.iter().for_each(|(table, lack)| findings.unchecked(table, lack));
-        proof = proof::seek(path, open, &subject, depth, progress)?;
+        if skips_search {
+            proof.waive(&subject.indexes);
+        }
+        proof = proof::seek(path, open, &subject, depth, proof, progress)?;
+        findings.cleared = proof.clone();
     }
     if sharing == Sharing::Live {
         wal::recall(path, findings)?;
     }
-    if depth >= Depth::Pages && !proof.pages {
+    if depth >= Depth::Pages && !proof.clears_pages(depth) {
         wal::check(path, findings)?;
         pages::check(&subject.with_stand_ins(open()?)?, &subject, depth, progress, findings)?;
     }

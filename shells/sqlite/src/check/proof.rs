@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rusqlite::Connection;
 use statekeep_format::tree::{self, Chains};
-use statekeep_format::{Header, PageSet, Pages, freelist};
+use statekeep_format::{Header, PageSet, Pages, ReadAhead, freelist};
 
 use super::subject::Subject;
 use super::{Depth, pages, text};
@@ -23,13 +23,46 @@ use crate::search::{self, Inspection, SearchIndex};
 use crate::sys::parallel::on_every_core;
 
 /// What needs no second look.
-#[derive(Debug, Default)]
-pub(super) struct Proof {
-    /// Every page is in its place; at depth, every index also agrees with its table.
-    pub(super) pages: bool,
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Proof {
+    /// Every page is in its place.
+    pages: bool,
+    /// Every index agrees with its table.
+    indexes: bool,
     /// All text is UTF-8.
     pub(super) text: bool,
     pub(super) search: HashMap<String, Inspection>,
+}
+
+impl Proof {
+    /// Whether SQLite's own check of the whole file has nothing to add.
+    pub(super) fn clears_pages(&self, depth: Depth) -> bool {
+        self.pages && (self.indexes || depth < Depth::Deep)
+    }
+
+    /// Takes as read the blocks of the search indexes that can be rebuilt from their rows.
+    pub(super) fn waive(&mut self, indexes: &[SearchIndex]) {
+        let known = indexes.iter().filter(|index| index.known.is_some());
+        self.search.extend(known.map(|it| (it.name.clone(), Inspection::WellFormed)));
+    }
+
+    /// What still holds once these search indexes have been rebuilt.
+    pub(crate) fn after_rebuilding(mut self, names: &[&str]) -> Self {
+        self.search.retain(|name, _| !names.contains(&name.as_str()));
+        Self { pages: false, ..self }
+    }
+
+    fn covers(&self, task: &Task<'_>) -> bool {
+        use Inspection::{Faithful, Mixed, WellFormed};
+        match task {
+            Task::Search(index) => {
+                matches!(self.search.get(&index.name), Some(WellFormed | Faithful | Mixed))
+            }
+            Task::Walk => self.pages,
+            Task::IndexesAgainstTables => self.indexes,
+            Task::Text => self.text,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -43,21 +76,24 @@ enum Task<'a> {
 enum Answer<'a> {
     Search(&'a str, Inspection),
     Pages(bool),
+    Indexes(bool),
     Text(bool),
 }
 
-/// `open` makes a connection that has begun a transaction.
+/// Adds to `proof`, which is of the same depth. `open` makes a connection that has begun a transaction.
 pub(super) fn seek(
     path: &Path,
     open: impl Fn() -> Result<Connection> + Sync,
     subject: &Subject,
     depth: Depth,
+    mut proof: Proof,
     progress: &Progress,
 ) -> Result<Proof> {
     let deep = depth == Depth::Deep;
     let mut tasks: Vec<_> = subject.indexes.iter().map(Task::Search).collect();
     tasks.insert(if deep { tasks.len() } else { 0 }, Task::Walk);
     tasks.extend(deep.then_some([Task::IndexesAgainstTables, Task::Text]).into_iter().flatten());
+    tasks.retain(|task| !proof.covers(task));
 
     let perform = |task| {
         let db = || open().and_then(|db| db::copy::settle(&db).map(|()| db));
@@ -70,9 +106,9 @@ pub(super) fn seek(
                 Answer::Search(&index.name, inspection.unwrap_or_default())
             }
             Task::Walk => Answer::Pages(holds(db().and_then(|_reader| walk(path, progress)))),
-            Task::IndexesAgainstTables => {
-                Answer::Pages(holds(lenient().and_then(|db| pages::tables_are_sound(&db, subject))))
-            }
+            Task::IndexesAgainstTables => Answer::Indexes(holds(
+                lenient().and_then(|db| pages::tables_are_sound(&db, subject)),
+            )),
             Task::Text => Answer::Text(holds(
                 lenient().and_then(|db| Ok(text::find(&db, subject, progress)?.is_empty())),
             )),
@@ -90,11 +126,11 @@ pub(super) fn seek(
     progress.check()?;
     let findings = findings.into_iter().collect::<Result<Vec<_>>>()?;
 
-    let mut proof = Proof { pages: true, ..Proof::default() };
     for finding in findings.into_iter().flatten() {
         match finding {
             Answer::Search(name, inspection) => drop(proof.search.insert(name.into(), inspection)),
-            Answer::Pages(sound) => proof.pages &= sound,
+            Answer::Pages(sound) => proof.pages = sound,
+            Answer::Indexes(sound) => proof.indexes = sound,
             Answer::Text(sound) => proof.text = sound,
         }
     }
@@ -127,6 +163,7 @@ fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
     if !catalog.complete || header.page_count.is_some_and(|count| count != image_pages.count()) {
         return Ok(false);
     }
+    let image_pages = ReadAhead::new(image_pages);
     for object in catalog.objects.iter().filter(|object| object.root_page != 0) {
         let root = (object.root_page, object.tree_kind());
         if !tree::walk(&image_pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?
@@ -182,10 +219,11 @@ mod tests {
             open,
             &Subject { schema, indexes, opaque: Vec::new() },
             Depth::Deep,
+            Proof::default(),
             &Progress::default(),
         )
         .unwrap();
-        assert!(proof.pages && proof.text);
+        assert!(proof.clears_pages(Depth::Deep) && proof.text);
         assert_eq!(Vec::from_iter(proof.search.into_values()), [Inspection::Faithful; 2]);
     }
 }

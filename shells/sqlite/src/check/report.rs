@@ -8,6 +8,7 @@ use statekeep_core::health::repair::{Diagnosis, Rung};
 use statekeep_core::health::{Damage, Evidence, Obstacle, Verdict};
 use statekeep_core::profile::ProfileName;
 
+use super::Proof;
 use super::findings::Findings;
 use crate::error::advice::Advice;
 use crate::error::{Error, ErrorKind};
@@ -53,6 +54,8 @@ pub struct Health {
     pub(crate) stale_search: Vec<String>,
     #[serde(skip)]
     bad_pages: bool,
+    #[serde(skip)]
+    pub(crate) cleared: Proof,
 }
 
 /// What a warning is about.
@@ -102,6 +105,7 @@ impl Health {
             sqlite_version: rusqlite::version(),
             stale_search: findings.stale_search,
             bad_pages: findings.bad_pages,
+            cleared: findings.cleared,
         }
     }
 

@@ -7,7 +7,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use super::scan::{Counting, scan};
 use super::{Clash, Found, Rekey};
-use crate::check::{self, Depth, Sharing};
+use crate::check;
 use crate::db;
 use crate::dialect::{Dialect, prepared};
 use crate::error::Result;
@@ -132,8 +132,7 @@ impl Job<'_> {
 
     /// A write to a store with bad pages can spread the damage, and spoils what a salvage would find.
     fn refuse_damaged(&self) -> Result<()> {
-        let health =
-            check::examine(self.path, self.dialect, Sharing::Opening, Depth::Pages, self.progress)?;
+        let health = check::before_writing(self.path, self.dialect, self.progress)?;
         if health.allows_reindex() { Ok(()) } else { Err(health.refusal()) }
     }
 }

@@ -12,7 +12,7 @@ use statekeep_core::health::repair::{Effect, Outcome, Repair, Reply, Rung, Toler
 use statekeep_core::health::{Obstacle, Verdict};
 
 use self::untold::{Loss, Told};
-use crate::check::{self, Depth, Health, Sharing};
+use crate::check::{self, Depth, Health, Proof, Sharing};
 use crate::db;
 use crate::dialect::{Dialect, Plain};
 use crate::error::failed_reads::checked_reads;
@@ -146,8 +146,8 @@ pub fn climb(
     past: &dyn Past,
     tools: Tools<'_>,
 ) -> Result<RepairReport> {
-    let (basis, staged, report, error) = Default::default();
-    let mut shell = Shell { store, past, tools, basis, staged, report, error };
+    let (basis, staged, report, cleared, error) = Default::default();
+    let mut shell = Shell { store, past, tools, basis, staged, report, cleared, error };
     let outcome = run(machine, &mut shell);
     let mut report = match (outcome, shell.report.take()) {
         (Outcome::Failed(_) | Outcome::Busy, _) | (_, None) => return Err(shell.error.take()),
@@ -185,6 +185,8 @@ struct Shell<'a> {
     /// The folder of the copy, and its check once it has had one.
     staged: Option<(Workspace<'a>, Option<Health>)>,
     report: Option<RepairReport>,
+    /// What the next examination need not read again.
+    cleared: Proof,
     error: LastError,
 }
 
@@ -217,6 +219,8 @@ impl Shell<'_> {
                     dialect,
                     progress,
                 )?;
+                let names = Vec::from_iter(report.rebuilt.iter().map(|it| it.name.as_str()));
+                self.cleared = report.after.cleared.clone().after_rebuilding(&names);
             }
             (Effect::Stage(rung), Some(report)) => {
                 self.staged = None;
@@ -256,8 +260,10 @@ impl Shell<'_> {
         Ok(Reply::Done)
     }
 
-    fn check(&self, depth: Depth) -> Result<Health> {
-        let mut health = check::check(self.store, self.tools.dialect, depth, self.tools.progress)?;
+    fn check(&mut self, depth: Depth) -> Result<Health> {
+        let (Tools { dialect, progress, .. }, cleared) =
+            (self.tools, std::mem::take(&mut self.cleared));
+        let mut health = check::check_rest(self.store, dialect, depth, cleared, progress)?;
         if let (Verdict::Empty(_), false) = (health.verdict, health.history_lost) {
             health.history_lost = self.past.had_rows()?;
         }

@@ -39,6 +39,11 @@ impl Fingerprint {
         }
     }
 
+    /// Whether there was one file, with this hash.
+    pub fn is_of(&self, hash: &str) -> bool {
+        self.0.len() == 1 && self.0.get("").is_some_and(|own| own == hash)
+    }
+
     /// Whether there were no files at all.
     pub fn is_of_nothing(&self) -> bool {
         self.0.is_empty()
