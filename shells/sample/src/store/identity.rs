@@ -21,7 +21,8 @@ impl<'a> Route<'a> {
         let turn = spec.profiles.len().max(1);
         let profile = spec.profiles.get(index % turn).map_or("default", String::as_str);
         let namespace = if profile == "default" { "main" } else { profile };
-        let chat = (1001 + index / turn).to_string();
+        let own = |places| spec.profiles.iter().take(places).filter(|it| *it == profile).count();
+        let chat = (1001 + index / turn * own(turn).max(1) + own(index % turn)).to_string();
         let key = format!("agent:{namespace}:telegram:dm:{chat}");
         Self { profile, key, chat, session: spec.session_id(index) }
     }

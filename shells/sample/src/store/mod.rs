@@ -38,7 +38,7 @@ pub struct Spec {
     pub messages: usize,
     /// The length of a usual message. Tool results are longer, some many pages long.
     pub message_bytes: usize,
-    /// The profiles that the sessions belong to, in turn.
+    /// The profiles that the sessions belong to, in turn. One that is named twice gets twice as many.
     pub profiles: Vec<String>,
     /// How many sessions, from the first, have a route and other gateway rows.
     pub routes: usize,
@@ -80,6 +80,15 @@ impl Spec {
 
     /// Writes the store, in WAL mode and with no sidecars left.
     pub fn write(&self, path: &Path) -> Result<()> {
+        self.write_with(path, true)
+    }
+
+    /// The same with nothing in the search indexes, since SQLite takes minutes to fill large ones.
+    pub fn write_unindexed(&self, path: &Path) -> Result<()> {
+        self.write_with(path, false)
+    }
+
+    fn write_with(&self, path: &Path, is_indexed: bool) -> Result<()> {
         let db = Connection::open(path)?;
         db.execute_batch(&format!(
             "PRAGMA page_size = {}; PRAGMA auto_vacuum = {};
@@ -95,7 +104,7 @@ impl Spec {
         let home = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
         identity::write_sessions(&db, self, &home)?;
         self.write_messages(&db)?;
-        db.execute_batch(&search_sql(self.layout))?;
+        db.execute_batch(&search_sql(self.layout, is_indexed))?;
         // A used store has free pages.
         db.execute_batch(&format!(
             "CREATE TABLE scratch AS SELECT zeroblob({}); DROP TABLE scratch;
@@ -153,7 +162,7 @@ impl Spec {
     }
 }
 
-fn search_sql(layout: Layout) -> String {
+fn search_sql(layout: Layout, is_indexed: bool) -> String {
     const TRIGRAM: &str = ", tokenize='trigram'";
     let fill = |template: &str, values: &[(&str, &str)]| {
         values.iter().fold(template.to_owned(), |sql, (name, value)| sql.replace(name, value))
@@ -162,7 +171,9 @@ fn search_sql(layout: Layout) -> String {
         let text = "ifnull(new.content, '') || ' ' || ifnull(new.tool_name, '') || ' ' \
                     || ifnull(new.tool_calls, '')";
         let table = |name: &str, options: &str| {
-            let values = [("$table", name), ("$options", options), ("$text", text)];
+            let into = if is_indexed { "$table(rowid, content)" } else { "$table_content(id, c0)" };
+            let values =
+                [("$into", into), ("$table", name), ("$options", options), ("$text", text)];
             fill(include_str!("sql/search_inline.sql"), &values)
         };
         return table("messages_fts", "") + &table("messages_fts_trigram", TRIGRAM);
@@ -172,7 +183,10 @@ fn search_sql(layout: Layout) -> String {
         let source = format!("SELECT m.id, {values} FROM messages m {filter}").replace('@', "m");
         let of = |row| format!("{values} {filter}").replace('@', row);
         let (new, old) = (of("new"), of("old"));
+        let rebuild =
+            if is_indexed { "INSERT INTO $table($table) VALUES ('rebuild');" } else { "" };
         let values = [
+            ("$rebuild", rebuild),
             ("$table", name),
             ("$options", options),
             ("$columns", columns),

@@ -1,7 +1,7 @@
 CREATE VIEW $table_src AS $source;
 CREATE VIRTUAL TABLE $table
 USING fts5($columns, content='$table_src', content_rowid='id'$options);
-INSERT INTO $table($table) VALUES ('rebuild');
+$rebuild
 CREATE TRIGGER $table_insert AFTER INSERT ON messages BEGIN
     INSERT INTO $table(rowid, $columns) SELECT new.id, $new;
 END;

@@ -1,5 +1,5 @@
 CREATE VIRTUAL TABLE $table USING fts5(content$options);
-INSERT INTO $table(rowid, content)
+INSERT INTO $into
 SELECT id, ifnull(content, '') || ' ' || ifnull(tool_name, '') || ' ' || ifnull(tool_calls, '')
 FROM messages;
 CREATE TRIGGER $table_insert AFTER INSERT ON messages BEGIN

@@ -1,0 +1,104 @@
+"""What SQLite and Hermes do in place of our commands, and the changes that a store needs first.
+
+`peers.py NAME STORE` prints the seconds that the work took, without start-up and imports.
+"""
+
+import importlib
+import random
+import sqlite3
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+INDEXES = ("messages_fts", "messages_fts_trigram")
+
+
+def sql(store: Path, script: str) -> None:
+    with closing(sqlite3.connect(store, isolation_level=None)) as db:
+        db.executescript(script)
+
+
+def on_indexes(command: str, rank: str = "NULL") -> str:
+    return "".join(f"INSERT INTO {it}({it}, rank) VALUES ('{command}', {rank});" for it in INDEXES)
+
+
+def integrity_check(store: Path) -> None:
+    with closing(sqlite3.connect(store)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def backup(store: Path) -> Path:
+    copy = Path.home() / "copy" / store.name
+    copy.parent.mkdir(exist_ok=True)
+    copy.unlink(missing_ok=True)
+    with closing(sqlite3.connect(store)) as db, closing(sqlite3.connect(copy)) as target:
+        db.backup(target)
+    return copy
+
+
+def deep_check(store: Path) -> None:
+    integrity_check(store)
+    sql(store, on_indexes("integrity-check", rank="1"))
+
+
+def session_db(store: Path, *methods: str) -> None:
+    with closing(hermes.SessionDB(store)) as db:
+        for method in methods:
+            assert getattr(db, method)()
+
+
+def hermes_probe(store: Path) -> None:
+    assert hermes._db_opens_cleanly(store) is None
+
+
+def hermes_repair(store: Path) -> None:
+    assert hermes.repair_state_db_schema(store)["repaired"]
+
+
+def hour_of_chat(store: Path) -> None:
+    """Two sessions and 40 messages, each in its own transaction, of words that the store has."""
+    with closing(sqlite3.connect(store, isolation_level=None)) as db:
+        (last,) = db.execute("SELECT max(id) FROM messages").fetchone()
+        rng, now = random.Random(last), time.time()
+        (text,) = db.execute(
+            "SELECT group_concat(content, ' ') FROM messages WHERE id % 100 = ?", [last % 100]
+        ).fetchone()
+        words = text.split()
+        for session in (f"first_{last}", f"second_{last}"):
+            start = "INSERT INTO sessions(id, source, started_at) VALUES (?, 'cli', ?)"
+            db.execute(start, [session, now])
+            say = "INSERT INTO messages(session_id, role, content, timestamp) VALUES (?, ?, ?, ?)"
+            for role, count in [("user", 30), ("assistant", 100), ("tool", 4000), ("assistant", 300)] * 5:
+                db.execute(say, [session, role, " ".join(rng.choices(words, k=count)), now])
+
+
+SCRAMBLE = """
+    UPDATE messages_fts_data SET block = randomblob(length(block)) WHERE id > 10 AND id % 4 = 1"""
+PRUNE = """
+    DELETE FROM messages WHERE session_id IN (SELECT id FROM sessions WHERE rowid % 2 = 0)"""
+
+WORK: dict[str, Callable[[Path], object]] = {
+    "scramble": lambda store: sql(store, SCRAMBLE),
+    "prune": lambda store: sql(store, PRUNE),
+    "chat": hour_of_chat,
+    "hermes-open": session_db,
+    "integrity-check": integrity_check,
+    "deep-check": deep_check,
+    "rebuild": lambda store: sql(store, on_indexes("rebuild")),
+    "backup": backup,
+    "checked-backup": lambda store: integrity_check(backup(store)),
+    "hermes-probe": hermes_probe,
+    "hermes-rebuild": lambda store: session_db(store, "rebuild_fts"),
+    "hermes-repair": hermes_repair,
+    "hermes-optimize": lambda store: session_db(store, "vacuum"),
+}
+
+if __name__ == "__main__":
+    name, path = sys.argv[1:]
+    if name.startswith("hermes-"):
+        hermes = importlib.import_module("hermes_state")
+    started = time.perf_counter()
+    WORK[name](Path(path))
+    print(time.perf_counter() - started)
