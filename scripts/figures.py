@@ -38,7 +38,9 @@ def is_write_locked() -> bool:
     locks = (line.split() for line in Path("/proc/locks").read_text().splitlines())
     # SQLite's writer locks byte 120 of that file.
     return any(
-        "WRITE" in lock and lock[-3].endswith(f":{inode}") and int(lock[-2]) <= 120 <= int(lock[-1])
+        "WRITE" in lock
+        and lock[-3].endswith(f":{inode}")
+        and int(lock[-2]) <= 120 <= int(lock[-1])
         for lock in locks
     )
 
@@ -46,7 +48,9 @@ def is_write_locked() -> bool:
 def run(*command: str | Path, **env: str) -> Run:
     with tempfile.TemporaryFile("w+") as output:
         started = free = time.perf_counter()
-        child = subprocess.Popen(command, stdout=output, env=os.environ | PASSWORDS | env)
+        child = subprocess.Popen(
+            command, stdout=output, env=os.environ | PASSWORDS | env
+        )
         locked = 0.0
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             if is_write_locked():
@@ -67,13 +71,17 @@ def ours(command: str) -> Run:
 
 def peer(name: str) -> Run:
     library = os.environ["SQLITE_LIBRARY"]
-    done = run(sys.executable, "-B", "scripts/peers.py", name, STORE, LD_PRELOAD=library)
+    done = run(
+        sys.executable, "-B", "scripts/peers.py", name, STORE, LD_PRELOAD=library
+    )
     return replace(done, seconds=float(done.output))
 
 
 def generated(layout: str, megabytes: int) -> Path:
     shape = [layout, str(megabytes), str(megabytes * 6), "25"]
-    return Path(run("target/release/examples/store", "target/tmp/stores", *shape).output.strip())
+    return Path(
+        run("target/release/examples/store", "target/tmp/stores", *shape).output.strip()
+    )
 
 
 def fresh(store: Path) -> None:
@@ -93,7 +101,9 @@ def changed(store: Path, change: str) -> Path:
 
 
 def size(path: Path) -> float:
-    return sum(it.stat().st_size for it in [path, *path.rglob("*")] if it.is_file()) / 1e6
+    return (
+        sum(it.stat().st_size for it in [path, *path.rglob("*")] if it.is_file()) / 1e6
+    )
 
 
 def row(*cells: object) -> None:
@@ -112,7 +122,16 @@ def figure(values: Iterable[float]) -> str:
 
 
 def compare(name: str, cases: Sequence[tuple[str, str, Path]]) -> None:
-    head("Command", name, "Theirs, s", "Ours, s", "Ratio", "Their lock", "Our lock", "Our memory")
+    head(
+        "Command",
+        name,
+        "Theirs, s",
+        "Ours, s",
+        "Ratio",
+        "Their lock",
+        "Our lock",
+        "Our memory",
+    )
     for command, other, store in cases:
         mine, theirs = [], []
         for _ in ROUNDS:
@@ -205,11 +224,16 @@ def by_size() -> None:
             for command, arguments in commands.items():
                 done.append(ours(f"{command} {arguments}"))
                 # So that the store alone fills the page cache.
-                shutil.rmtree(ROOT / "backups" / "statekeep" / "snapshots", ignore_errors=True)
+                shutil.rmtree(
+                    ROOT / "backups" / "statekeep" / "snapshots", ignore_errors=True
+                )
             rounds.append(done)
         for command, column in zip(commands, zip(*rounds, strict=True), strict=True):
             runs[command].append(list(column))
-    seconds = {name: [median(it.seconds for it in at) for at in all] for name, all in runs.items()}
+    seconds = {
+        name: [median(it.seconds for it in at) for at in all]
+        for name, all in runs.items()
+    }
     head("Command", *(f"{it:.1f} GB" for it in sizes), "Last over first", "Most memory")
     for name, times_taken in seconds.items():
         memory = f"{max(it.megabytes for at in runs[name] for it in at):.0f} MB"
@@ -220,7 +244,9 @@ def by_size() -> None:
 
 def draw(sizes: list[float], seconds: dict[str, list[float]]) -> None:
     plot = importlib.import_module("matplotlib.pyplot")
-    plot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "figure.figsize": (7, 4)})
+    plot.rcParams.update(
+        {"svg.fonttype": "none", "svg.hashsalt": "", "figure.figsize": (7, 4)}
+    )
     for name, times in seconds.items():
         plot.plot(sizes, times, marker="o", label=name)
     plot.gca().set(xlabel="Size of the store, GB", ylabel="Seconds", xlim=0, ylim=0)
@@ -228,9 +254,16 @@ def draw(sizes: list[float], seconds: dict[str, list[float]]) -> None:
     plot.savefig("docs/sizes.svg", bbox_inches="tight", metadata={"Date": None})
 
 
-SECTIONS = {"sqlite": against_sqlite, "hermes": against_hermes, "hourly": hourly, "sizes": by_size}
+SECTIONS = {
+    "sqlite": against_sqlite,
+    "hermes": against_hermes,
+    "hourly": hourly,
+    "sizes": by_size,
+}
 
 if __name__ == "__main__":
     if sys.argv[1] not in SECTIONS:
-        sys.exit(f"no section {sys.argv[1]}: choose from {', '.join(SECTIONS)} and benches")
+        sys.exit(
+            f"no section {sys.argv[1]}: choose from {', '.join(SECTIONS)} and benches"
+        )
     SECTIONS[sys.argv[1]]()

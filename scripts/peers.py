@@ -21,7 +21,9 @@ def sql(store: Path, script: str) -> None:
 
 
 def on_indexes(command: str, rank: str = "NULL") -> str:
-    return "".join(f"INSERT INTO {it}({it}, rank) VALUES ('{command}', {rank});" for it in INDEXES)
+    return "".join(
+        f"INSERT INTO {it}({it}, rank) VALUES ('{command}', {rank});" for it in INDEXES
+    )
 
 
 def integrity_check(store: Path) -> None:
@@ -33,7 +35,10 @@ def backup(store: Path) -> Path:
     copy = Path.home() / "copy" / store.name
     copy.parent.mkdir(exist_ok=True)
     copy.unlink(missing_ok=True)
-    with closing(sqlite3.connect(store)) as db, closing(sqlite3.connect(copy)) as target:
+    with (
+        closing(sqlite3.connect(store)) as db,
+        closing(sqlite3.connect(copy)) as target,
+    ):
         db.backup(target)
     return copy
 
@@ -63,15 +68,23 @@ def hour_of_chat(store: Path) -> None:
         (last,) = db.execute("SELECT max(id) FROM messages").fetchone()
         rng, now = random.Random(last), time.time()
         (text,) = db.execute(
-            "SELECT group_concat(content, ' ') FROM messages WHERE id % 100 = ?", [last % 100]
+            "SELECT group_concat(content, ' ') FROM messages WHERE id % 100 = ?",
+            [last % 100],
         ).fetchone()
         words = text.split()
         for session in (f"first_{last}", f"second_{last}"):
             start = "INSERT INTO sessions(id, source, started_at) VALUES (?, 'cli', ?)"
             db.execute(start, [session, now])
             say = "INSERT INTO messages(session_id, role, content, timestamp) VALUES (?, ?, ?, ?)"
-            for role, count in [("user", 30), ("assistant", 100), ("tool", 4000), ("assistant", 300)] * 5:
-                db.execute(say, [session, role, " ".join(rng.choices(words, k=count)), now])
+            for role, count in [
+                ("user", 30),
+                ("assistant", 100),
+                ("tool", 4000),
+                ("assistant", 300),
+            ] * 5:
+                db.execute(
+                    say, [session, role, " ".join(rng.choices(words, k=count)), now]
+                )
 
 
 SCRAMBLE = """
