@@ -6,36 +6,48 @@ use rusqlite::Connection;
 
 use crate::error::Result;
 
-/// How many there are, for each table and each parent that it has.
+/// For each table and each parent that it has.
 #[derive(Default)]
-pub(crate) struct Orphans(BTreeMap<(String, String), u64>);
+pub(crate) struct Orphans(BTreeMap<(String, String), Rows>);
+
+#[derive(Clone, Copy, PartialEq)]
+struct Rows {
+    count: u64,
+    /// By which the same rows are known under another table's name.
+    sum_of_ids: f64,
+}
 
 impl Orphans {
     pub(crate) fn count(db: &Connection) -> Result<Self> {
         let mut query = db.prepare(
-            r#"SELECT lower(child), lower(parent), sum(orphan) FROM (
-                   SELECT m.name AS child, k."table" AS parent, 0 AS orphan
+            r#"SELECT lower(child), lower(parent), sum(orphan), total(id) FROM (
+                   SELECT m.name AS child, k."table" AS parent, 0 AS orphan, 0 AS id
                    FROM sqlite_master m, pragma_foreign_key_list(m.name) k WHERE m.type = 'table'
-                   UNION ALL SELECT "table", parent, 1 FROM pragma_foreign_key_check
+                   UNION ALL SELECT "table", parent, 1, "rowid" FROM pragma_foreign_key_check
                ) GROUP BY 1, 2"#,
         )?;
         let counts = query.query_map([], |row| {
-            Ok(((row.get(0)?, row.get(1)?), row.get::<_, i64>(2)?.unsigned_abs()))
+            let count = row.get::<_, i64>(2)?.unsigned_abs();
+            Ok(((row.get(0)?, row.get(1)?), Rows { count, sum_of_ids: row.get(3)? }))
         })?;
         Ok(Self(counts.collect::<Result<_, _>>()?))
     }
 
     pub(crate) fn total(&self) -> u64 {
-        self.0.values().sum()
+        self.0.values().map(|rows| rows.count).sum()
     }
 
-    /// A table that is new may be one that is gone, under another name and with its old orphans.
+    /// Old orphans may stay in a table whose parent is renamed, or move whole with their own table.
     pub(crate) fn added_since(&self, before: &Self) -> u64 {
-        let only_in = |one: &Self, other: &Self| -> u64 {
-            one.0.iter().filter(|(key, _)| !other.0.contains_key(key)).map(|(_, count)| count).sum()
-        };
-        let in_both =
-            self.0.iter().filter_map(|(key, now)| Some(now.saturating_sub(*before.0.get(key)?)));
-        in_both.sum::<u64>() + only_in(self, before).saturating_sub(only_in(before, self))
+        let mut gone = Vec::from_iter(before.0.iter().filter(|it| !self.0.contains_key(it.0)));
+        let added = self.0.iter().map(|(key, now)| {
+            let old = before.0.get(key).or_else(|| {
+                let same_child = gone.iter().position(|(old, _)| old.0 == key.0);
+                let same_rows = || gone.iter().position(|(_, rows)| *rows == now);
+                same_child.or_else(same_rows).map(|at| gone.remove(at).1)
+            });
+            now.count.saturating_sub(old.map_or(0, |rows| rows.count))
+        });
+        added.sum()
     }
 }

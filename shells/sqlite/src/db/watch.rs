@@ -5,7 +5,8 @@
 //! compared afterwards with how things stand.
 //!
 //! SQLite also ends a transaction by itself on some errors. If the caller's code goes on, each later
-//! statement would be committed alone, so such commits are vetoed.
+//! statement would be committed without the earlier ones, so such commits are vetoed, and so is a new
+//! transaction. A rollback hook would tell us more, but rusqlite frees one before SQLite's last call to it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -57,9 +58,16 @@ impl Watch {
         let (shared, handle) = (watch.clone(), Handle(unsafe { db.handle() }));
         db.authorizer(Some(move |context: AuthContext<'_>| match context.action {
             AuthAction::Pragma { pragma_name, pragma_value: Some(value) }
-                if context.database_name.is_none_or(|name| name == "main") =>
+                if context.database_name.is_none_or(|name| name == "main")
+                    || pragma_name.eq_ignore_ascii_case("foreign_keys") =>
             {
                 shared.seen().pragma(&pragma_name.to_ascii_lowercase(), value, &handle)
+            }
+            AuthAction::Transaction { operation: TransactionOperation::Begin }
+            | AuthAction::Savepoint { .. }
+                if shared.seen().is_in_our_transaction() && !handle.is_in_a_transaction() =>
+            {
+                shared.seen().deny(rolled_back())
             }
             AuthAction::Transaction { operation } => shared.seen().transaction(operation),
             _ => Authorization::Allow,
@@ -75,6 +83,11 @@ impl Watch {
     /// It has run. If it was denied a statement, that is its failure, whatever it made of it.
     pub(crate) fn end<T>(&self, ran: Result<T>) -> Result<T> {
         let mut seen = self.seen();
+        let is_veto =
+            |error: &Error| error.sqlite_code() == Some(ffi::SQLITE_CONSTRAINT_COMMITHOOK);
+        if seen.is_in_our_transaction() && ran.as_ref().is_err_and(is_veto) {
+            seen.deny(rolled_back());
+        }
         seen.place = None;
         seen.denial.take().map_or(ran, Err)
     }
@@ -84,8 +97,7 @@ impl Watch {
         &self,
         ran: thread::Result<Result<T>>,
     ) -> thread::Result<Result<T>> {
-        let denial = self.end(Ok(()));
-        ran.map(|ran| denial.and(ran))
+        ran.map(|ran| self.end(ran)).inspect_err(|_| drop(self.end(Ok(()))))
     }
 
     /// Whether it ran any pragma with a value, which may last to the end of the transaction.
@@ -117,21 +129,29 @@ struct Handle(*mut ffi::sqlite3);
 unsafe impl Send for Handle {}
 
 impl Handle {
+    fn is_in_a_transaction(&self) -> bool {
+        // SAFETY: the connection is open while its authorizer runs, and the call only reads.
+        unsafe { ffi::sqlite3_get_autocommit(self.0) == 0 }
+    }
+
     /// Whether foreign keys are enforced, and a transaction keeps them so.
     fn is_bound_to_foreign_keys(&self) -> bool {
         let mut is_on = 0;
-        // SAFETY: the connection is open while its authorizer runs, and both calls only read.
+        // SAFETY: the connection is open while its authorizer runs, and the call only reads.
         unsafe {
             ffi::sqlite3_db_config(self.0, ffi::SQLITE_DBCONFIG_ENABLE_FKEY, -1, &raw mut is_on);
-            is_on != 0 && ffi::sqlite3_get_autocommit(self.0) == 0
         }
+        is_on != 0 && self.is_in_a_transaction()
     }
 }
 
 impl Seen {
+    fn is_in_our_transaction(&self) -> bool {
+        matches!(self.place, Some(Place::Alone | Place::Shared | Place::Migration))
+    }
+
     fn vetoes_commit(&self) -> bool {
-        self.denial.is_some()
-            || matches!(self.place, Some(Place::Alone | Place::Shared | Place::Migration))
+        self.denial.is_some() || self.is_in_our_transaction()
     }
 
     fn deny(&mut self, why: Error) -> Authorization {
@@ -153,7 +173,7 @@ impl Seen {
             (Place::Migration, Some("foreign_keys")) => true,
             // At once, since a DROP TABLE and a COMMIT may follow.
             (_, Some("foreign_keys"))
-                if spelled(name, value) == "0" && db.is_bound_to_foreign_keys() =>
+                if spelled(name, value) != "1" && db.is_bound_to_foreign_keys() =>
             {
                 return self.deny(in_vain(name, value));
             }
@@ -197,6 +217,11 @@ fn spelled(name: &str, value: &str) -> String {
         (_, other) => other,
     };
     usual.into()
+}
+
+fn rolled_back() -> Error {
+    Error::new(ErrorKind::Refused, "SQLite rolled the transaction back, and its code went on")
+        .with_hint("pass on the errors of its statements")
 }
 
 fn in_vain(pragma: &str, value: &str) -> Error {

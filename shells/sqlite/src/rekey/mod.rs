@@ -165,15 +165,12 @@ impl Rekey {
         let change = search.change(|db, found| {
             self.refuse_clashes(db, found)?;
             let orphans = Orphans::count(db)?;
-            for found in found {
-                if found.rewrite(db)? < found.ids.len() {
-                    let message = format!(
-                        "a trigger kept rows of {} from changing; it is unchanged",
-                        found.table
-                    );
-                    return Err(Error::new(ErrorKind::Refused, message)
-                        .with_hint("drop that trigger first"));
-                }
+            found.iter_mut().try_for_each(|found| found.rewrite(db))?;
+            if let Some(table) = scan::held_back(db, self)? {
+                let message = format!("a trigger kept the old name in {table}; it is unchanged");
+                return Err(
+                    Error::new(ErrorKind::Refused, message).with_hint("drop that trigger first")
+                );
             }
             if Orphans::count(db)?.added_since(&orphans) > 0 {
                 let message = "rows would lose the rows that they refer to; it is unchanged";

@@ -110,6 +110,10 @@ impl Found {
         Ok(())
     }
 
+    fn has_rows(&self) -> bool {
+        !self.ids.is_empty() || !self.keys.is_empty()
+    }
+
     fn absorb(&mut self, later: Self) {
         self.ids.extend(later.ids);
         self.columns.iter_mut().zip(later.columns).for_each(|(sum, part)| sum.count += part.count);
@@ -149,9 +153,23 @@ pub(super) fn scan(
             let part = other.join().map_err(|_| Error::new(ErrorKind::Io, "a reader died"))??;
             all.iter_mut().zip(part).for_each(|(found, later)| found.absorb(later));
         }
-        all.retain(|found| !found.ids.is_empty() || !found.keys.is_empty());
+        all.retain(Found::has_rows);
         Ok(all)
     })
+}
+
+/// A table that still carries the name after the update, which only a trigger can bring about.
+pub(super) fn held_back(db: &Connection, rekey: &Rekey) -> Result<Option<String>> {
+    if !db.prepare("SELECT 1 FROM sqlite_master WHERE type = 'trigger'")?.exists([])? {
+        return Ok(None);
+    }
+    for mut found in tables(db, rekey)? {
+        found.read(db, Counting::Roughly, 0, 1)?;
+        if found.has_rows() {
+            return Ok(Some(found.table));
+        }
+    }
+    Ok(None)
 }
 
 /// The tables and columns of the rekey that this file has.

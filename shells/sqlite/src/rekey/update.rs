@@ -14,9 +14,8 @@ const ROWS_IN_A_BATCH: usize = 256;
 const ROWS_WORTH_A_SORT: i64 = 10_000;
 
 impl Found {
-    /// Updates only the columns and rows that change, and counts the values that do. Returns how
-    /// many of the rows that have an id it reached.
-    pub fn rewrite(&mut self, db: &Connection) -> Result<usize> {
+    /// Updates only the columns and rows that change, and counts the values that do.
+    pub fn rewrite(&mut self, db: &Connection) -> Result<()> {
         self.columns.retain(|column| column.count > 0);
         let counts: Arc<[AtomicU64]> = self.columns.iter().map(|_| AtomicU64::new(0)).collect();
         let mut assignments = Vec::new();
@@ -41,9 +40,8 @@ impl Found {
         db.pragma_update(None, "temp_store", "MEMORY")?;
         let mut update =
             db.prepare(&format!("{verb} {table} SET {assignments} WHERE {}", self.among()))?;
-        let mut reached = 0;
         for rows in self.ids.chunks(ROWS_IN_A_BATCH) {
-            reached += update.execute([format!("{rows:?}")])?;
+            update.execute([format!("{rows:?}")])?;
         }
         if !self.keys.is_empty() {
             update.execute([self.row_list()])?;
@@ -55,7 +53,7 @@ impl Found {
         for (column, count) in self.columns.iter_mut().zip(&*counts) {
             column.count = count.load(Ordering::Relaxed);
         }
-        Ok(reached)
+        Ok(())
     }
 
     /// A table's own way with a conflict could drop a row. Ours would bind its triggers too, so it

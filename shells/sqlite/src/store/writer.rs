@@ -103,7 +103,7 @@ impl Writer {
         let run = || self.condition.run(&**db, Work::Write, |_| work(db));
         let ran = self.watch.end_caught(catch_unwind(AssertUnwindSafe(run)));
         self.has_seen_rollback |= db.is_autocommit()
-            && matches!(&ran, Ok(Err(error)) if error.kind() == ErrorKind::Sql && error.reason() != Reason::NoRows);
+            && matches!(&ran, Ok(Err(error)) if matches!(error.kind(), ErrorKind::Sql | ErrorKind::Refused) && error.reason() != Reason::NoRows);
         let ran = ran.map(|result| {
             let value = result?;
             self.watch.confirm(db)?;

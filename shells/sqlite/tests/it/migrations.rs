@@ -97,9 +97,37 @@ fn old_orphans_hide_no_new_ones_and_may_move_with_their_table() {
     let junk = "PRAGMA foreign_keys = OFF; CREATE TABLE junk(parent REFERENCES parents);
         INSERT INTO junk SELECT 'nobody' FROM children";
     rusqlite::Connection::open(&path).unwrap().execute_batch(junk).unwrap();
-    let error = open(&path, &[FAMILY, "DROP TABLE junk; DELETE FROM parents"]).unwrap_err();
-    assert_eq!(error.reason(), Reason::ForeignKey);
-    open(&path, &[FAMILY, "ALTER TABLE junk RENAME TO litter"]).unwrap();
+    for step in [
+        "DROP TABLE junk; DELETE FROM parents",
+        "ALTER TABLE parents RENAME TO elders; DELETE FROM junk; DELETE FROM elders",
+        "DROP TABLE junk; CREATE TABLE new(parent REFERENCES parents); INSERT INTO new VALUES (0)",
+        "DROP TABLE junk; ALTER TABLE children RENAME TO young;
+         UPDATE young SET parent = 'nobody' WHERE rowid < 9",
+    ] {
+        let error = open(&path, &[FAMILY, step]).unwrap_err();
+        assert_eq!(error.reason(), Reason::ForeignKey, "{step}");
+    }
+    let renames = "ALTER TABLE junk RENAME TO litter; ALTER TABLE parents RENAME TO elders";
+    open(&path, &[FAMILY, renames]).unwrap();
+}
+
+#[test]
+fn code_that_goes_on_after_a_rollback_stores_nothing() {
+    for start in ["", "SAVEPOINT again;", "BEGIN;"] {
+        let (_dir, path) = scratch();
+        let first = "CREATE TABLE t(n UNIQUE)";
+        let goes_on = move |db: &rusqlite::Transaction<'_>| -> Result<()> {
+            db.execute_batch("INSERT INTO t VALUES (1)")?;
+            let _ = db.execute_batch("INSERT OR ROLLBACK INTO t VALUES (1)");
+            Ok(db.execute_batch(&format!("{start} INSERT INTO t VALUES (2)"))?)
+        };
+        let written = open(&path, &[first]).unwrap().transaction(goes_on);
+        assert_eq!(written.unwrap_err().kind(), ErrorKind::Refused, "{start}");
+        let steps = Migrations::new().sql(first).step(goes_on);
+        let migrated = Store::open_migrated(&path, &StoreOptions::default(), &steps);
+        assert_eq!(migrated.unwrap_err().kind(), ErrorKind::Refused, "{start}");
+        assert_eq!(ask(&path, "SELECT n FROM t UNION SELECT * FROM pragma_user_version"), "1");
+    }
 }
 
 #[test]
@@ -112,6 +140,11 @@ fn a_rebuild_in_a_callers_own_transaction_is_refused_before_it_drops_anything() 
         })
     };
     assert_eq!(rebuild("", "").unwrap_err().kind(), ErrorKind::Refused);
+    for off in ["temp.foreign_keys = OFF", "foreign_keys = 00"] {
+        let sql = format!("BEGIN; PRAGMA {off}; DROP TABLE parents; COMMIT");
+        let dropped = store.outside_transaction(|db| Ok(db.execute_batch(&sql)?));
+        assert_eq!(dropped.unwrap_err().kind(), ErrorKind::Refused, "{off}");
+    }
     rebuild("PRAGMA foreign_keys = OFF;", "PRAGMA foreign_keys = ON").unwrap();
     assert_eq!(ask(&path, "SELECT count(*) FROM children"), "100");
 }

@@ -75,3 +75,24 @@ fn conditions_hold_in_any_order_and_a_row_that_a_trigger_holds_back_stops_all() 
     assert_eq!(store.rekey(&all(), progress).unwrap_err().kind(), ErrorKind::Refused);
     assert_eq!(ask(&path, "SELECT name FROM t"), "a b a");
 }
+
+#[test]
+fn a_trigger_stops_a_rekey_only_if_it_keeps_the_old_name() {
+    for kind in ["", "WITHOUT ROWID"] {
+        for (when, action, names) in [
+            ("BEFORE", "SELECT RAISE(IGNORE)", "a a"),
+            ("AFTER", "UPDATE t SET name = old.name WHERE id = 2", "a a"),
+            ("AFTER", "DELETE FROM u", "b b"),
+        ] {
+            let (_dir, path, store) = store(&format!(
+                "CREATE TABLE t(id PRIMARY KEY, name) {kind}; INSERT INTO t VALUES (1, 'a'), (2, 'a');
+                 CREATE TABLE u(name); INSERT INTO u VALUES ('a');
+                 CREATE TRIGGER it {when} UPDATE ON t WHEN old.id = 2 BEGIN {action}; END"
+            ));
+            let rekey = Rekey::new("a", "b").column("t", "name").column("u", "name");
+            let is_done = store.rekey(&rekey, &Progress::default()).is_ok();
+            assert_eq!(ask(&path, "SELECT name FROM t"), names, "{kind} {action}");
+            assert_eq!(is_done, names == "b b", "{kind} {action}");
+        }
+    }
+}
