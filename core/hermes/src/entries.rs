@@ -205,14 +205,30 @@ fn is_meant_to_go(job: &Value, now: Timestamp) -> bool {
         }
         let left =
             repeat["times"].as_i64()?.checked_sub(repeat["completed"].as_i64().unwrap_or(0))?;
-        // No cron expression fires more often than once a minute.
-        let seconds = schedule["minutes"].as_i64().unwrap_or(1).checked_mul(60)?;
+        let cron = || fewest_minutes_apart(schedule["expr"].as_str().unwrap_or_default());
+        let seconds = schedule["minutes"].as_i64().unwrap_or_else(cron).checked_mul(60)?;
         match left {
             ..=0 => Some(i64::MIN),
             _ => time(&job["next_run_at"])?.checked_add((left - 1).checked_mul(seconds)?),
         }
     };
     last_run().is_some_and(|time| time <= now.as_second())
+}
+
+/// A lower bound on the time between two runs of a cron expression.
+fn fewest_minutes_apart(expression: &str) -> i64 {
+    let is_one = |field: &str| field.chars().all(|it| it.is_ascii_alphanumeric());
+    // A change of the clocks may take an hour.
+    let days = |count: i64| (count * 24 - 1) * 60;
+    match Vec::from_iter(expression.split_whitespace())[..] {
+        [minute, hour, day, _, weekday] if is_one(minute) => match (day, weekday) {
+            _ if !is_one(hour) => 60,
+            ("*", weekday) if is_one(weekday) => days(7),
+            (day, "*") if is_one(day) => days(28),
+            _ => days(1),
+        },
+        _ => 1,
+    }
 }
 
 /// Whether a key or a table holds what Hermes sets and clears as it goes.
@@ -232,6 +248,24 @@ mod tests {
 
     fn each(count: u8, line: fn(u8) -> String) -> String {
         (0..count).map(line).collect()
+    }
+
+    #[test]
+    fn a_cron_job_counts_until_it_can_have_had_its_last_run() {
+        for (expression, times, counts) in [
+            ("* * * * *", 30, false),
+            ("0 * * * *", 30, true),
+            ("0 9,21 * * *", 2, false),
+            ("0 9 * * 1-5", 2, false),
+            ("0 9 * * *", 3, true),
+            ("0 9 * * mon", 2, true),
+            ("0 9 1 * *", 2, true),
+        ] {
+            let jobs = format!(
+                r#"{{"jobs": [{{"id": 1, "schedule": {{"expr": "{expression}"}}, "repeat": {{"times": {times}}}, "next_run_at": "2025-12-31T00:00:00Z"}}]}}"#
+            );
+            assert_eq!(entries("jobs.json", &jobs).total() > 0, counts, "{expression}");
+        }
     }
 
     #[test]

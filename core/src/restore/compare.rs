@@ -17,6 +17,8 @@ use super::prune::Holdings;
 const FEW: u64 = 2;
 /// With fewer messages gone than this, a small store's undo or retry would be a fifth.
 const SOME_MESSAGES: u64 = 10;
+/// With fewer files gone than this, one small skill may have been rewritten.
+const SOME_PARTS: u64 = 10;
 /// From so many messages on, a conversation is long.
 const LONG: u64 = 50;
 const MOST_NAMES: usize = 20;
@@ -166,22 +168,14 @@ pub fn files(before: &Holdings, now: &Holdings, kind_of: impl Fn(&str, bool) -> 
         let names = had.missing_in(has).map(|(name, _)| name.clone());
         let shows_names = kind.shows_names && (later.is_some() || !file.is_database);
         gone.names = names.take(if shows_names { MOST_NAMES } else { 0 }).collect();
-        let lost_parts = Vec::from_iter(had.parts_missing_in(has));
-        if later.is_some() && gone.count == 0 && !lost_parts.is_empty() {
-            (gone.what, gone.count, gone.of) = ("files", lost_parts.len() as u64, had.parts());
-            gone.names = lost_parts.into_iter().take(MOST_NAMES).cloned().collect();
-            gone.is_large = gone.count >= LONG && is_nearly_all(gone.count, gone.of);
-            return Some(gone);
-        }
         gone.change = match (later, gone.count) {
             (None, _) => Change::Removed,
-            (_, 1..) => Change::Thinned,
-            _ => had.are_replaced_in(has).then_some(Change::Replaced)?,
+            (_, 0) if had.are_replaced_in(has) => Change::Replaced,
+            _ => Change::Thinned,
         };
         gone.matters = kind.weight != Weight::Unknown;
         let is_wiped = (later.is_none() && gone.of > 0) || (gone.count == gone.of && gone.of > 1);
         gone.is_large = match kind.weight {
-            _ if gone.change == Change::Replaced && kind.is_seldom_rewritten => true,
             Weight::Each => is_wiped || (gone.count > FEW && is_large(gone.count, gone.of)),
             Weight::Together if file.is_database => {
                 is_wiped
@@ -191,9 +185,25 @@ pub fn files(before: &Holdings, now: &Holdings, kind_of: impl Fn(&str, bool) -> 
             Weight::Together => is_wiped || is_nearly_all(gone.count, gone.of),
             Weight::Unknown => false,
         };
-        Some(gone)
+        // A small loss must not hide a large one of another sort.
+        if !gone.is_large && kind.is_seldom_rewritten && had.are_replaced_in(has) {
+            (gone.change, gone.names, gone.is_large) = (Change::Replaced, Vec::new(), true);
+        }
+        match parts(path, had, has) {
+            Some(parts) if gone.count == 0 || (parts.is_large && !gone.is_large) => Some(parts),
+            _ => (gone.count > 0 || gone.change != Change::Thinned).then_some(gone),
+        }
     };
     before.files.iter().filter_map(compare).collect()
+}
+
+/// The files that are gone from entries which are still there.
+fn parts(folder: &str, had: &Entries, has: &Entries) -> Option<Gone> {
+    let (of, lost) = had.parts_missing_in(has);
+    let count = lost.len() as u64;
+    let names = lost.into_iter().take(MOST_NAMES).cloned().collect();
+    let is_large = count >= SOME_PARTS && is_nearly_all(count, of);
+    (count > 0).then(|| Gone { count, names, is_large, ..Gone::of(folder, "files", of) })
 }
 
 impl Gone {

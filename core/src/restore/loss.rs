@@ -2,6 +2,7 @@
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::string::String;
+use alloc::vec::Vec;
 
 /// With fewer things than this, losing nearly all of them is no more than an edit or two.
 const SEVERAL: u64 = 5;
@@ -40,21 +41,19 @@ impl Entries {
         self
     }
 
-    /// Adds the names of files that belong to an entry.
+    /// Adds the names of files that belong to an entry, each as `ENTRY/PATH`.
     pub fn with_parts(mut self, parts: impl IntoIterator<Item = String>) -> Self {
         self.parts.extend(parts);
         self
     }
 
-    pub(super) fn parts(&self) -> u64 {
-        self.parts.len() as u64
-    }
-
-    pub(super) fn parts_missing_in<'a>(
-        &'a self,
-        later: &'a Self,
-    ) -> impl Iterator<Item = &'a String> {
-        self.parts.difference(&later.parts)
+    /// The parts of the entries that `later` still has: how many there were, and those that it lacks.
+    pub(super) fn parts_missing_in<'a>(&'a self, later: &'a Self) -> (u64, Vec<&'a String>) {
+        let stays = |part: &&String| {
+            part.split_once('/').is_some_and(|(entry, _)| later.counts.contains_key(entry))
+        };
+        let had = self.parts.iter().filter(stays).count() as u64;
+        (had, self.parts.difference(&later.parts).filter(stays).collect())
     }
 
     /// How many there are.

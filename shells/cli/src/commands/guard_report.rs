@@ -65,6 +65,9 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     let kept = kept.map(|kept| format!("the old file is kept at {}", kept.display()));
     let found = guarded.found.as_ref().map(|health| health.verdict);
     let next = match guarded.outcome {
+        _ if guarded.found.as_ref().is_some_and(|health| health.is_displaced) => Some(
+            "its WAL was deleted; next, before you stop any process: statekeep doctor --fix".into(),
+        ),
         Unrepaired | NoGoodSnapshot => {
             Some(format!("next: statekeep -p {} doctor", guarded.profile))
         }

@@ -219,3 +219,33 @@ fn what_was_written_to_a_deleted_wal_is_saved() {
     user.cure("set-aside-history");
     assert_eq!(user.messages(), before + 2);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_was_written_to_another_databases_deleted_wal_is_saved() {
+    let user = User::new(Layout::External);
+    user.write("boards/garden/notes.md", "");
+    let board = user.root.join("boards/garden/kanban.db");
+    let writer = rusqlite::Connection::open(&board).unwrap();
+    writer
+        .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
+        .unwrap();
+    writer
+        .execute_batch(
+            "CREATE TABLE tasks(n); PRAGMA journal_mode = WAL; INSERT INTO tasks VALUES (1)",
+        )
+        .unwrap();
+    ["db-wal", "db-shm"].iter().for_each(|it| fs::remove_file(board.with_extension(it)).unwrap());
+    writer.execute_batch("INSERT INTO tasks VALUES (2)").unwrap();
+    assert!(user.run(&["backup"]).stderr.contains("before you stop"));
+    user.run(&["doctor", "--fix"]);
+    drop(writer);
+
+    let finding = user.findings("set-aside-history").remove(0);
+    let kept = finding["path"].as_str().unwrap();
+    assert!(finding["next"].as_str().unwrap().ends_with(&format!("'.restore \"{kept}\"'")));
+    // As the sqlite3 shell does.
+    rusqlite::Connection::open(&board).unwrap().restore("main", kept, None::<fn(_)>).unwrap();
+    assert_eq!(value::<i64>(&board, "SELECT count(*) FROM tasks"), 2);
+    assert!(user.findings("set-aside-history").is_empty());
+}

@@ -244,6 +244,21 @@ fn the_guard_counts_the_files_of_a_skill() {
 }
 
 #[test]
+fn a_small_loss_hides_no_large_one() {
+    let user = furnished();
+    let keys = |first, value| String::from_iter((first..6).map(|n| format!("KEY{n}={value}\n")));
+    let script = |n| format!("skills/garden/skill2/scripts/{n}.py");
+    user.write(".env", keys(0, "secret"));
+    (0..12).for_each(|n| user.write(&script(n), "dig()"));
+    user.backup(&[]);
+    user.write(".env", keys(1, "your-key-here"));
+    fs::remove_dir_all(user.root.join("skills/garden/skill2/scripts")).unwrap();
+    fs::remove_dir_all(user.root.join("skills/garden/skill1")).unwrap();
+    let said = json!(user.findings("large-loss")).to_string();
+    assert!(said.contains(".env has other keys") && said.contains("12 of 12 files"), "{said}");
+}
+
+#[test]
 fn a_restore_of_one_file_names_the_newer_keys_that_it_takes() {
     let user = furnished();
     let id = user.backup(&[]);

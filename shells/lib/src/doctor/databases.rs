@@ -24,6 +24,9 @@ pub(super) fn findings(visit @ Visit { home, .. }: &Visit<'_>) -> Result<Vec<Fin
         if !health.holders.is_empty() {
             findings.extend(deleted::finding(visit, &health.path)?);
         }
+        if health.verdict.rows_are_sound() {
+            findings.extend(deleted::rescued(visit, &health.path)?);
+        }
         let repair = Advice::from(Action::Repair).aimed_at(None, Some(&health.path));
         let restore = last_good(snapshots, file)
             .map(|it| Action::RestoreOnly(vec![file.to_string()], it.reference()));

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use statekeep_sqlite::replace::rescue;
-use statekeep_sqlite::sys::holders;
+use statekeep_sqlite::error::advice::quoted;
+use statekeep_sqlite::replace::{rescue, set_aside};
+use statekeep_sqlite::snapshot::rows;
+use statekeep_sqlite::sys::{fs, holders};
 use statekeep_sqlite::{Action, Advice, Result};
 
 use super::{Finding, Visit};
+use crate::hermes;
 
 pub(super) fn finding(
     visit @ Visit { home, .. }: &Visit<'_>,
@@ -24,11 +27,39 @@ pub(super) fn finding(
         "{scan} holds a deleted {what} of {file}, and what it has written there exists only while it runs"
     );
     let next = if visit.options.fix {
-        let kept = visit.locker.run(|locked| rescue::keep(home.dir(), database, locked.tools()))?;
+        let kept = visit
+            .locker
+            .run(|locked| rescue::keep(fs::parent(database), database, locked.tools()))?;
         message += &format!("; all that it has written until now is kept at {}", kept.display());
         Advice::new("stop it now, then run `{}`", Action::Examine)
     } else {
         Advice::new(holders::LEAVE_RUNNING, Action::Fix)
     };
     Ok(Some(visit.problem("deleted-wal", database, message, next)))
+}
+
+/// The last rescue of a database that cannot be merged, if that has rows which the database lacks.
+pub(super) fn rescued(visit: &Visit<'_>, database: &Path) -> Result<Option<Finding>> {
+    let Some((folder, receipt)) = set_aside::list(fs::parent(database))?
+        .into_iter()
+        .rfind(|(_, it)| it.reason == rescue::REASON && fs::name(database) == Some(&it.file))
+    else {
+        return Ok(None);
+    };
+    let kept = folder.join(&receipt.file);
+    visit.unless_accepted(&kept.display().to_string(), || {
+        let tables = rows::between([&kept, database], &hermes::Hermes, visit.locker.progress)?.tables;
+        let (lacking, newer) =
+            tables.iter().fold((0, 0), |sum, it| (sum.0 + it.lost, sum.1 + it.gained));
+        let message = format!(
+            "{} was rescued from a process; rows that only it has: {lacking}; rows that only {} has, \
+             and that putting it back would take: {newer}",
+            kept.display(),
+            database.display()
+        );
+        let restore = quoted(format!(".restore {:?}", kept.display().to_string()));
+        let next = Advice::from(Action::Backup)
+            .and(format!(" && sqlite3 {} {restore}", quoted(database)));
+        Ok((lacking > 0).then(|| visit.warning("set-aside-history", &kept, message, next)))
+    })
 }

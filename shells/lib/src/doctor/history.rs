@@ -29,7 +29,10 @@ pub(super) fn findings(
             findings.push(visit.warning(
                 "no-snapshot",
                 &store,
-                format!("its {} messages are in no snapshot", live.messages),
+                match live.messages {
+                    1 => "its one message is in no snapshot".into(),
+                    count => format!("its {count} messages are in no snapshot"),
+                },
                 Action::Backup,
             ));
         }

@@ -9,7 +9,7 @@ use statekeep_hermes::files::{self, STORE};
 use statekeep_sqlite::db::copy;
 use statekeep_sqlite::error::At;
 use statekeep_sqlite::error::advice::quoted;
-use statekeep_sqlite::replace::set_aside;
+use statekeep_sqlite::replace::{rescue, set_aside};
 use statekeep_sqlite::sys::{fs, paths};
 use statekeep_sqlite::{Action, Advice, Depth, ErrorKind, Result, compact, db};
 
@@ -73,7 +73,7 @@ fn candidates(home: &Path) -> Result<Vec<(PathBuf, Kept)>> {
             dir.join(STORE),
             match receipt.reason.as_str() {
                 compact::REASON => Kept::Routinely,
-                "restore" | "rescue" => Kept::Otherwise,
+                "restore" | rescue::REASON => Kept::Otherwise,
                 _ => Kept::Salvaged,
             },
         ));

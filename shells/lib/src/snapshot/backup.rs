@@ -217,8 +217,13 @@ impl Snapshot {
 }
 
 pub(crate) fn unread_error(unread: &Unread, message: &str) -> Error {
-    let is_busy = !matches!(unread.cause, Obstacle::Permission | Obstacle::Io);
-    Error::new(if is_busy { ErrorKind::Busy } else { ErrorKind::Io }, message)
+    match unread.cause {
+        Obstacle::Permission | Obstacle::Io => Error::new(ErrorKind::Io, message),
+        // Its holder may have writes that exist only while it runs.
+        Obstacle::InUse => Error::new(ErrorKind::Busy, message)
+            .with_remedy("run `{}` before you stop any process", Action::Examine),
+        _ => Error::new(ErrorKind::Busy, message),
+    }
 }
 
 fn has_only_a_wal(home: &Home) -> Result<bool> {

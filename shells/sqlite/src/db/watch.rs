@@ -63,8 +63,7 @@ impl Watch {
             {
                 shared.seen().pragma(&pragma_name.to_ascii_lowercase(), value, &handle)
             }
-            AuthAction::Transaction { operation: TransactionOperation::Begin }
-            | AuthAction::Savepoint { .. }
+            AuthAction::Transaction { .. } | AuthAction::Savepoint { .. }
                 if shared.seen().is_in_our_transaction() && !handle.is_in_a_transaction() =>
             {
                 shared.seen().deny(rolled_back())

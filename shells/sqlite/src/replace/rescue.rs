@@ -11,6 +11,9 @@ use crate::db::copy::{self as copies, Life};
 use crate::error::{At, Error, ErrorKind, Result};
 use crate::sys::{fs, holders, paths};
 
+/// What the receipt of such a copy says.
+pub const REASON: &str = "rescue";
+
 /// Sets aside, under `home`, a copy of `store` as its holder sees it. The store is only read.
 pub fn keep(
     home: &Path,
@@ -47,7 +50,7 @@ pub fn keep(
         home,
         &kept,
         &Fingerprint::of(&kept, progress)?,
-        "rescue",
+        REASON,
         &copies::LOGS,
         progress,
     )

@@ -105,6 +105,10 @@ impl HolderScan {
     /// The error for work that needs `path` to itself.
     pub fn in_use(&self, path: &Path) -> Error {
         let error = |message| Error::new(ErrorKind::Busy, message).at(path);
+        if self.displaced {
+            return error(format!("{DISPLACED}; the holder is {self}"))
+                .with_remedy(LEAVE_RUNNING, Action::Fix);
+        }
         if !self.is_held() && self.blind {
             return error("there is no way to see here whether a process has it open".into())
                 .with_remedy(
@@ -145,11 +149,7 @@ pub(crate) fn refuse_displaced(path: &Path) -> Result<()> {
         return Ok(());
     }
     let scan = of_store(path);
-    if !scan.displaced {
-        return Ok(());
-    }
-    let error = Error::new(ErrorKind::Busy, format!("{DISPLACED}; the holder is {scan}"));
-    Err(error.at(path).with_remedy(LEAVE_RUNNING, Action::Fix))
+    if scan.displaced { Err(scan.in_use(path)) } else { Ok(()) }
 }
 
 /// The store first, and then its sidecars in the order of [`paths::SIDECARS`].
