@@ -5,7 +5,7 @@ use alloc::collections::binary_heap::PeekMut;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use super::run::prefix;
+use super::terms::prefix;
 use super::writer::SegmentWriter;
 use super::{MAIN_INDEX, Segment, Sink};
 use crate::{Bytes, varint};
@@ -16,7 +16,7 @@ const BUFFERS: usize = 8 << 20;
 /// Writes `runs`, each made by a [`RunBuilder`](super::RunBuilder) from later rows than the one
 /// before it, as one segment. `None` if they hold no term.
 ///
-/// No two runs share a row, so a term's doclist is simply theirs end to end.
+/// No two runs have the same term in the same row, so a term's doclist is simply theirs end to end.
 pub fn merge<B: Bytes, S: Sink<Error = B::Error>>(
     runs: &[B],
     leaf_size: usize,

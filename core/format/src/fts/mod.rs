@@ -6,16 +6,19 @@
 
 mod check;
 mod declaration;
+mod long_row;
 mod merge;
 mod nul;
 mod reader;
 mod run;
 mod structure;
+mod terms;
 mod tokenizer;
 mod writer;
 
 pub use check::{Charted, Digest, Separator, digest, verify};
 pub use declaration::{Content, Declaration};
+pub use long_row::run_of_long_row;
 pub use merge::merge;
 pub use nul::NulRule;
 pub use reader::{Blocks, Fault};

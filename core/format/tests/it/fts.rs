@@ -95,9 +95,20 @@ fn build(
     let (mut builder, mut totals, mut runs) = (RunBuilder::default(), Totals::new(2), Vec::new());
     for (number, (id, texts)) in documents.iter().enumerate() {
         let mut size = Vec::new();
-        for (column, text) in (0..).zip(texts) {
-            varint::push(&mut size, builder.add(tokenizer, (*id, column), text).unwrap().into());
+        let mut tokens = Vec::new();
+        if number % 5 == 3 {
+            builder.finish(runs.push_mut(Vec::new()));
+            for share in 0..3 {
+                let run = runs.push_mut(Vec::new());
+                tokens = fts::run_of_long_row(tokenizer, *id, texts, (share, 3), run).unwrap();
+            }
+        } else {
+            let add = |(column, text): (_, &Vec<u8>)| {
+                builder.add(tokenizer, (*id, column), text).unwrap()
+            };
+            tokens.extend((0..).zip(texts).map(add));
         }
+        tokens.into_iter().for_each(|count| varint::push(&mut size, count.into()));
         totals.add_row(&size);
         db.execute("INSERT INTO fts_docsize VALUES (?, ?)", params![id, size]).unwrap();
         if number % 7 == 6 || number + 1 == documents.len() {

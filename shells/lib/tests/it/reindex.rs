@@ -45,6 +45,17 @@ fn a_rebuild_leaves_the_terms_ranks_and_schema_that_sqlite_made() {
 }
 
 #[test]
+fn a_message_that_is_read_in_shares_is_indexed_whole() {
+    let scene = Scene::small(Layout::External);
+    scene.run(
+        "UPDATE messages SET content = replace(hex(randomblob(99)), 'A', ' ') || printf('%9000000s', 'end')
+         WHERE id = (SELECT min(id) FROM messages WHERE role = 'tool')",
+    );
+    scene.root().reindex(&scene.store).unwrap();
+    scene.assert_sound();
+}
+
+#[test]
 fn messages_beyond_one_batch_and_at_extreme_ids_are_all_indexed() {
     let scene = Scene::small(Layout::External);
     scene.run(

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rusqlite::{Connection, OptionalExtension, Row};
-use statekeep_format::fts::{NulRule, RunBuilder, Tokenizer};
+use statekeep_format::fts::{NulRule, RunBuilder, Tokenizer, run_of_long_row};
 use statekeep_format::{Bytes, varint};
 
 use super::IndexPlan;
@@ -22,6 +22,8 @@ use crate::sys::parallel::on_every_core;
 /// Each batch is read in a transaction of its own, so that none holds back checkpoints for long.
 const ROWS_IN_BATCH: u64 = 4096;
 const RUN_MEMORY: usize = 20 << 20;
+/// A row with more text than this is read once for each so many bytes.
+const LONG_ROW: usize = 8 << 20;
 
 /// What one index is to be made of, in order of rowid.
 #[derive(Default)]
@@ -160,7 +162,7 @@ impl<'a> Worker<'a> {
 
     fn read(&mut self, plan: &IndexPlan, index: usize, ids: [i64; 2]) -> Result<Inverted> {
         let Self { db, spool, tokenizers, builder, run, progress } = self;
-        let mut end_run = |builder: &mut RunBuilder| {
+        let end_run = |builder: &mut RunBuilder, run: &mut Vec<u8>| {
             run.clear();
             builder.finish(run);
             Spooled::append(spool, run)
@@ -177,25 +179,42 @@ impl<'a> Worker<'a> {
             progress.check()?;
             let id: i64 = row.get(0)?;
             size.clear();
+            let mut values = Vec::new();
             for column in 0..plan.values.len() {
                 let text = text(row, column + 1)?;
                 let indexed = plan.indexed(text);
-                let tokens = builder.add(&mut tokenizers[index], (id, column as u32), &indexed)?;
-                varint::push(&mut size, tokens.into());
                 if let Some(copies) = &mut copies
                     && !copies.has(id, if plan.nul == NulRule::Blanks { &indexed } else { text })?
                 {
                     part.miscopied.push(id);
+                }
+                values.push(indexed);
+            }
+            let tokenizer = &mut tokenizers[index];
+            let shares = values.iter().map(|it| it.len()).sum::<usize>().div_ceil(LONG_ROW) as u64;
+            if shares > 1 {
+                part.runs.push(end_run(builder, run)?);
+                let mut tokens = Vec::new();
+                for share in 0..shares {
+                    progress.check()?;
+                    run.clear();
+                    tokens = run_of_long_row(tokenizer, id, &values, (share, shares), run)?;
+                    part.runs.push(Spooled::append(spool, run)?);
+                }
+                tokens.into_iter().for_each(|count| varint::push(&mut size, count.into()));
+            } else {
+                for (column, text) in (0..).zip(&values) {
+                    varint::push(&mut size, builder.add(tokenizer, (id, column), text)?.into());
                 }
             }
             varint::push(&mut sizes, id as u64);
             varint::push(&mut sizes, size.len() as u64);
             sizes.extend_from_slice(&size);
             if builder.footprint() > RUN_MEMORY {
-                part.runs.push(end_run(builder)?);
+                part.runs.push(end_run(builder, run)?);
             }
         }
-        part.runs.push(end_run(builder)?);
+        part.runs.push(end_run(builder, run)?);
         part.sizes.push(Spooled::append(spool, &sizes)?);
         if plan.is_inline() {
             let mut strays = db.prepare(&format!(
