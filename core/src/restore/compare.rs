@@ -202,7 +202,9 @@ fn parts(folder: &str, had: &Entries, has: &Entries) -> Option<Gone> {
     let (of, lost) = had.parts_missing_in(has);
     let count = lost.len() as u64;
     let names = lost.into_iter().take(MOST_NAMES).cloned().collect();
-    let is_large = count >= SOME_PARTS && is_nearly_all(count, of);
+    // As many that are new may be the same files under other names.
+    let fewer = count.saturating_sub(has.parts_missing_in(had).1.len() as u64);
+    let is_large = fewer >= SOME_PARTS && is_nearly_all(fewer, of);
     (count > 0).then(|| Gone { count, names, is_large, ..Gone::of(folder, "files", of) })
 }
 

@@ -12,6 +12,9 @@ use crate::report::{Report, Status};
 use crate::terminal::Tone;
 use crate::text::{count, restart, some_of};
 
+const WAL_IS_DELETED: &str =
+    "its WAL was deleted; next, before you stop any process: statekeep doctor --fix";
+
 pub fn of(finished: GuardFinished, token: &str) -> Report {
     let mut report = Report::new(&finished);
     report.field("token", token);
@@ -65,9 +68,9 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
     let kept = kept.map(|kept| format!("the old file is kept at {}", kept.display()));
     let found = guarded.found.as_ref().map(|health| health.verdict);
     let next = match guarded.outcome {
-        _ if guarded.found.as_ref().is_some_and(|health| health.is_displaced) => Some(
-            "its WAL was deleted; next, before you stop any process: statekeep doctor --fix".into(),
-        ),
+        _ if guarded.found.as_ref().is_some_and(|health| health.is_displaced) => {
+            Some(WAL_IS_DELETED.into())
+        }
         Unrepaired | NoGoodSnapshot => {
             Some(format!("next: statekeep -p {} doctor", guarded.profile))
         }
@@ -89,6 +92,9 @@ fn describe_mended(report: &mut Report, guarded: &Guarded, mended: &Mended) {
     let found =
         mended.found.as_ref().map_or("emptied or unparseable".into(), |it| it.verdict.to_string());
     let (status, what) = match (mended.outcome, mended.rows_from_snapshot) {
+        _ if mended.found.as_ref().is_some_and(|it| it.is_displaced) => {
+            (Status::Busy, in_this_root(WAL_IS_DELETED.into()))
+        }
         (GuardOutcome::Busy, _) => (Status::Done, "not checked".into()),
         (GuardOutcome::Repaired, 0) => (Status::Done, "repaired, with nothing lost".into()),
         (GuardOutcome::Repaired, rows) => (

@@ -38,17 +38,20 @@ pub(super) fn finding(
     Ok(Some(visit.problem("deleted-wal", database, message, next)))
 }
 
-/// The last rescue of a database that cannot be merged, if that has rows which the database lacks.
-pub(super) fn rescued(visit: &Visit<'_>, database: &Path) -> Result<Option<Finding>> {
-    let Some((folder, receipt)) = set_aside::list(fs::parent(database))?
-        .into_iter()
-        .rfind(|(_, it)| it.reason == rescue::REASON && fs::name(database) == Some(&it.file))
-    else {
-        return Ok(None);
-    };
-    let kept = folder.join(&receipt.file);
+/// Each rescue of a database that cannot be merged, if it has rows which the database lacks.
+pub(super) fn rescued(visit: &Visit<'_>, database: &Path) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (folder, receipt) in set_aside::list(fs::parent(database))? {
+        if receipt.reason == rescue::REASON && fs::name(database) == Some(&receipt.file) {
+            findings.extend(judge(visit, &folder.join(&receipt.file), database)?);
+        }
+    }
+    Ok(findings)
+}
+
+fn judge(visit: &Visit<'_>, kept: &Path, database: &Path) -> Result<Option<Finding>> {
     visit.unless_accepted(&kept.display().to_string(), || {
-        let tables = rows::between([&kept, database], &hermes::Hermes, visit.locker.progress)?.tables;
+        let tables = rows::between([kept, database], &hermes::Hermes, visit.locker.progress)?.tables;
         let (lacking, newer) =
             tables.iter().fold((0, 0), |sum, it| (sum.0 + it.lost, sum.1 + it.gained));
         let message = format!(
@@ -60,6 +63,6 @@ pub(super) fn rescued(visit: &Visit<'_>, database: &Path) -> Result<Option<Findi
         let restore = quoted(format!(".restore {:?}", kept.display().to_string()));
         let next = Advice::from(Action::Backup)
             .and(format!(" && sqlite3 {} {restore}", quoted(database)));
-        Ok((lacking > 0).then(|| visit.warning("set-aside-history", &kept, message, next)))
+        Ok((lacking > 0).then(|| visit.warning("set-aside-history", kept, message, next)))
     })
 }

@@ -37,14 +37,12 @@ impl Orphans {
         self.0.values().map(|rows| rows.count).sum()
     }
 
-    /// Old orphans may stay in a table whose parent is renamed, or move whole with their own table.
+    /// Old orphans count under a new name, of their table or its parent, only if all are there.
     pub(crate) fn added_since(&self, before: &Self) -> u64 {
         let mut gone = Vec::from_iter(before.0.iter().filter(|it| !self.0.contains_key(it.0)));
         let added = self.0.iter().map(|(key, now)| {
             let old = before.0.get(key).or_else(|| {
-                let same_child = gone.iter().position(|(old, _)| old.0 == key.0);
-                let same_rows = || gone.iter().position(|(_, rows)| *rows == now);
-                same_child.or_else(same_rows).map(|at| gone.remove(at).1)
+                gone.iter().position(|(_, rows)| *rows == now).map(|at| gone.remove(at).1)
             });
             now.count.saturating_sub(old.map_or(0, |rows| rows.count))
         });

@@ -206,7 +206,7 @@ impl Seen {
 
 /// One spelling for each value.
 fn spelled(name: &str, value: &str) -> String {
-    let value = value.to_ascii_lowercase().replace('-', "");
+    let value = value.to_ascii_lowercase().replace("utf-", "utf");
     let usual = match (name, value.as_str()) {
         ("foreign_keys", "on" | "yes" | "true") | ("auto_vacuum", "full") => "1",
         ("foreign_keys", "off" | "no" | "false") | ("auto_vacuum", "none") => "0",

@@ -140,7 +140,7 @@ fn a_rebuild_in_a_callers_own_transaction_is_refused_before_it_drops_anything() 
         })
     };
     assert_eq!(rebuild("", "").unwrap_err().kind(), ErrorKind::Refused);
-    for off in ["temp.foreign_keys = OFF", "foreign_keys = 00"] {
+    for off in ["temp.foreign_keys = OFF", "foreign_keys = 00", "foreign_keys = -1"] {
         let sql = format!("BEGIN; PRAGMA {off}; DROP TABLE parents; COMMIT");
         let dropped = store.outside_transaction(|db| Ok(db.execute_batch(&sql)?));
         assert_eq!(dropped.unwrap_err().kind(), ErrorKind::Refused, "{off}");
