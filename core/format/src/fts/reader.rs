@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::run::prefix;
+use super::terms::prefix;
 use super::{LEAF_HEADER, MAIN_INDEX, Segment, leaf_id};
 use crate::{be16, varint};
 

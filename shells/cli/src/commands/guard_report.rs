@@ -93,7 +93,7 @@ fn describe_mended(report: &mut Report, guarded: &Guarded, mended: &Mended) {
         mended.found.as_ref().map_or("emptied or unparseable".into(), |it| it.verdict.to_string());
     let (status, what) = match (mended.outcome, mended.rows_from_snapshot) {
         _ if mended.found.as_ref().is_some_and(|it| it.is_displaced) => {
-            (Status::Busy, in_this_root(WAL_IS_DELETED.into()))
+            (Status::Busy, in_this_root(WAL_IS_DELETED))
         }
         (GuardOutcome::Busy, _) => (Status::Done, "not checked".into()),
         (GuardOutcome::Repaired, 0) => (Status::Done, "repaired, with nothing lost".into()),
