@@ -33,6 +33,10 @@ impl Orphans {
         Ok(Self(counts.collect::<Result<_, _>>()?))
     }
 
+    fn has(&self, child: &str) -> bool {
+        self.0.keys().any(|key| key.0 == child)
+    }
+
     pub(crate) fn total(&self) -> u64 {
         self.0.values().map(|rows| rows.count).sum()
     }
@@ -42,7 +46,10 @@ impl Orphans {
         let mut gone = Vec::from_iter(before.0.iter().filter(|it| !self.0.contains_key(it.0)));
         let added = self.0.iter().map(|(key, now)| {
             let old = before.0.get(key).or_else(|| {
-                gone.iter().position(|(_, rows)| *rows == now).map(|at| gone.remove(at).1)
+                let may_be_it =
+                    |child: &String| *child == key.0 || !(self.has(child) || before.has(&key.0));
+                let at = gone.iter().position(|(old, rows)| may_be_it(&old.0) && *rows == now)?;
+                Some(gone.remove(at).1)
             });
             now.count.saturating_sub(old.map_or(0, |rows| rows.count))
         });
