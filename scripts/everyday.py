@@ -87,9 +87,12 @@ def week(seed: int) -> int:
         apart(chores, f"day {day} of {seed}")
         pruned += apart(prune, 90)
         # Each of these fails on a finding of loss.
-        findings = statekeep("doctor", "--deep")["findings"]
-        if token:
-            findings += statekeep("guard", "finish", token)["profiles"][0]["mended"]
+        findings = (
+            statekeep("guard", "finish", token)["profiles"][0]["mended"]
+            if token
+            else []
+        )
+        findings += statekeep("doctor", "--deep")["findings"]
         findings += statekeep("backup").get("losses", [])
         statekeep("status")
         if findings:

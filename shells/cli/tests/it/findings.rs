@@ -45,6 +45,18 @@ fn a_healthy_home_has_none_and_its_tables_fit() {
 }
 
 #[test]
+fn the_first_message_after_a_long_pause_does_not_make_a_new_snapshot_stale() {
+    let user = User::new(Layout::External);
+    sql(&user.store(), "UPDATE messages SET timestamp = 1e9 + id");
+    user.backup(&[]);
+    sql(
+        &user.store(),
+        "INSERT INTO messages(session_id, role, content, timestamp) SELECT min(id), 'user', 'Back again', unixepoch() FROM sessions",
+    );
+    assert!(user.findings("stale-snapshot").is_empty());
+}
+
+#[test]
 fn history_in_another_file_is_found_by_its_content() {
     for copy in
         ["old history.sqlite", "state.db.malformed-backup-1", "state.db.retired-wal-1/state.db"]

@@ -38,10 +38,8 @@ pub(super) fn findings(
         }
         None => {}
         Some(newest) => {
-            let (behind, counts) =
-                (newest.behind(&store).unwrap_or(0), newest.counts.unwrap_or_default());
-            let gap = live.last_message_at.unwrap_or(0.0)
-                - counts.last_message_at.unwrap_or(f64::MAX).min(newest.created as f64);
+            let behind = newest.behind(&store).unwrap_or(0);
+            let gap = live.last_message_at.unwrap_or(0.0) - newest.created as f64;
             if behind >= MANY_MESSAGES || (behind > 0 && gap > LONG_TIME) {
                 let message = format!(
                     "the newest good snapshot, {}, lacks {behind} of its messages",
