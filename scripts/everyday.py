@@ -39,7 +39,8 @@ def old_chats(seed: int) -> None:
     for number in range(40):
         session = f"old{number}"
         db.create_session(session, "cli")
-        for line in range(rng.choice([2, 4, 10, 30])):
+        # Under 500 in all: a message that `age` has moved is one that no snapshot has.
+        for line in range(rng.choice([2, 4, 8, 16])):
             db.append_message(session, ("user", "assistant")[line % 2], f"line {line}")
         db.end_session(session, "cli_close")
         age(rng.uniform(75, 89.9) * DAY, session)
