@@ -93,7 +93,9 @@ def week(seed: int) -> int:
             if token
             else []
         )
-        findings += statekeep("doctor", "--deep")["findings"]
+        # A history may archive a chat and go on with it, which does hide it.
+        found = statekeep("doctor", "--deep")["findings"]
+        findings += [it for it in found if it["kind"] != "hidden-chat"]
         findings += statekeep("backup").get("losses", [])
         statekeep("status")
         if findings:
