@@ -84,7 +84,7 @@ def week(seed: int) -> int:
     for day in range(7):
         token = statekeep("guard", "begin")["token"] if day % 3 == 2 else None
         age(DAY, "old%")
-        _, sessions = apart(played, STORE, f"day{day}of{seed}", 8, sessions)
+        _, sessions = apart(played, STORE, f"day{day}of{seed}", 8, sessions, 90)
         apart(chores, f"day {day} of {seed}")
         pruned += apart(prune, 90)
         # Each of these fails on a finding of loss.

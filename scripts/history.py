@@ -26,9 +26,10 @@ def hermes(store: Path) -> Iterator[Any]:
 class Player:
     """Does what a user and an agent do. Each step uses the way that this release has."""
 
-    def __init__(self, db: Any, seed: str) -> None:
+    def __init__(self, db: Any, seed: str, kept_days: int) -> None:
         self.db = db
         self.seed = seed
+        self.kept_days = kept_days
         self.random = random.Random(seed)
         self.log: list[str] = []
 
@@ -48,7 +49,7 @@ class Player:
                 self.db.delete_session(session)
             elif luck < 0.13:
                 self.log.append("prune")
-                self.db.prune_sessions(older_than_days=0)
+                self.db.prune_sessions(older_than_days=self.kept_days)
             elif luck < 0.16:
                 self.db.end_session(session, "compression")
                 sessions[sessions.index(session)] = self.begin(session)
@@ -153,11 +154,11 @@ class Player:
 
 
 def played(
-    store: Path, seed: str, steps: int, sessions: list[str]
+    store: Path, seed: str, steps: int, sessions: list[str], kept_days: int = 0
 ) -> tuple[list[str], list[str]]:
     """Plays a history. Returns its log, and the sessions that can go on."""
     with hermes(store) as db:
-        player = Player(db, seed)
+        player = Player(db, seed, kept_days)
         player.play(steps, sessions)
     return player.log, sessions
 
