@@ -6,10 +6,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use statekeep::Root;
+use statekeep::rusqlite::Connection;
 use statekeep_sample::{Layout, Spec};
 
 /// The profile whose rows a rekey rewrites.
 pub const RENAMED: &str = "mybot";
+
+/// Without such a row to go by, a rebuild would leave the index marked stale.
+const INDEX_ONE_NUL: &str = "INSERT INTO messages_fts_trigram(rowid, content, tool_name)
+    SELECT * FROM messages_fts_trigram_src WHERE instr(CAST(content AS BLOB), x'00') LIMIT 1";
 
 /// What a store is like.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +56,9 @@ impl Shape {
         let home = tempfile::tempdir_in(folder)?;
         let store = home.path().join("state.db");
         spec.write_unindexed(&store)?;
+        if self.layout == Layout::External {
+            Connection::open(&store)?.execute_batch(INDEX_ONE_NUL)?;
+        }
         Root::open(home.path())?.with_user_home(home.path()).reindex(&store)?;
         fs::rename(store, &kept)?;
         Ok(kept)
@@ -71,10 +79,11 @@ mod tests {
             let store = shape.kept_in(folder.path()).unwrap();
             let health = statekeep::check(&store, Depth::Deep, &Progress::default()).unwrap();
             assert_eq!((health.verdict, health.warnings.len()), (Verdict::Ok, 0));
-            let db = rusqlite::Connection::open(&store).unwrap();
+            let db = Connection::open(&store).unwrap();
             let count = |sql| db.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
             assert_eq!(count("SELECT count(*) FROM sessions WHERE profile_name = 'mybot'"), 720);
             assert!(count("SELECT count(*) FROM messages_fts_trigram('zeppelin')") > 0);
+            assert_eq!(count("SELECT count(*) FROM state_meta WHERE key = 'fts_stale'"), 0);
             drop(db);
 
             fs::write(&store, "kept").unwrap();
