@@ -54,6 +54,12 @@ def session_db(store: Path, *methods: str) -> None:
             assert getattr(db, method)()
 
 
+def hermes_open(store: Path) -> None:
+    # A generated store has too few of this table's columns for Hermes to add the rest.
+    sql(store, "DROP TABLE async_delegations")
+    session_db(store)
+
+
 def hermes_probe(store: Path) -> None:
     assert hermes._db_opens_cleanly(store) is None
 
@@ -96,7 +102,7 @@ WORK: dict[str, Callable[[Path], object]] = {
     "scramble": lambda store: sql(store, SCRAMBLE),
     "prune": lambda store: sql(store, PRUNE),
     "chat": hour_of_chat,
-    "hermes-open": session_db,
+    "hermes-open": hermes_open,
     "integrity-check": integrity_check,
     "deep-check": deep_check,
     "rebuild": lambda store: sql(store, on_indexes("rebuild")),
