@@ -44,7 +44,7 @@ impl Condition {
     /// Fails if the file is known to be damaged, or it or its WAL is not at its path any more.
     pub(super) fn look(&self) -> Result<()> {
         if let Some((wal, id)) = self.wal.get()
-            && fs::if_present(file_id(wal))? != Some(*id)
+            && fs::if_present(id_and_size(wal))?.is_none_or(|(found, _)| found != *id)
         {
             self.worsen(Usability::Displaced);
         }

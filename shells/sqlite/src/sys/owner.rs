@@ -14,6 +14,19 @@ pub(crate) fn file_id(path: &Path) -> io::Result<FileId> {
 
 /// That and the file's length, by one call where the system allows.
 pub(crate) fn id_and_size(path: &Path) -> io::Result<(FileId, u64)> {
+    // Once Linux has told a file's times, it updates them at the next write, and the sync pays for that.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+        match statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+            Err(rustix::io::Errno::NOSYS) => {}
+            found => {
+                let found = found?;
+                let device = makedev(found.stx_dev_major, found.stx_dev_minor);
+                return Ok((FileId::new_inode(device, found.stx_ino), found.stx_size));
+            }
+        }
+    }
     let found = path.metadata()?;
     let id = cfg_select! {
         unix => {{
