@@ -77,7 +77,10 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
         Untouched | Repaired if found == Some(Verdict::Corrupt(Damage::Text)) => {
             Some(format!("next: statekeep -p {} db check --deep", guarded.profile))
         }
-        outcome if outcome.is_worth_retrying() => {
+        outcome
+            if outcome.is_worth_retrying()
+                || guarded.mended.iter().any(Mended::is_worth_retrying) =>
+        {
             Some(format!("next, once nothing is in the way: statekeep guard finish {token}"))
         }
         _ => None,
@@ -89,11 +92,15 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
 
 fn describe_mended(report: &mut Report, guarded: &Guarded, mended: &Mended) {
     let files = some_of(&mended.files);
-    let found =
-        mended.found.as_ref().map_or("emptied or unparseable".into(), |it| it.verdict.to_string());
+    let plain =
+        if mended.outcome == GuardOutcome::Busy { "unreadable" } else { "emptied or unparseable" };
+    let found = mended.found.as_ref().map_or(plain.into(), |it| it.verdict.to_string());
     let (status, what) = match (mended.outcome, mended.rows_from_snapshot) {
         _ if mended.found.as_ref().is_some_and(|it| it.is_displaced) => {
             (Status::Busy, in_this_root(WAL_IS_DELETED))
+        }
+        (GuardOutcome::Busy, _) if mended.is_worth_retrying() => {
+            (Status::Busy, "not checked".into())
         }
         (GuardOutcome::Busy, _) => (Status::Done, "not checked".into()),
         (GuardOutcome::Repaired, 0) => (Status::Done, "repaired, with nothing lost".into()),
@@ -114,7 +121,7 @@ fn describe_mended(report: &mut Report, guarded: &Guarded, mended: &Mended) {
         .set_aside
         .iter()
         .map(|kept| format!("what the update left is kept at {}", kept.display()));
-    let restore = guarded.snapshot.clone().filter(|_| status != Status::Done);
+    let restore = guarded.snapshot.clone().filter(|_| status == Status::Damaged);
     let restore = restore.map(|id| Remedy::from(Action::RestoreOnly(mended.files.clone(), id)));
     let next = restore
         .map(|it| format!("next: {}", in_this_root(it.aimed_at(Some(&guarded.profile), None))));

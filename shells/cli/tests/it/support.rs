@@ -136,6 +136,7 @@ impl User {
         );
     }
 
+    #[cfg(unix)]
     pub fn messages(&self) -> i64 {
         value(&self.store(), "SELECT count(*) FROM messages")
     }

@@ -169,7 +169,7 @@ pub(crate) fn look_after(
             continue;
         };
         settled.extend(guarded.outcome.is_settled().then_some(home));
-        let is_pending = guarded.mended.iter().any(|it| it.outcome == GuardOutcome::RestorePending);
+        let is_pending = guarded.mended.iter().any(Mended::is_worth_retrying);
         run.entries.extend((stays_open(guarded.outcome) || is_pending).then_some(entry));
         profiles.push(guarded);
     }
