@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde_json::Value;
 use statekeep_sample::{Accident, Layout, append, history, search, write_hermes_snapshot};
 
-use crate::support::{User, our_pid, sql, value};
+use crate::support::{User, names_us, sql, value};
 
 /// A user whose only Hermes snapshot is months behind.
 fn user_with_an_old_snapshot() -> (User, std::path::PathBuf) {
@@ -97,10 +97,7 @@ fn a_busy_store_is_never_replaced() {
     let holder = Connection::open(user.store()).unwrap();
     holder.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").unwrap();
     let guarded = finish(&user, &token, 75);
-    assert_eq!(
-        (&guarded["outcome"], &guarded["found"]["holders"][0]["pid"]),
-        (&"busy".into(), &our_pid().into())
-    );
+    assert!(guarded["outcome"] == "busy" && names_us(&guarded["found"]), "{guarded}");
     drop(holder);
     assert_eq!(finish(&user, &token, 0)["outcome"], "untouched");
     assert!(fs::read(user.store()).unwrap() == before);

@@ -4,10 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use rusqlite::Connection;
-use serde_json::json;
 use statekeep_sample::{Accident, Layout, append, history, search};
 
-use crate::support::{User, contents, our_pid, sql};
+use crate::support::{User, contents, names_us, sql};
 
 fn expected(accident: Accident) -> &'static [&'static str] {
     use Accident::*;
@@ -155,12 +154,12 @@ fn a_locked_store_is_busy_and_its_holder_is_named() {
     let user = User::new(Layout::External);
     let holder = Connection::open(user.store()).unwrap();
     holder.query_row("SELECT count(*) FROM messages", [], |_| Ok(())).unwrap();
-    assert_eq!(user.json(&["db", "check"], 0)["holders"][0]["pid"], json!(our_pid()));
+    assert!(names_us(&user.json(&["db", "check"], 0)));
 
     holder.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").unwrap();
     let health = user.json(&["db", "check"], 75);
     assert_eq!(verdict(&health), "busy locked");
-    assert_eq!(health["holders"][0]["pid"], json!(our_pid()));
+    assert!(names_us(&health), "{health}");
     assert_eq!(user.json(&["db", "repair"], 75)["error"]["code"], "busy");
     assert!(!user.root.join("backups").exists());
 }

@@ -225,3 +225,9 @@ pub fn sql(store: &Path, statements: &str) {
 pub fn value<T: rusqlite::types::FromSql>(store: &Path, query: &str) -> T {
     rusqlite::Connection::open(store).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
 }
+
+/// Whether a check lists this process. A child of another test has our files too, until it starts its program.
+pub fn names_us(health: &serde_json::Value) -> bool {
+    let mut holders = health["holders"].as_array().into_iter().flatten();
+    our_pid().is_none_or(|pid| holders.any(|holder| holder["pid"] == pid))
+}

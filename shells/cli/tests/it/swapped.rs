@@ -6,7 +6,7 @@ use std::path::Path;
 use rusqlite::Connection;
 use statekeep_sample::{Layout, history};
 
-use crate::support::User;
+use crate::support::{User, names_us};
 
 #[test]
 fn a_holder_of_a_replaced_store_or_a_deleted_wal_makes_it_busy_until_it_stops() {
@@ -30,7 +30,7 @@ fn a_holder_of_a_replaced_store_or_a_deleted_wal_makes_it_busy_until_it_stops() 
         accident(&store, &copy);
         let health = user.json(&["db", "check"], 75);
         assert_eq!(health["cause"], "in-use", "accident {number}");
-        assert_eq!(health["holders"][0]["pid"], std::process::id());
+        assert!(names_us(&health), "{health}");
         for command in [&["db", "repair"][..], &["db", "reindex"], &["-p", "default", "backup"]] {
             assert_eq!(user.run(command).code, 75, "accident {number}: {command:?}");
         }
