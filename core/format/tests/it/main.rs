@@ -6,4 +6,5 @@ mod fts;
 mod header;
 mod malformed;
 mod pages;
+mod salvage;
 mod wal;

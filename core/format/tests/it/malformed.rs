@@ -2,7 +2,6 @@
 
 use statekeep_format::fts::Structure;
 use statekeep_format::page::{Page, TreeKind};
-use statekeep_format::salvage::{Affinity, Column, Payloads, Recovery, Shape};
 use statekeep_format::tree::{self, Chains};
 use statekeep_format::{Database, Geometry, PageSet};
 
@@ -57,41 +56,6 @@ fn a_free_block_must_lie_inside_the_content_area_and_hold_its_own_header() {
         (bytes[usize::from(block) + 3], bytes[7]) = (size, 8 - size);
         assert_eq!(Page::parse(2, &bytes, geometry()).unwrap().adds_up(), adds_up, "at {block}");
     }
-}
-
-/// A leaf whose one text runs on to page 3, which has this link and is otherwise full of `fill`.
-fn long_text(link: u32, fill: u8) -> Vec<u8> {
-    // 547 bytes: the 39 that stay on the leaf, and one whole overflow page.
-    let cell = [&[0x84, 0x23, 1, 3, 0x88, 0x4d][..], &[b'a'; 36], &[0, 0, 0, 3]].concat();
-    file(&[page(&[cell], None), [&link.to_be_bytes()[..], &[fill; SIZE - 4]].concat()])
-}
-
-fn readings(bytes: &[u8], count: usize) -> Vec<Recovery> {
-    let pages = Database::new(bytes, geometry(), None);
-    let cell = Page::parse(2, &bytes[SIZE..], geometry()).unwrap().sound_cell(0).unwrap();
-    let mut payloads = Payloads::new(&pages);
-    (0..count).flat_map(|_| payloads.read(&pages, &cell, &mut Vec::new())).collect()
-}
-
-#[test]
-fn a_page_with_a_bad_link_is_kept_only_if_it_reads_as_text() {
-    assert_eq!(readings(&long_text(99, b'a'), 1), [Recovery::Whole]);
-    assert_eq!(readings(&long_text(99, 0), 1), [Recovery::Cut]);
-    assert_eq!(readings(&long_text(99, 0xff), 1), [Recovery::Cut]);
-}
-
-#[test]
-fn a_page_that_many_chains_share_is_not_read_without_end() {
-    let all = readings(&long_text(0, b'a'), 100);
-    assert_eq!((all[0], all[99]), (Recovery::Whole, Recovery::Cut));
-}
-
-#[test]
-fn a_short_record_fits_only_if_the_columns_that_it_lacks_are_optional() {
-    let column = |not_null, has_default| Column { affinity: Affinity::Any, not_null, has_default };
-    let fits = |last| Shape(vec![column(false, false), last]).fit([&[2, 9][..]]).is_plausible();
-    assert!(fits(column(false, false)) && fits(column(true, true)));
-    assert!(!fits(column(true, false)));
 }
 
 #[test]
