@@ -50,6 +50,14 @@ fn rejoin(file: &File, loose: &[u32]) -> (Recovery, Vec<u8>) {
 }
 
 #[test]
+fn a_record_may_end_before_its_last_page_does() {
+    let text = "a".repeat(2 * PIECE);
+    let file = leaf_of(&format!("('{text}')"));
+    let (recovery, record) = read_with(&mut Payloads::new(&file.pages()), &file);
+    assert_eq!((recovery, &record[3..]), (Whole, text.as_bytes()));
+}
+
+#[test]
 fn a_record_is_kept_up_to_the_damage() {
     let sound = one_text();
     assert_eq!(read(&sound), (Whole, 4 * PIECE));

@@ -52,8 +52,10 @@ fn another_type_is_odder_than_a_null_in_spite_of_a_default() {
 
 #[test]
 fn a_required_column_takes_only_its_own_type() {
-    let found = fit("INT NOT NULL", "(7), (NULL), ('a')");
-    assert_eq!((found.possible, found.impossible), (1, 2));
+    for column in ["INT NOT NULL", "DOUBLE NOT NULL"] {
+        let found = fit(column, "(7), (NULL), ('a')");
+        assert_eq!((found.possible, found.impossible), (1, 2), "{column}");
+    }
 }
 
 #[test]

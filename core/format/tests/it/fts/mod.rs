@@ -1,3 +1,9 @@
+//! Search indexes, built and read beside SQLite's own.
+
+mod leaves;
+mod records;
+mod runs;
+
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
@@ -224,6 +230,20 @@ fn assert_equivalent(ours: &Connection, theirs: &Connection, case: &str) {
     }
 }
 
+/// Rows with these texts in their first column.
+fn rows_of(texts: impl IntoIterator<Item = String>) -> Documents {
+    (1..).zip(texts).map(|(id, text)| (id, [text.into(), Vec::new()])).collect()
+}
+
+/// Our index of words and SQLite's, which must be equivalent.
+fn build_both(documents: &Documents, leaf_size: usize) -> [Connection; 2] {
+    let [ours, theirs] = [(); 2].map(|()| database("unicode61", documents));
+    build(&ours, &mut tokenizer(SCHEMES[0]), documents, leaf_size);
+    theirs.execute("INSERT INTO fts(fts) VALUES ('rebuild')", []).unwrap();
+    assert_equivalent(&ours, &theirs, &format!("leaves of {leaf_size} bytes"));
+    [ours, theirs]
+}
+
 #[test]
 fn a_built_index_equals_sqlites_and_stays_equal_in_use() {
     let mut tokenizers = SCHEMES.map(tokenizer);
@@ -249,11 +269,8 @@ fn a_built_index_equals_sqlites_and_stays_equal_in_use() {
 #[test]
 fn doclist_indexes_of_several_levels_lead_sqlite_to_the_right_rows() {
     let documents: Documents = (1..3000).map(|n| (n * 3, [b"the".into(), Vec::new()])).collect();
-    let [ours, theirs] = [(); 2].map(|()| database("unicode61", &documents));
-    build(&ours, &mut tokenizer(SCHEMES[0]), &documents, 32);
-    theirs.execute("INSERT INTO fts(fts) VALUES ('rebuild')", []).unwrap();
+    let [ours, _] = build_both(&documents, 32);
     assert_eq!(all(&ours, "SELECT max(id >> 31 & 31) >= 1 FROM fts_data"), [[Value::Integer(1)]]);
-    assert_equivalent(&ours, &theirs, "one long doclist");
     assert!(inspect(&ours).is_ok());
     for id in (0..9000).step_by(97) {
         let found = all(&ours, &format!("SELECT rowid FROM fts('the') WHERE rowid = {id}"));
@@ -334,11 +351,4 @@ fn a_long_doclist_gets_an_index_of_its_own() {
     let db = database("unicode61", &documents);
     build(&db, &mut tokenizer(SCHEMES[0]), &documents, 100);
     assert_eq!(all(&db, "SELECT pgno & 1 FROM fts_idx"), [[Value::Integer(1)]]);
-}
-
-#[test]
-fn the_footprint_of_a_run_counts_the_text_of_its_terms() {
-    let mut builder = RunBuilder::default();
-    builder.add(&mut tokenizer(SCHEMES[0]), (1, 0), &[b'k'; 20_000]).unwrap();
-    assert!((20_000..21_000).contains(&builder.footprint()));
 }
