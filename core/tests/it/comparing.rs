@@ -1,7 +1,7 @@
 //! What a comparison counts, and when it raises an alarm.
 
 use proptest::prelude::*;
-use statekeep_core::restore::compare::{Conversation, Conversations, history};
+use statekeep_core::restore::compare::{Conversation, Conversations, history, totals_show_a_loss};
 
 fn chats(sizes: &[u64]) -> Conversations {
     let each = sizes.iter().zip(0..).filter(|(size, _)| **size > 0);
@@ -26,6 +26,29 @@ fn only_what_no_everyday_change_explains_is_large() {
             "{now:?}"
         );
     }
+}
+
+#[test]
+fn a_loss_counts_its_conversations_and_dates_those_that_are_gone_whole() {
+    let mut before = chats(&[5, 5, 5, 5]);
+    before.insert("empty".into(), Conversation(0, -1));
+    let gone = history("state.db", [&before, &chats(&[9, 4, 0, 0])], 0, 9..=9).unwrap();
+    assert_eq!((gone.conversations, gone.longest_idle_since), (3, Some(2)));
+    assert_eq!(gone.to_string(), "state.db lost 11 of 20 messages, in 3 conversations");
+    assert_eq!(history("state.db", [&before, &before], 0, 9..=9), None);
+}
+
+#[test]
+fn a_message_that_has_lost_its_text_is_gone() {
+    let gone = history("state.db", [&chats(&[40]), &chats(&[38])], 12, 9..=9).unwrap();
+    assert_eq!((gone.count, gone.is_large), (12, true));
+}
+
+#[test]
+fn totals_show_a_loss_of_a_fifth_unless_it_is_a_chat_or_two_or_under_ten_messages() {
+    assert!(totals_show_a_loss([9, 50], [9, 40]) && totals_show_a_loss([9, 50], [6, 40]));
+    assert!(!totals_show_a_loss([9, 50], [7, 0]));
+    assert!(!totals_show_a_loss([9, 51], [9, 41]) && !totals_show_a_loss([9, 9], [9, 0]));
 }
 
 proptest! {

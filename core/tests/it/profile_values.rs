@@ -165,3 +165,10 @@ fn the_guard_finds_the_nearest_home_under_a_root() {
         );
     }
 }
+
+#[test]
+fn an_operation_moves_only_the_folders_that_it_names_and_a_rekey_moves_none() {
+    let rename = Intent::Rename { old: name("a"), new: name("b"), moved: false };
+    assert_eq!(["a", "b", "c"].map(|it| rename.is_moving(&name(it))), [true, true, false]);
+    assert!(!rename.remainder().is_moving(&name("a")));
+}

@@ -9,7 +9,7 @@ use statekeep_core::restore::prune::{
     Effect, Fate, File, History, Holdings, Later, Listed, Prune, Reason, Reply, spare_set_aside,
 };
 use statekeep_core::restore::retention::{Retention, Shortfall};
-use statekeep_core::{World, run};
+use statekeep_core::{Machine, Step, World, run};
 
 /// A snapshot or the home.
 #[derive(Clone, Debug)]
@@ -169,6 +169,76 @@ fn snapshots_of_a_home_that_only_grows_do_go() {
     assert_eq!(fates(&copies, 2, true), [Fate::Wanted, Fate::Wanted, Fate::Goes, Fate::Goes]);
     let last = Fate::Spared(Reason::LastGoodCopy { file: "state.db".into() });
     assert_eq!(fates(&copies, 0, true), [last, Fate::Goes, Fate::Goes, Fate::Goes]);
+}
+
+/// The fate of the older of two snapshots, of which the rules keep only the newer.
+fn older_fate(older: Listed, world: impl Fn(Effect) -> Reply) -> Fate {
+    let mut machine =
+        Prune::new(Retention { count: 1, seconds: 0 }, vec![Listed::default(), older]);
+    loop {
+        match machine.step() {
+            Step::Do(effect) => machine.resume(world(effect)),
+            Step::Finish(fates) => return fates[1].clone(),
+        }
+    }
+}
+
+fn store_of(messages: u64) -> Reply {
+    let (mut holdings, mut history) = (Holdings::default(), History::default());
+    (history.messages, history.has_rows) = (messages, messages > 0);
+    holdings.history = Some(history);
+    Reply::Holds(holdings)
+}
+
+#[test]
+fn a_snapshot_with_messages_of_a_standing_loss_stays() {
+    let mut older = Listed::default();
+    older.lost_messages = 3;
+    assert_eq!(
+        older_fate(older, |_| Reply::Failed),
+        Fate::Spared(Reason::LostMessages { messages: 3 })
+    );
+}
+
+#[test]
+fn a_snapshot_of_an_emptied_store_stands_only_for_another_such() {
+    let last = Fate::Spared(Reason::LastGoodCopy { file: "state.db".into() });
+    for (messages, fate) in [(9, last), (0, Fate::Goes)] {
+        let world = |effect| match effect {
+            Effect::Prove(0) => store_of(0),
+            Effect::CountLacking(..) => Reply::Lacks(messages),
+            _ => store_of(messages),
+        };
+        assert_eq!(older_fate(Listed::default(), world), fate);
+    }
+}
+
+#[test]
+fn one_missing_message_keeps_a_snapshot_only_if_a_rollback_may_have_taken_it() {
+    for (shortfall, fate) in [
+        (Shortfall::Nothing, Fate::Goes),
+        (Shortfall::Lost(1), Fate::Spared(Reason::RolledBack { messages: 1 })),
+        (Shortfall::Unknown, Fate::Spared(Reason::Unreadable)),
+    ] {
+        let world = |effect| match effect {
+            Effect::CountLacking(..) => Reply::Lacks(1),
+            Effect::Weigh(_) => Reply::Weighed(shortfall),
+            _ => store_of(100),
+        };
+        assert_eq!(older_fate(Listed::default(), world), fate);
+    }
+}
+
+#[test]
+fn a_plain_file_that_no_newer_snapshot_has_whole_is_compared_with_the_home() {
+    let world = |effect| {
+        let (mut holdings, mut file) = (Holdings::default(), File::default());
+        file.entries =
+            (effect != Effect::Prove(0)).then(|| Entries::from_iter([("KEY".into(), 1)]));
+        holdings.files.insert(".env".into(), file);
+        Reply::Holds(holdings)
+    };
+    assert_eq!(older_fate(Listed::default(), world), Fate::Goes);
 }
 
 #[test]

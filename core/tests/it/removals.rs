@@ -19,6 +19,7 @@ fn only_what_hermes_makes_again_is_swept() {
         assert!(!goes(path, 90) && goes(path, 0), "{path}");
     }
     assert!(!goes("state.db", 0));
+    assert!(goes("cache/web/page", 90) && !goes("cache/images/photo.png", 90));
 }
 
 #[test]

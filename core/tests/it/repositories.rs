@@ -47,6 +47,16 @@ fn a_year_of_hourly_snapshots_thins_to_few_that_reach_all_the_way_back() {
 }
 
 #[test]
+fn every_snapshot_younger_than_a_day_stays() {
+    let mut recent_only = Thinning::default();
+    (recent_only.hours, recent_only.days, recent_only.weeks, recent_only.months) = (0, 0, 0, 0);
+    assert_eq!(
+        recent_only.wanted(9 * DAY, &[0, DAY - 1, DAY, DAY + 1]),
+        [true, true, false, false]
+    );
+}
+
+#[test]
 fn a_clock_that_jumps_ahead_costs_no_old_snapshot_but_one_of_each_kind() {
     let month = || (0..30 * 24).map(|hour| hour * HOUR);
     let [steady, jumped] =
