@@ -71,6 +71,7 @@ impl<'a> Page<'a> {
     }
 
     /// The cell at `index`, if all of it lies on the page.
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Option<Cell<'a>> {
         let whole = self.bytes.get(self.cell_offset(index)?..)?;
         let (mut rest, mut cell) = (whole, Cell::default());
@@ -94,6 +95,7 @@ impl<'a> Page<'a> {
     }
 
     /// The cell at `index`, if its record is also as long as the record's own header says.
+    #[inline(always)]
     pub fn sound_cell(&self, index: usize) -> Option<Cell<'a>> {
         let has_record = self.is_leaf() || self.kind == TreeKind::Index;
         self.cell(index).filter(|cell| !has_record || record::adds_up(cell.local, cell.size))
@@ -115,14 +117,24 @@ impl<'a> Page<'a> {
         self.bytes.len() == self.usable && self.content_end() == Some(self.usable)
     }
 
+    /// The same, given its sound cells. False if those are not all of its cells.
+    pub(crate) fn adds_up_to(&self, cells: &[Cell<'_>]) -> bool {
+        let end = self.end_of(|index| Some(cells.get(index)?.footprint));
+        self.bytes.len() == self.usable && end == Some(self.usable)
+    }
+
     /// Where its cells, free blocks and fragments would end if they lay side by side.
     pub(crate) fn content_end(&self) -> Option<usize> {
+        self.end_of(|index| Some(self.cell(index)?.footprint))
+    }
+
+    fn end_of(&self, footprint: impl Fn(usize) -> Option<usize>) -> Option<usize> {
         let start =
             be16(self.bytes, self.header + 5).map(|at| if at == 0 { 65_536 } else { at })?;
         let mut end = start + usize::from(*self.bytes.get(self.header + 7)?);
         for index in 0..self.cell_count {
             self.cell_offset(index).filter(|at| *at >= start)?;
-            end += self.cell(index)?.footprint;
+            end += footprint(index)?;
         }
         let (mut block, mut floor) = (be16(self.bytes, self.header + 1)?, start);
         while block != 0 {

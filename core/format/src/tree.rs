@@ -58,12 +58,46 @@ pub fn walk<P: Pages>(
     taken: &mut PageSet,
     visit: &mut dyn FnMut(&Cell<'_>) -> Result<(), P::Error>,
 ) -> Result<Tree, P::Error> {
-    let (tree, gap, buffers) = Default::default();
-    let mut walk = Walk { pages, kind, chains, taken, visit, tree, gap, buffers, leaf_depth: None };
-    walk.descend(root, Bounds { above: None, up_to: i64::MAX }, 0)?;
+    let mut walk = Walk::new(pages, kind, chains, taken, visit);
+    walk.descend(root, Bounds::ANY, 0)?;
     walk.tree.lost.extend(walk.gap.from.map(|from| from..=i64::MAX));
     walk.tree.bad_pages.sort_unstable();
     Ok(walk.tree)
+}
+
+/// The part of a tree under one page, which can be checked apart from the rest.
+#[derive(Clone, Copy, Debug)]
+pub struct Branch {
+    page: u32,
+    kind: TreeKind,
+    bounds: Bounds,
+    depth: usize,
+    leaf_depth: usize,
+}
+
+/// Checks the top of a tree and takes its pages; `None` if that is not sound. The whole is sound if
+/// the branches are too, and no two parts take the same page.
+pub fn split<P: Pages>(
+    pages: &P,
+    (root, kind): (u32, TreeKind),
+    taken: &mut PageSet,
+) -> Result<Option<Vec<Branch>>, P::Error> {
+    let visit = &mut |_: &Cell<'_>| Ok(());
+    let mut walk = Walk::new(pages, kind, Chains::Follow, taken, visit);
+    walk.branches = Some(Vec::new());
+    walk.descend(root, Bounds::ANY, 0)?;
+    Ok(walk.branches.filter(|_| walk.tree.is_sound()))
+}
+
+impl Branch {
+    /// Checks it and its overflow chains, and adds their pages to `taken`.
+    pub fn is_sound<P: Pages>(self, pages: &P, taken: &mut PageSet) -> Result<bool, P::Error> {
+        let visit = &mut |_: &Cell<'_>| Ok(());
+        let mut walk = Walk::new(pages, self.kind, Chains::Follow, taken, visit);
+        walk.leaf_depth = Some(self.leaf_depth);
+        walk.descend(self.page, self.bounds, self.depth)?;
+        Ok(walk.tree.is_sound())
+    }
 }
 
 /// Adds a record's overflow pages to `taken`. False if the chain is not exactly as long as needed.
@@ -83,13 +117,15 @@ pub fn take_chain<P: Pages>(
     Ok(page == 0)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Bounds {
     above: Option<i64>,
     up_to: i64,
 }
 
 impl Bounds {
+    const ANY: Self = Self { above: None, up_to: i64::MAX };
+
     fn contains(self, rowid: i64) -> bool {
         Some(rowid) > self.above && rowid <= self.up_to
     }
@@ -115,10 +151,29 @@ struct Walk<'a, P: Pages> {
     gap: Gap,
     buffers: Vec<Vec<u8>>,
     leaf_depth: Option<usize>,
+    /// If there is a list, the two lowest levels are put on it once the first leaf has shown them.
+    branches: Option<Vec<Branch>>,
 }
 
-impl<P: Pages> Walk<'_, P> {
+impl<'a, P: Pages> Walk<'a, P> {
+    fn new(
+        pages: &'a P,
+        kind: TreeKind,
+        chains: Chains,
+        taken: &'a mut PageSet,
+        visit: &'a mut dyn FnMut(&Cell<'_>) -> Result<(), P::Error>,
+    ) -> Self {
+        let (tree, gap, buffers, leaf_depth, branches) = Default::default();
+        Self { pages, kind, chains, taken, visit, tree, gap, buffers, leaf_depth, branches }
+    }
+
     fn descend(&mut self, number: u32, bounds: Bounds, depth: usize) -> Result<(), P::Error> {
+        if let (Some(branches), Some(leaf_depth)) = (&mut self.branches, self.leaf_depth)
+            && depth + 1 >= leaf_depth
+        {
+            branches.push(Branch { page: number, kind: self.kind, bounds, depth, leaf_depth });
+            return Ok(());
+        }
         if depth > DEEPEST || !self.taken.lacks(number) {
             self.fault(number);
             return Ok(());
@@ -150,8 +205,7 @@ impl<P: Pages> Walk<'_, P> {
             return Ok(());
         }
         self.taken.insert(number);
-        let sound = cells.len() == page.cell_count
-            && page.adds_up()
+        let sound = page.adds_up_to(&cells)
             && (depth == 0 || !cells.is_empty())
             && (!by_rowid || cells.is_sorted_by(|a, b| a.rowid < b.rowid))
             && (!page.is_leaf() || *self.leaf_depth.get_or_insert(depth) == depth);

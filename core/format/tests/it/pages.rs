@@ -204,3 +204,48 @@ fn varints_of_every_length_read_back() {
         assert_eq!(varint::read(&bytes[..bytes.len() - 1]), None);
     }
 }
+
+/// Whether the table is sound, and its pages, as its top and its branches show them one by one.
+fn in_branches(pages: &Database<'_, &[u8]>, root: (u32, TreeKind)) -> (Option<PageSet>, usize) {
+    let mut taken = PageSet::new(pages.count());
+    let Ok(Some(branches)) = tree::split(pages, root, &mut taken) else { return (None, 0) };
+    let is_sound = branches.iter().all(|branch| {
+        let mut own = PageSet::new(pages.count());
+        branch.is_sound(pages, &mut own) == Ok(true) && taken.absorb(&own)
+    });
+    (is_sound.then_some(taken), branches.len())
+}
+
+#[test]
+fn a_tree_checked_in_branches_is_judged_as_it_is_whole() {
+    let dir = tempfile::tempdir().unwrap();
+    let db = generate(&dir.path().join("db"), 512, false);
+    db.execute_batch(
+        "WITH n(i) AS (VALUES (2000) UNION ALL SELECT i + 1 FROM n WHERE i < 2700)
+         INSERT INTO t(rowid, a, b) SELECT i << 45, printf('%060d', i), zeroblob(300) FROM n",
+    )
+    .unwrap();
+    let sound = std::fs::read(dir.path().join("db")).unwrap();
+    let (geometry, mut rng) = (Header::parse(&sound).unwrap().geometry, Rng::with_seed(1));
+    let roots = [(root(&db, "t"), TreeKind::Table), (root(&db, "by_a"), TreeKind::Index)];
+    let mut damaged = 0;
+    for round in 0..300 {
+        let (mut bytes, mut page) = (sound.clone(), || 512 * rng.usize(1..sound.len() / 512));
+        let (from, to) = (page(), page());
+        match round % 3 {
+            _ if round == 0 => {}
+            0 => bytes[to + rng.usize(..16)] ^= 1 << rng.u8(..8),
+            _ => bytes.copy_within(from..from + 512, to),
+        }
+        let pages = Database::new(&bytes[..], geometry, None);
+        for root in roots {
+            let mut taken = PageSet::new(pages.count());
+            let Ok(whole) = tree::walk(&pages, root, Chains::Follow, &mut taken, &mut |_| Ok(()));
+            let (parts, branches) = in_branches(&pages, root);
+            assert_eq!(parts, whole.is_sound().then_some(taken), "round {round}");
+            assert!(round > 0 || branches > 10);
+            damaged += usize::from(parts.is_none());
+        }
+    }
+    assert!(damaged > 100, "{damaged}");
+}

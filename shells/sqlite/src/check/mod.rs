@@ -8,6 +8,7 @@ mod subject;
 mod text;
 mod triggers;
 mod wal;
+mod walk;
 
 use std::path::Path;
 
@@ -207,9 +208,10 @@ fn gather(
     }
     let open = |statements: &[SchemaObject]| {
         let db = match sharing {
-            Sharing::Live | Sharing::Opening => db::open_read_only(path)?,
-            Sharing::Still => db::open_source(path)?,
-        };
+            Sharing::Live | Sharing::Opening => db::open_read_only(path),
+            Sharing::Still => db::open_source(path),
+        }
+        .map_err(emptied_meanwhile)?;
         stand_ins::lend_overloads(&db, statements);
         let mut db = prepared(db, dialect)?;
         progress.watch(&mut db)?;
@@ -267,6 +269,14 @@ fn gather(
         text::note(odd, dialect.needs_utf8(named, &subject.schema), &subject, findings);
     }
     check_virtual_tables(&db, &subject, &proof, dialect, depth, progress, findings)
+}
+
+/// A file that had pages a moment ago is being changed, as when its creator's first commit is rolled back.
+fn emptied_meanwhile(error: Error) -> Error {
+    if error.kind() == ErrorKind::Corrupt && error.signal().is_none() {
+        return Error::new(ErrorKind::Busy, "it was emptied while it was being read");
+    }
+    error
 }
 
 fn check_virtual_tables(

@@ -9,16 +9,14 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rusqlite::Connection;
-use statekeep_format::tree::{self, Chains};
-use statekeep_format::{Header, PageSet, Pages, ReadAhead, freelist};
 
 use super::subject::Subject;
+use super::walk::walk;
 use super::{Depth, pages, text};
-use crate::db::{self, Image};
+use crate::db;
 use crate::error::Result;
 use crate::error::failed_reads::checked_reads;
 use crate::progress::Progress;
-use crate::salvage::Catalog;
 use crate::search::{self, Inspection, SearchIndex};
 use crate::sys::parallel::on_every_core;
 
@@ -91,8 +89,9 @@ pub(super) fn seek(
 ) -> Result<Proof> {
     let deep = depth == Depth::Deep;
     let mut tasks: Vec<_> = subject.indexes.iter().map(Task::Search).collect();
-    tasks.insert(if deep { tasks.len() } else { 0 }, Task::Walk);
     tasks.extend(deep.then_some([Task::IndexesAgainstTables, Task::Text]).into_iter().flatten());
+    // Last, since it alone can use the cores that are left idle.
+    tasks.push(Task::Walk);
     tasks.retain(|task| !proof.covers(task));
 
     let perform = |task| {
@@ -135,44 +134,6 @@ pub(super) fn seek(
         }
     }
     Ok(proof)
-}
-
-/// Whether every tree is sound, every page has exactly one owner, and the WAL hides no commit.
-///
-/// The caller's read transaction holds checkpoints back, so the WAL can start anew only once.
-fn walk(path: &Path, progress: &Progress) -> Result<bool> {
-    let image = Image::open(path)?;
-    let sound = walk_image(&image, progress)?;
-    if image.wal_restarted()? { walk_image(&Image::open(path)?, progress) } else { Ok(sound) }
-}
-
-fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
-    if image.stranded().commits > 0 {
-        return Ok(false);
-    }
-    // Pointer maps are left to SQLite.
-    let Some(header) = Header::parse(&image.opening()?).filter(|header| header.largest_root == 0)
-    else {
-        return Ok(false);
-    };
-    let image_pages =
-        image.pages(header.geometry).limited_to(header.page_count.unwrap_or(u32::MAX));
-    let mut taken = PageSet::new(image_pages.count());
-    taken.insert(header.geometry.lock_page());
-    let catalog = Catalog::walk(&image_pages, &mut taken)?;
-    if !catalog.complete || header.page_count.is_some_and(|count| count != image_pages.count()) {
-        return Ok(false);
-    }
-    let image_pages = ReadAhead::new(image_pages);
-    for object in catalog.objects.iter().filter(|object| object.root_page != 0) {
-        let root = (object.root_page, object.tree_kind());
-        if !tree::walk(&image_pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?
-            .is_sound()
-        {
-            return Ok(false);
-        }
-    }
-    Ok(freelist::follow(&image_pages, &header, &mut taken)? && taken.absent().next().is_none())
 }
 
 #[cfg(test)]

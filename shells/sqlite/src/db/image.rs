@@ -1,6 +1,7 @@
 //! A store's pages, read without SQLite: the file, seen through the commits in its WAL.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use statekeep_format::wal::{self, Stranded, WalIndex};
 use statekeep_format::{Bytes, Database, Geometry, Header, header};
@@ -25,6 +26,10 @@ impl Extent {
         let file = RawFile::open(path)?;
         Ok(Self { size: file.size()?, file })
     }
+
+    fn reopen(&self) -> Result<Self> {
+        Ok(Self { file: self.file.reopen()?, size: self.size })
+    }
 }
 
 impl Bytes for &Extent {
@@ -47,7 +52,7 @@ impl Bytes for &Extent {
 pub struct Image {
     path: PathBuf,
     file: Extent,
-    wal: Option<(Extent, WalIndex)>,
+    wal: Option<(Extent, Arc<WalIndex>)>,
     wal_header: [u8; wal::HEADER_LENGTH],
     stranded: Stranded,
 }
@@ -70,9 +75,18 @@ impl Image {
             (&log).read_at(0, &mut wal_header)?;
             let index;
             (index, stranded) = WalIndex::scan_all(&&log)?;
-            wal = index.map(|index| (log, index));
+            wal = index.map(|index| (log, Arc::new(index)));
         }
         Ok(Self { file: Extent::open(&path)?, path, wal, wal_header, stranded })
+    }
+
+    /// The same commit, for another thread to read.
+    pub(crate) fn reopen(&self) -> Result<Self> {
+        let wal = match &self.wal {
+            Some((log, index)) => Some((log.reopen()?, Arc::clone(index))),
+            None => None,
+        };
+        Ok(Self { file: self.file.reopen()?, path: self.path.clone(), wal, ..*self })
     }
 
     /// The file as it would be with no WAL; `None` if that makes no difference.
@@ -94,7 +108,7 @@ impl Image {
     pub(crate) fn is_cut(&self) -> Result<bool> {
         let Some(header) = Header::parse(&self.opening()?) else { return Ok(false) };
         let page_size = header.geometry.page_size() as u64;
-        let wal = self.wal.as_ref().map(|(_, index)| index);
+        let wal = self.wal.as_ref().map(|(_, index)| &**index);
         let count = wal.map(WalIndex::database_pages).or(header.page_count);
         let count = count.map_or(self.file.size.div_ceil(page_size), u64::from);
         let beyond = self.file.size / page_size + 1..=count;
@@ -106,7 +120,7 @@ impl Image {
     }
 
     pub fn pages(&self, geometry: Geometry) -> ImagePages<'_> {
-        let wal = self.wal.as_ref().map(|(log, index)| (log, index));
+        let wal = self.wal.as_ref().map(|(log, index)| (log, &**index));
         Database::new(&self.file, geometry, wal)
     }
 

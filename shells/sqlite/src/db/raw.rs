@@ -31,6 +31,10 @@ impl RawFile {
         })
     }
 
+    pub(super) fn reopen(&self) -> Result<Self> {
+        Self::open(&self.path)
+    }
+
     pub fn size(&self) -> Result<u64> {
         // SQLite reports a file of one byte as empty, so ask the system.
         Ok(self.path.metadata().at(&self.path)?.len())

@@ -20,6 +20,11 @@ pub fn note() {
     UNREPORTED.set(true);
 }
 
+/// Whether one has failed on this thread that no [`checked_reads`] has yet seen.
+pub(crate) fn has_failed() -> bool {
+    IN_SCOPE.get()
+}
+
 /// Whether a failed read may be behind the error that SQLite has just given.
 pub(crate) fn take_failed_read() -> bool {
     UNREPORTED.take()

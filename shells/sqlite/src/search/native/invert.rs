@@ -1,23 +1,23 @@
 //! Reading the rows into sorted runs, on every core and with no lock held.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use rusqlite::{Connection, OptionalExtension, Row};
 use statekeep_format::fts::{NulRule, RunBuilder, Tokenizer, run_of_long_row};
-use statekeep_format::{Bytes, varint};
+use statekeep_format::varint;
 
 use super::IndexPlan;
 use super::oracle::{self, SqliteOracle};
+use super::spool::{Spool, Spooled};
 use crate::db::{self, RawFile};
 use crate::dialect::{Dialect, prepared};
+use crate::error::Result;
 use crate::error::failed_reads::checked_reads;
-use crate::error::{At, Error, Result};
 use crate::progress::Progress;
 use crate::sys::fs;
-use crate::sys::parallel::on_every_core;
+use crate::sys::parallel::{lock, on_every_core};
 
 /// Each batch is read in a transaction of its own, so that none holds back checkpoints for long.
 const ROWS_IN_BATCH: u64 = 4096;
@@ -35,43 +35,10 @@ pub(super) struct Inverted {
     pub(super) miscopied: Vec<i64>,
 }
 
-/// A stretch of a temporary file, which has no name and vanishes with its last stretch.
-pub(super) struct Spooled {
-    file: Arc<Mutex<File>>,
-    start: u64,
-    size: u64,
-}
-
-impl Spooled {
-    fn append(file: &Arc<Mutex<File>>, bytes: &[u8]) -> Result<Self> {
-        let mut open = lock(file);
-        let start = open.seek(SeekFrom::End(0))?;
-        open.write_all(bytes)?;
-        Ok(Self { file: Arc::clone(file), start, size: bytes.len() as u64 })
-    }
-}
-
-impl Bytes for Spooled {
-    type Error = Error;
-
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let mut file = lock(&self.file);
-        file.seek(SeekFrom::Start(self.start + offset))?;
-        Ok(file.read_exact(buffer)?)
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Hands out ranges of ids that together cover every possible id.
 struct Batches {
     next_id: Option<i64>,
+    last_id: i64,
     handed_out: u64,
 }
 
@@ -79,7 +46,9 @@ impl Batches {
     fn next(&mut self, db: &Connection, table: &str) -> Result<Option<(u64, [i64; 2])>> {
         let Some(first) = self.next_id else { return Ok(None) };
         let sql = format!("SELECT id FROM {table} WHERE id >= ? ORDER BY id LIMIT 1 OFFSET ?");
-        let offset = ROWS_IN_BATCH as i64;
+        // They shrink towards the end, so that all cores finish together.
+        let offset =
+            (self.last_id.abs_diff(first) / 8).clamp(ROWS_IN_BATCH / 16, ROWS_IN_BATCH) as i64;
         self.next_id = db.query_row(&sql, [first, offset], |row| row.get(0)).optional()?;
         self.handed_out += 1;
         Ok(Some((self.handed_out - 1, [first, self.next_id.map_or(i64::MAX, |next| next - 1)])))
@@ -98,7 +67,7 @@ pub(super) fn invert(
     let (last, first): (Option<i64>, Option<i64>) =
         db::open_read_only(path)?.query_row(&span, [], |row| row.try_into())?;
     let (first, last) = (first.unwrap_or(0), last.unwrap_or(0));
-    let batches = Mutex::new(Batches { next_id: Some(i64::MIN), handed_out: 0 });
+    let batches = Mutex::new(Batches { next_id: Some(i64::MIN), last_id: last, handed_out: 0 });
 
     let work = || {
         let mut worker = Worker::new(path, plans, dialect, progress)?;
@@ -134,11 +103,8 @@ pub(super) fn invert(
 
 struct Worker<'a> {
     db: Connection,
-    spool: Arc<Mutex<File>>,
     tokenizers: Vec<Tokenizer<SqliteOracle>>,
-    builder: RunBuilder,
-    run: Vec<u8>,
-    progress: &'a Progress,
+    runs: Runs<'a>,
 }
 
 impl<'a> Worker<'a> {
@@ -149,24 +115,17 @@ impl<'a> Worker<'a> {
         progress: &'a Progress,
     ) -> Result<Self> {
         // Beside the store: the system's temporary folder may be memory, or less private.
-        let folder = fs::parent(path);
+        let spool = Spool::in_folder(fs::parent(path))?;
+        let (builder, bytes, finished) = Default::default();
         Ok(Self {
             db: prepared(db::open_read_only(path)?, dialect)?,
-            spool: Arc::new(Mutex::new(tempfile::tempfile_in(folder).at(folder)?)),
             tokenizers: plans.iter().map(|plan| oracle::tokenizer(plan.scheme)).collect(),
-            builder: RunBuilder::default(),
-            run: Vec::new(),
-            progress,
+            runs: Runs { spool, builder, bytes, finished, progress },
         })
     }
 
     fn read(&mut self, plan: &IndexPlan, index: usize, ids: [i64; 2]) -> Result<Inverted> {
-        let Self { db, spool, tokenizers, builder, run, progress } = self;
-        let end_run = |builder: &mut RunBuilder, run: &mut Vec<u8>| {
-            run.clear();
-            builder.finish(run);
-            Spooled::append(spool, run)
-        };
+        let Self { db, tokenizers, runs } = self;
         // A row that has changed since the rebuild began is left to the log. So each batch sees the
         // same rows, whenever it is read.
         let log = plan.staged("_log");
@@ -174,11 +133,9 @@ impl<'a> Worker<'a> {
         let mut query = db.prepare(&plan.select(&format!("{unchanged} ORDER BY m.id")))?;
         let mut rows = query.query(ids)?;
         let mut copies = plan.is_inline().then(|| Copies::new(db, plan)).transpose()?;
-        let (mut part, mut sizes, mut size) = (Inverted::default(), Vec::new(), Vec::new());
+        let (mut miscopied, mut sizes, mut size) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(row) = rows.next()? {
-            progress.check()?;
             let id: i64 = row.get(0)?;
-            size.clear();
             let mut values = Vec::new();
             for column in 0..plan.values.len() {
                 let text = text(row, column + 1)?;
@@ -186,47 +143,71 @@ impl<'a> Worker<'a> {
                 if let Some(copies) = &mut copies
                     && !copies.has(id, if plan.nul == NulRule::Blanks { &indexed } else { text })?
                 {
-                    part.miscopied.push(id);
+                    miscopied.push(id);
                 }
                 values.push(indexed);
             }
-            let tokenizer = &mut tokenizers[index];
-            let shares = values.iter().map(|it| it.len()).sum::<usize>().div_ceil(LONG_ROW) as u64;
-            if shares > 1 {
-                part.runs.push(end_run(builder, run)?);
-                let mut tokens = Vec::new();
-                for share in 0..shares {
-                    progress.check()?;
-                    run.clear();
-                    tokens = run_of_long_row(tokenizer, id, &values, (share, shares), run)?;
-                    part.runs.push(Spooled::append(spool, run)?);
-                }
-                tokens.into_iter().for_each(|count| varint::push(&mut size, count.into()));
-            } else {
-                for (column, text) in (0..).zip(&values) {
-                    varint::push(&mut size, builder.add(tokenizer, (id, column), text)?.into());
-                }
-            }
+            size.clear();
+            runs.add(&mut tokenizers[index], id, &values, &mut size)?;
             varint::push(&mut sizes, id as u64);
             varint::push(&mut sizes, size.len() as u64);
             sizes.extend_from_slice(&size);
-            if builder.footprint() > RUN_MEMORY {
-                part.runs.push(end_run(builder, run)?);
-            }
         }
-        part.runs.push(end_run(builder, run)?);
-        part.sizes.push(Spooled::append(spool, &sizes)?);
         if plan.is_inline() {
-            let mut strays = db.prepare(&format!(
-                "SELECT id FROM {} WHERE id BETWEEN ? AND ? AND id NOT IN (SELECT id FROM {})",
-                plan.live("_content"),
-                plan.table
-            ))?;
-            for id in strays.query_map(ids, |row| row.get(0))? {
-                part.miscopied.push(id?);
-            }
+            miscopied.extend(Copies::strays(db, plan, ids)?);
         }
-        Ok(part)
+        runs.end_run()?;
+        let sizes = vec![runs.spool.append(&sizes)?];
+        Ok(Inverted { runs: std::mem::take(&mut runs.finished), sizes, miscopied })
+    }
+}
+
+/// Turns rows into runs of bounded size.
+struct Runs<'a> {
+    spool: Spool,
+    builder: RunBuilder,
+    bytes: Vec<u8>,
+    finished: Vec<Spooled>,
+    progress: &'a Progress,
+}
+
+impl Runs<'_> {
+    /// Adds a row, and appends to `size` how many tokens each of its values has.
+    fn add(
+        &mut self,
+        tokenizer: &mut Tokenizer<SqliteOracle>,
+        id: i64,
+        values: &[Cow<'_, [u8]>],
+        size: &mut Vec<u8>,
+    ) -> Result<()> {
+        self.progress.check()?;
+        let shares = values.iter().map(|it| it.len()).sum::<usize>().div_ceil(LONG_ROW) as u64;
+        if shares <= 1 {
+            for (column, text) in (0..).zip(values) {
+                varint::push(size, self.builder.add(tokenizer, (id, column), text)?.into());
+            }
+            return if self.builder.footprint() > RUN_MEMORY { self.end_run() } else { Ok(()) };
+        }
+        self.end_run()?;
+        let mut tokens = Vec::new();
+        for share in 0..shares {
+            self.progress.check()?;
+            tokens = run_of_long_row(tokenizer, id, values, (share, shares), &mut self.bytes)?;
+            self.keep_bytes()?;
+        }
+        tokens.into_iter().for_each(|count| varint::push(size, count.into()));
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> Result<()> {
+        self.builder.finish(&mut self.bytes);
+        self.keep_bytes()
+    }
+
+    fn keep_bytes(&mut self) -> Result<()> {
+        self.finished.push(self.spool.append(&self.bytes)?);
+        self.bytes.clear();
+        Ok(())
     }
 }
 
@@ -242,6 +223,16 @@ impl<'db> Copies<'db> {
     fn has(&mut self, id: i64, wanted: &[u8]) -> Result<bool> {
         let same = self.0.query_row([id], |row| Ok(text(row, 0)? == wanted)).optional()?;
         Ok(same == Some(true))
+    }
+
+    /// The copies among `ids` whose rows are gone.
+    fn strays(db: &Connection, plan: &IndexPlan, ids: [i64; 2]) -> Result<Vec<i64>> {
+        let mut query = db.prepare(&format!(
+            "SELECT id FROM {} WHERE id BETWEEN ? AND ? AND id NOT IN (SELECT id FROM {})",
+            plan.live("_content"),
+            plan.table
+        ))?;
+        Ok(query.query_map(ids, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 }
 

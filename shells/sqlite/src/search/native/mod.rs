@@ -14,6 +14,7 @@ mod inspect;
 mod invert;
 mod load;
 mod oracle;
+mod spool;
 mod stage;
 
 use std::borrow::Cow;
