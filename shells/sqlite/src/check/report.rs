@@ -158,7 +158,9 @@ impl Health {
                 "give the store, its -wal and -shm and their folder to the home's owner; do not delete the -wal",
                 None,
             ),
-            Verdict::Busy(Obstacle::Io) => ("check the disk and the mount, then try again", None),
+            Verdict::Busy(Obstacle::Io) => {
+                ("check the disk, the mount and the free memory, then try again", None)
+            }
             Verdict::Busy(_) => ("wait for the holder or stop it, then try again", None),
             Verdict::Corrupt(Damage::Text) if self.stale_search.is_empty() => {
                 ("the store is usable; correct or delete what is named", None)

@@ -318,6 +318,8 @@ impl From<rusqlite::Error> for Error {
             Some(ffi::SQLITE_IOERR_SHORT_READ) => {
                 Self::signalled(Signal::Malformed, "the file is shorter than its pages")
             }
+            Some(code @ ffi::SQLITE_NOMEM) => Self::signalled(Signal::from_sqlite(code), message)
+                .with_hint("allow it more memory, then try again; a long value is read whole"),
             Some(code) => Self::signalled(Signal::from_sqlite(code), message),
         };
         error.with_source(source)

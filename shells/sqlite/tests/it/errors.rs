@@ -61,3 +61,11 @@ fn a_closure_that_borrows_works_with_any_error_type() {
     let error = queued.wait().unwrap_err().downcast::<std::io::Error>().unwrap_err();
     assert_eq!(error.downcast::<std::fmt::Error>().unwrap(), std::fmt::Error);
 }
+
+#[test]
+fn a_lack_of_memory_is_not_blamed_on_the_disk() {
+    use statekeep_sqlite::rusqlite::{self, ffi};
+    let error =
+        Error::from(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_NOMEM), None));
+    assert!(error.hint().contains("more memory"), "{}", error.hint());
+}
