@@ -8,7 +8,7 @@
 use serde::Serialize;
 
 use super::{Decision, Lineage, ProofOfLoss, SnapshotFacts, Ticket, Warrant, decide};
-use crate::health::Verdict;
+use crate::health::{Obstacle, Verdict};
 use crate::{Failure, Machine, Step};
 
 /// What the machine asks for.
@@ -93,6 +93,14 @@ impl Outcome {
     /// Whether running the guard again could do any more for this profile.
     pub fn is_worth_retrying(self) -> bool {
         !self.is_settled() && !matches!(self, Self::NoGoodSnapshot | Self::ProfileGone)
+    }
+
+    /// The same for another file than the store, which was `found` so if it is a database. One that
+    /// is only locked is not, since a plugin may keep it so for as long as it runs; unless it
+    /// `is_displaced`, and its holder writes to a file that was deleted.
+    pub fn is_worth_retrying_file(self, found: Option<Verdict>, is_displaced: bool) -> bool {
+        let is_locked = matches!(found, Some(Verdict::Busy(Obstacle::Locked | Obstacle::InUse)));
+        self == Self::RestorePending || (self == Self::Busy && (is_displaced || !is_locked))
     }
 }
 

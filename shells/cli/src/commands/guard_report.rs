@@ -77,10 +77,7 @@ fn describe(report: &mut Report, guarded: &Guarded, token: &str) {
         Untouched | Repaired if found == Some(Verdict::Corrupt(Damage::Text)) => {
             Some(format!("next: statekeep -p {} db check --deep", guarded.profile))
         }
-        outcome
-            if outcome.is_worth_retrying()
-                || guarded.mended.iter().any(Mended::is_worth_retrying) =>
-        {
+        _ if guarded.is_worth_retrying() => {
             Some(format!("next, once nothing is in the way: statekeep guard finish {token}"))
         }
         _ => None,

@@ -51,9 +51,9 @@ pub(super) fn rescued(visit: &Visit<'_>, database: &Path) -> Result<Vec<Finding>
 
 fn judge(visit: &Visit<'_>, kept: &Path, database: &Path) -> Result<Option<Finding>> {
     visit.unless_accepted(&kept.display().to_string(), || {
-        let tables = rows::between([kept, database], &hermes::Hermes, visit.locker.progress)?.tables;
-        let (lacking, newer) =
-            tables.iter().fold((0, 0), |sum, it| (sum.0 + it.lost, sum.1 + it.gained));
+        let difference = rows::between([kept, database], &hermes::Hermes, visit.locker.progress)?;
+        let lacking = difference.rows_lost();
+        let newer: u64 = difference.tables.iter().map(|table| table.gained).sum();
         let message = format!(
             "{} was rescued from a process; rows that only it has: {lacking}; rows that only {} has, \
              and that putting it back would take: {newer}",

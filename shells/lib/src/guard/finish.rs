@@ -74,6 +74,13 @@ pub struct Guarded {
     pub(super) note: Option<Note>,
 }
 
+impl Guarded {
+    /// Whether finishing the run again could do more, for the store or for another file.
+    pub fn is_worth_retrying(&self) -> bool {
+        self.outcome.is_worth_retrying() || self.mended.iter().any(Mended::is_worth_retrying)
+    }
+}
+
 /// `None` if the update deleted the profile and left a tombstone, so that it must stay deleted.
 pub(super) fn finish(
     locked @ Locked { layout, .. }: Locked<'_>,

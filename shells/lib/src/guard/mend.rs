@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use statekeep_core::health::repair::Repair;
-use statekeep_core::health::{Emptiness, Obstacle, Verdict};
+use statekeep_core::health::{Emptiness, Verdict};
 use statekeep_core::restore::guard::{Effect, Guard, Outcome, Reply};
 use statekeep_core::restore::{InsidePath, SnapshotFacts, Ticket};
 use statekeep_core::{Failure, World};
@@ -42,12 +42,8 @@ impl Mended {
     /// Whether the guard stays open for these files. It does not for a database that was only
     /// locked, since a plugin may keep one so for as long as it runs.
     pub fn is_worth_retrying(&self) -> bool {
-        let is_only_locked = self.found.as_ref().is_some_and(|it| {
-            matches!(it.verdict, Verdict::Busy(Obstacle::Locked | Obstacle::InUse))
-                && !it.is_displaced
-        });
-        self.outcome == Outcome::RestorePending
-            || (self.outcome == Outcome::Busy && !is_only_locked)
+        let is_displaced = self.found.as_ref().is_some_and(|it| it.is_displaced);
+        self.outcome.is_worth_retrying_file(self.found.as_ref().map(|it| it.verdict), is_displaced)
     }
 }
 

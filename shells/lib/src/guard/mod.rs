@@ -158,7 +158,7 @@ pub(crate) fn look_after(
     locked: Locked<'_>,
     token: &str,
     wait: Duration,
-    stays_open: fn(GuardOutcome) -> bool,
+    stays_open: fn(&Guarded) -> bool,
 ) -> Result<GuardFinished> {
     let mut run = Run::load(locked.layout, token)?;
     let (mut profiles, mut settled) = (Vec::new(), Vec::new());
@@ -169,8 +169,7 @@ pub(crate) fn look_after(
             continue;
         };
         settled.extend(guarded.outcome.is_settled().then_some(home));
-        let is_pending = guarded.mended.iter().any(Mended::is_worth_retrying);
-        run.entries.extend((stays_open(guarded.outcome) || is_pending).then_some(entry));
+        run.entries.extend(stays_open(&guarded).then_some(entry));
         profiles.push(guarded);
     }
     run.save(locked)?;

@@ -228,8 +228,9 @@ impl<'a> Operation<'a> {
                 });
                 let shown = shown.collect::<Vec<_>>().join("; ");
                 let count = self.change.collisions.len();
+                let keys = if count == 1 { "key is" } else { "keys are" };
                 let message =
-                    format!("{count} keys are already taken under {wanted}: {}", shown.trim_end());
+                    format!("{count} {keys} already taken under {wanted}: {}", shown.trim_end());
                 let settle = Action::Change(self.intent.remainder(), Some(Prefer::Existing));
                 let sentence =
                     "choose another name, or rename without --strict and settle them with `{}`";

@@ -222,7 +222,8 @@ impl Snapshot {
             if is_damaged || !all.iter().any(|file| is_in(file, path) && files::is_restored(file)) {
                 return Err(Error::new(kind, format!("{} has no good copy of {path}", self.id))
                     .with_hint(format!(
-                        "`statekeep snapshot log {}` shows which have one",
+                        "`statekeep -p {} snapshot log {}` shows which have one",
+                        self.profile,
                         quoted(path.as_str())
                     )));
             }

@@ -218,7 +218,7 @@ fn spelled(name: &str, value: &str) -> String {
     usual.into()
 }
 
-fn rolled_back() -> Error {
+pub(crate) fn rolled_back() -> Error {
     Error::new(ErrorKind::Refused, "SQLite rolled the transaction back, and its code went on")
         .with_hint("pass on the errors of its statements")
 }

@@ -8,7 +8,7 @@ use statekeep_core::World;
 use statekeep_core::health::migrate::{Effect, Migrate, Outcome, Reply};
 
 use crate::db::Orphans;
-use crate::db::watch::{Place, Watch};
+use crate::db::watch::{Place, Watch, rolled_back};
 use crate::error::{Error, ErrorKind, LastError, Result};
 use crate::snapshot::{Occasion, Snapshot, Snapshots};
 use crate::traced;
@@ -169,7 +169,7 @@ impl Shell<'_> {
             }
             Effect::Commit => {
                 db.pragma_update(None, "user_version", self.steps.version())?;
-                self.transaction.take().ok_or_else(ended)?.commit()?;
+                self.transaction.take().ok_or_else(rolled_back)?.commit()?;
             }
             Effect::RollBack => self.transaction = None,
         }
@@ -178,17 +178,12 @@ impl Shell<'_> {
 
     fn apply(&self, from: u32) -> Result<()> {
         let step = self.steps.0.get(from as usize);
-        let (step, transaction) = step.zip(self.transaction.as_ref()).ok_or_else(ended)?;
+        let (step, transaction) = step.zip(self.transaction.as_ref()).ok_or_else(rolled_back)?;
         self.watch.begin(Place::Migration);
         let applied = self.watch.end(step(transaction));
         match applied {
-            Ok(()) if self.db.is_autocommit() => Err(ended()),
+            Ok(()) if self.db.is_autocommit() => Err(rolled_back()),
             applied => applied.and_then(|()| self.watch.confirm(self.db)),
         }
     }
-}
-
-fn ended() -> Error {
-    Error::new(ErrorKind::Refused, "the transaction of the migration was ended")
-        .with_hint("let a step pass on the errors of its statements")
 }

@@ -74,10 +74,8 @@ pub fn verify(root: &Root, all: Listing, mut report: Report) -> Result<Report> {
             let line = format!("{name} would not restore: {}.", verification.problems.join("; "));
             report.status(Status::Damaged).toned(Tone::Bad, line);
         } else if snapshot.damaged.is_empty() {
-            report.toned(
-                Tone::Good,
-                format!("{name} would restore; its store is {}.", verification.store.verdict),
-            );
+            let store = store_in(&snapshot, verification.store.verdict);
+            report.toned(Tone::Good, format!("{name} would restore; its store is {store}."));
         } else {
             let line = format!(
                 "{name} would restore, but for what was damaged when it was taken: {}.",
@@ -109,6 +107,13 @@ pub fn verify(root: &Root, all: Listing, mut report: Report) -> Result<Report> {
     Ok(report)
 }
 
+fn store_in(snapshot: &Snapshot, verdict: Verdict) -> String {
+    match verdict {
+        Verdict::Empty(_) if snapshot.scope == Scope::Part => "not in it".into(),
+        _ => verdict.to_string(),
+    }
+}
+
 pub fn table(snapshots: &[Snapshot]) -> Table {
     let mut table = Table::new(&["PROFILE", "ID", "TAKEN", "SIZE", "MESSAGES", "STORE"]);
     let hosts =
@@ -116,8 +121,7 @@ pub fn table(snapshots: &[Snapshot]) -> Table {
     let places = BTreeSet::from_iter(snapshots.iter().map(|one| &one.destination));
     for snapshot in snapshots {
         let store = match snapshot.verdict {
-            Some(Verdict::Empty(_)) if snapshot.scope == Scope::Part => "not in it".into(),
-            Some(verdict) => verdict.to_string(),
+            Some(verdict) => store_in(snapshot, verdict),
             None => "unchecked, taken by Hermes".into(),
         };
         let behind = snapshot.behind.filter(|behind| *behind > 0);
