@@ -241,3 +241,17 @@ fn the_epoch_after_a_restore_is_the_highest_known() {
     );
     assert_eq!(after(None, None, None), None);
 }
+
+#[test]
+fn a_guard_stays_open_for_a_file_that_it_could_not_read_and_not_for_one_that_is_only_locked() {
+    use statekeep_core::restore::guard::Outcome::{Busy, Repaired, RestorePending};
+    for obstacle in OBSTACLES {
+        let found = Some(Verdict::Busy(obstacle));
+        let is_lock = [Obstacle::Locked, Obstacle::InUse].contains(&obstacle);
+        assert_eq!(Busy.is_worth_retrying_file(found, false), !is_lock, "{obstacle:?}");
+        assert!(Busy.is_worth_retrying_file(found, true));
+    }
+    assert!(Busy.is_worth_retrying_file(None, false));
+    assert!(RestorePending.is_worth_retrying_file(None, false));
+    assert!(!Repaired.is_worth_retrying_file(None, true));
+}

@@ -131,11 +131,14 @@ fn one_file_has_versions_and_comes_back_alone() {
     let undo =
         user.json(&["snapshot", "restore", first, "--only", file, "--yes"], 0)["set_aside"].take();
     assert!(user.read(file) == "first\n" && others() == before);
+    assert!(user.run(&["snapshot", "verify"]).stdout.contains("its store is not in it"));
     user.json(&["snapshot", "restore", undo.as_str().unwrap(), "--yes"], 0);
     assert!(user.read(file) == "second\n" && others() == before);
     for missing in ["nowhere.md", "../password.txt"] {
         user.json(&["snapshot", "restore", first, "--only", missing, "--yes"], 1);
     }
+    let refusal = user.run(&["snapshot", "restore", first, "--only", "nowhere.md", "--yes"]).stderr;
+    assert!(refusal.contains("-p default snapshot log nowhere.md"), "{refusal}");
 }
 
 #[test]

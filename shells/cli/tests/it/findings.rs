@@ -261,3 +261,30 @@ fn what_was_written_to_another_databases_deleted_wal_is_saved() {
     assert_eq!(value::<i64>(&board, "SELECT count(*) FROM tasks"), 2);
     assert!(user.findings("set-aside-history").is_empty());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_deleted_wal_keeps_the_guard_open_and_each_rescue_is_named() {
+    let user = User::new(Layout::External);
+    let board = user.root.join("kanban.db");
+    let writer = rusqlite::Connection::open(&board).unwrap();
+    writer
+        .set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
+        .unwrap();
+    writer.execute_batch("CREATE TABLE cards(n); PRAGMA journal_mode = WAL").unwrap();
+    writer.execute_batch("INSERT INTO cards VALUES (1)").unwrap();
+    let token = user.run(&["-p", "default", "guard", "begin"]).stdout;
+    ["db-wal", "db-shm"].iter().for_each(|it| fs::remove_file(board.with_extension(it)).unwrap());
+    for _ in 0..2 {
+        let finished = user.run(&["guard", "finish", token.trim(), "--wait", "0"]);
+        assert!(
+            finished.code == 75 && finished.stdout.contains("before you stop"),
+            "{}",
+            finished.stdout
+        );
+        writer.execute_batch("INSERT INTO cards VALUES (2)").unwrap();
+        user.run(&["doctor", "--fix"]);
+    }
+    drop(writer);
+    assert_eq!(user.findings("set-aside-history").len(), 2);
+}
