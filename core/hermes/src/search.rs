@@ -14,8 +14,8 @@ pub const INDEXES: [&str; 2] = [WORDS, TRIGRAMS];
 pub const EVENTS: [&str; 3] = ["insert", "delete", "update"];
 
 // In these fragments `@` stands for the message.
-/// The one column of an inline index.
-pub const INLINE_TEXT: &str = "coalesce(@.content, '') || ' ' || coalesce(@.tool_name, '') || ' ' || coalesce(@.tool_calls, '')";
+/// The one column of an inline index. Each `||` makes a copy, so the content, which may be long, is joined last.
+pub const INLINE_TEXT: &str = "coalesce(@.content, '') || (' ' || coalesce(@.tool_name, '') || ' ' || coalesce(@.tool_calls, ''))";
 /// That column of a tool's output, as releases from 0.21 write it.
 pub const SHORT_INLINE_TEXT: &str = "iif(@.role = 'tool', substr(coalesce(@.content, ''), 1, 8192) || ' ' || coalesce(@.tool_name, '') || ' ' || coalesce(@.tool_calls, ''), NULL)";
 /// The `state_meta` key of storage 2: up to this id, tools' output is indexed whole.
