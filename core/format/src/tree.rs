@@ -75,14 +75,14 @@ pub struct Branch {
     leaf_depth: usize,
 }
 
-/// Checks the top of a tree and takes its pages; `None` if that is not sound. The whole is sound if
+/// Walks only the top of a tree, and returns the rest; `None` if that is not sound. The whole is sound if
 /// the branches are too, and no two parts take the same page.
 pub fn split<P: Pages>(
     pages: &P,
     (root, kind): (u32, TreeKind),
     taken: &mut PageSet,
+    visit: &mut dyn FnMut(&Cell<'_>) -> Result<(), P::Error>,
 ) -> Result<Option<Vec<Branch>>, P::Error> {
-    let visit = &mut |_: &Cell<'_>| Ok(());
     let mut walk = Walk::new(pages, kind, Chains::Follow, taken, visit);
     walk.branches = Some(Vec::new());
     walk.descend(root, Bounds::ANY, 0)?;
@@ -90,9 +90,13 @@ pub fn split<P: Pages>(
 }
 
 impl Branch {
-    /// Checks it and its overflow chains, and adds their pages to `taken`.
-    pub fn is_sound<P: Pages>(self, pages: &P, taken: &mut PageSet) -> Result<bool, P::Error> {
-        let visit = &mut |_: &Cell<'_>| Ok(());
+    /// Walks it and its overflow chains as [`walk`] does.
+    pub fn is_sound<P: Pages>(
+        self,
+        pages: &P,
+        taken: &mut PageSet,
+        visit: &mut dyn FnMut(&Cell<'_>) -> Result<(), P::Error>,
+    ) -> Result<bool, P::Error> {
         let mut walk = Walk::new(pages, self.kind, Chains::Follow, taken, visit);
         walk.leaf_depth = Some(self.leaf_depth);
         walk.descend(self.page, self.bounds, self.depth)?;
@@ -163,8 +167,19 @@ impl<'a, P: Pages> Walk<'a, P> {
         taken: &'a mut PageSet,
         visit: &'a mut dyn FnMut(&Cell<'_>) -> Result<(), P::Error>,
     ) -> Self {
-        let (tree, gap, buffers, leaf_depth, branches) = Default::default();
-        Self { pages, kind, chains, taken, visit, tree, gap, buffers, leaf_depth, branches }
+        let (tree, gap, buffers) = (Tree::default(), Gap::default(), Vec::new());
+        Self {
+            pages,
+            kind,
+            chains,
+            taken,
+            visit,
+            tree,
+            gap,
+            buffers,
+            leaf_depth: None,
+            branches: None,
+        }
     }
 
     fn descend(&mut self, number: u32, bounds: Bounds, depth: usize) -> Result<(), P::Error> {

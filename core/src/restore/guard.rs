@@ -95,9 +95,10 @@ impl Outcome {
         !self.is_settled() && !matches!(self, Self::NoGoodSnapshot | Self::ProfileGone)
     }
 
-    /// The same for another file than the store, which was `found` so if it is a database. One that
-    /// is only locked is not, since a plugin may keep it so for as long as it runs; unless it
-    /// `is_displaced`, and its holder writes to a file that was deleted.
+    /// The same for a file other than the store. `found` is its verdict if it is a database.
+    ///
+    /// A database that is only locked is not worth it, since a plugin may keep it so for as long as it
+    /// runs. One that `is_displaced` is: its holder writes to a file that was deleted.
     pub fn is_worth_retrying_file(self, found: Option<Verdict>, is_displaced: bool) -> bool {
         let is_locked = matches!(found, Some(Verdict::Busy(Obstacle::Locked | Obstacle::InUse)));
         self == Self::RestorePending || (self == Self::Busy && (is_displaced || !is_locked))

@@ -208,10 +208,12 @@ fn varints_of_every_length_read_back() {
 /// Whether the table is sound, and its pages, as its top and its branches show them one by one.
 fn in_branches(pages: &Database<'_, &[u8]>, root: (u32, TreeKind)) -> (Option<PageSet>, usize) {
     let mut taken = PageSet::new(pages.count());
-    let Ok(Some(branches)) = tree::split(pages, root, &mut taken) else { return (None, 0) };
+    let Ok(Some(branches)) = tree::split(pages, root, &mut taken, &mut |_| Ok(())) else {
+        return (None, 0);
+    };
     let is_sound = branches.iter().all(|branch| {
         let mut own = PageSet::new(pages.count());
-        branch.is_sound(pages, &mut own) == Ok(true) && taken.absorb(&own)
+        branch.is_sound(pages, &mut own, &mut |_| Ok(())) == Ok(true) && taken.absorb(&own)
     });
     (is_sound.then_some(taken), branches.len())
 }

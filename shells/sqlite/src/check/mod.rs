@@ -257,7 +257,8 @@ fn gather(
     }
     if depth >= Depth::Pages && !proof.clears_pages(depth) {
         wal::check(path, findings)?;
-        pages::check(&subject.with_stand_ins(open()?)?, &subject, depth, progress, findings)?;
+        let lenient = subject.with_stand_ins(open()?)?;
+        pages::check(&lenient, &subject, depth, proof.pages, progress, findings)?;
     }
     if findings.is_structural() {
         return Ok(());

@@ -7,6 +7,7 @@ use statekeep_format::schema::{SchemaObject, quote};
 use super::Depth;
 use super::findings::Findings;
 use super::subject::Subject;
+use super::walk::Walked;
 use crate::db;
 use crate::error::{ErrorKind, Result};
 use crate::progress::Progress;
@@ -16,6 +17,7 @@ pub(super) fn check(
     db: &Connection,
     subject: &Subject,
     depth: Depth,
+    walked: Walked,
     progress: &Progress,
     findings: &mut Findings,
 ) -> Result<()> {
@@ -31,6 +33,7 @@ pub(super) fn check(
     let mut overall = complaints(db, &format!("PRAGMA {pragma}"), trust)?;
     // SQLite skips the freelist if the first table on its list is a view. This form never does.
     overall.lines.extend(complaints(db, "PRAGMA quick_check(sqlite_master)", trust)?.lines);
+    overall.lines.extend(walked.complaint());
     if overall.lines.is_empty() && opaque.is_empty() {
         return Ok(());
     }

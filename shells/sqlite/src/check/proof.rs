@@ -1,7 +1,7 @@
 //! The quick way to "sound": our own readers, on every core.
 //!
-//! They can only clear a part of the store. Whatever they doubt, for any reason, is left to
-//! SQLite's checks, so a writer that moves pages under them costs time and never a false alarm.
+//! They clear parts of the store. Whatever they doubt, for any reason, is left to SQLite's checks.
+//! Their only findings are those that SQLite may overlook: see [`Walked::complaint`].
 //! A read that fails is no doubt, and ends the check.
 
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rusqlite::Connection;
 
 use super::subject::Subject;
-use super::walk::walk;
+use super::walk::{Walked, walk};
 use super::{Depth, pages, text};
 use crate::db;
 use crate::error::Result;
@@ -23,8 +23,7 @@ use crate::sys::parallel::on_every_core;
 /// What needs no second look.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Proof {
-    /// Every page is in its place.
-    pages: bool,
+    pub(super) pages: Walked,
     /// Every index agrees with its table.
     indexes: bool,
     /// All text is UTF-8.
@@ -35,7 +34,7 @@ pub(crate) struct Proof {
 impl Proof {
     /// Whether SQLite's own check of the whole file has nothing to add.
     pub(super) fn clears_pages(&self, depth: Depth) -> bool {
-        self.pages && (self.indexes || depth < Depth::Deep)
+        self.pages == Walked::Sound && (self.indexes || depth < Depth::Deep)
     }
 
     /// Takes as read the blocks of the search indexes that can be rebuilt from their rows.
@@ -47,7 +46,7 @@ impl Proof {
     /// What still holds once these search indexes have been rebuilt.
     pub(crate) fn after_rebuilding(mut self, names: &[&str]) -> Self {
         self.search.retain(|name, _| !names.contains(&name.as_str()));
-        Self { pages: false, ..self }
+        Self { pages: Walked::Doubtful, ..self }
     }
 
     fn covers(&self, task: &Task<'_>) -> bool {
@@ -56,7 +55,7 @@ impl Proof {
             Task::Search(index) => {
                 matches!(self.search.get(&index.name), Some(WellFormed | Faithful | Mixed))
             }
-            Task::Walk => self.pages,
+            Task::Walk => self.pages == Walked::Sound,
             Task::IndexesAgainstTables => self.indexes,
             Task::Text => self.text,
         }
@@ -73,7 +72,7 @@ enum Task<'a> {
 
 enum Answer<'a> {
     Search(&'a str, Inspection),
-    Pages(bool),
+    Pages(Walked),
     Indexes(bool),
     Text(bool),
 }
@@ -104,7 +103,9 @@ pub(super) fn seek(
                     db().and_then(|db| search::inspect(&db, index, depth.reach(), progress));
                 Answer::Search(&index.name, inspection.unwrap_or_default())
             }
-            Task::Walk => Answer::Pages(holds(db().and_then(|_reader| walk(path, progress)))),
+            Task::Walk => {
+                Answer::Pages(db().and_then(|_reader| walk(path, progress)).unwrap_or_default())
+            }
             Task::IndexesAgainstTables => Answer::Indexes(holds(
                 lenient().and_then(|db| pages::tables_are_sound(&db, subject)),
             )),
@@ -128,7 +129,7 @@ pub(super) fn seek(
     for finding in findings.into_iter().flatten() {
         match finding {
             Answer::Search(name, inspection) => drop(proof.search.insert(name.into(), inspection)),
-            Answer::Pages(sound) => proof.pages = sound,
+            Answer::Pages(walked) => proof.pages = walked,
             Answer::Indexes(sound) => proof.indexes = sound,
             Answer::Text(sound) => proof.text = sound,
         }

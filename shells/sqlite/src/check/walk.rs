@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use statekeep_format::tree::{self, Branch};
 use statekeep_format::{Header, PageSet, Pages, ReadAhead, freelist};
@@ -16,43 +15,88 @@ use crate::sys::parallel::{lock, on_every_core};
 /// Neighbouring branches often share a read, so a thread takes several at a time.
 const BRANCHES_IN_TURN: usize = 16;
 
-/// Whether every tree is sound, every page has exactly one owner, and the WAL hides no commit.
-///
-/// The caller's read transaction holds checkpoints back, so the WAL can start anew only once.
-pub(super) fn walk(path: &Path, progress: &Progress) -> Result<bool> {
-    let image = Image::open(path)?;
-    let sound = walk_image(&image, progress)?;
-    if image.wal_restarted()? { walk_image(&Image::open(path)?, progress) } else { Ok(sound) }
+/// What a walk shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Walked {
+    /// Every tree is sound, every page has exactly one owner, and the WAL hides no commit.
+    Sound,
+    /// SQLite must judge.
+    #[default]
+    Doubtful,
+    /// The trees and the freelist are sound, but this page is in a tree and also free.
+    FreeAndInUse(u32),
+    /// They are sound, but this page is in none of them.
+    Unowned(u32),
 }
 
-fn walk_image(image: &Image, progress: &Progress) -> Result<bool> {
-    if image.stranded().commits > 0 {
-        return Ok(false);
+impl Walked {
+    /// What SQLite may overlook: it does not account for the pages if the first table on its list
+    /// is a view or a virtual table.
+    pub(super) fn complaint(self) -> Option<String> {
+        match self {
+            Self::FreeAndInUse(page) => Some(format!("page {page} is in use, and listed as free")),
+            Self::Unowned(page) => Some(format!("page {page} belongs to nothing")),
+            Self::Sound | Self::Doubtful => None,
+        }
     }
-    // Pointer maps are left to SQLite.
-    let Some(header) = Header::parse(&image.opening()?).filter(|header| header.largest_root == 0)
+}
+
+/// The caller's read transaction holds checkpoints back, so the WAL can start anew only once.
+pub(super) fn walk(path: &Path, progress: &Progress) -> Result<Walked> {
+    let image = Image::open(path)?;
+    let walked = walk_image(&image, progress)?;
+    if image.wal_restarted()? { walk_image(&Image::open(path)?, progress) } else { Ok(walked) }
+}
+
+fn walk_image(image: &Image, progress: &Progress) -> Result<Walked> {
+    let Some(header) = Header::parse(&image.opening()?).filter(|_| image.stranded().commits == 0)
     else {
-        return Ok(false);
+        return Ok(Walked::Doubtful);
     };
-    let pages = pages_of(image, &header);
+    let Some(mut taken) = walk_trees(image, &header, progress)? else {
+        return Ok(Walked::Doubtful);
+    };
+    let pages = ReadAhead::new(pages_of(image, &header));
+    let mut free = PageSet::new(pages.count());
+    if !freelist::follow(&pages, &header, &mut free)? {
+        return Ok(Walked::Doubtful);
+    }
+    if let Some(page) =
+        (1..=pages.count()).find(|page| free.contains(*page) && !taken.insert(*page))
+    {
+        return Ok(Walked::FreeAndInUse(page));
+    }
+    Ok(match taken.absent().next() {
+        Some(page) => Walked::Unowned(page),
+        // What pointer maps say is left to SQLite.
+        None if header.largest_root > 0 => Walked::Doubtful,
+        None => Walked::Sound,
+    })
+}
+
+/// The pages that are in use, if every tree is sound and no two share one.
+fn walk_trees(image: &Image, header: &Header, progress: &Progress) -> Result<Option<PageSet>> {
+    let pages = pages_of(image, header);
     let mut taken = PageSet::new(pages.count());
     taken.insert(header.geometry.lock_page());
+    if header.largest_root > 0 {
+        header.geometry.pointer_maps(pages.count()).for_each(|map| _ = taken.insert(map));
+    }
     let catalog = Catalog::walk(&pages, &mut taken)?;
     if !catalog.complete || header.page_count.is_some_and(|count| count != pages.count()) {
-        return Ok(false);
+        return Ok(None);
     }
     let mut branches = Vec::new();
     for object in catalog.objects.iter().filter(|object| object.root_page != 0) {
-        progress.check()?;
-        match tree::split(&pages, (object.root_page, object.tree_kind()), &mut taken)? {
+        let root = (object.root_page, object.tree_kind());
+        match tree::split(&pages, root, &mut taken, &mut |_| progress.check())? {
             Some(more) => branches.extend(more),
-            None => return Ok(false),
+            None => return Ok(None),
         }
     }
-    let shares = walk_branches(image.reopen()?, &header, &branches, progress)?;
-    Ok(shares.iter().all(|share| share.as_ref().is_some_and(|share| taken.absorb(share)))
-        && freelist::follow(&ReadAhead::new(pages), &header, &mut taken)?
-        && taken.absent().next().is_none())
+    let shares = walk_branches(image.reopen()?, header, &branches, progress)?;
+    let is_own = |share: &Option<PageSet>| share.as_ref().is_some_and(|share| taken.absorb(share));
+    Ok(shares.iter().all(is_own).then_some(taken))
 }
 
 /// The pages that each thread took; `None` from one that found a fault.
@@ -62,19 +106,23 @@ fn walk_branches(
     branches: &[Branch],
     progress: &Progress,
 ) -> Result<Vec<Option<PageSet>>> {
-    let (image, next) = (Mutex::new(image), AtomicUsize::new(0));
-    let shares = on_every_core(|| {
+    let (image, turns) = (Mutex::new(image), Mutex::new(branches.chunks(BRANCHES_IN_TURN)));
+    let work = || {
         let image = lock(&image).reopen()?;
         let pages = ReadAhead::new(pages_of(&image, header));
         let mut taken = PageSet::new(pages.count());
-        let turn = || branches.chunks(BRANCHES_IN_TURN).nth(next.fetch_add(1, Ordering::Relaxed));
-        for branch in std::iter::from_fn(turn).flatten() {
-            progress.check()?;
-            if !branch.is_sound(&pages, &mut taken)? {
+        for branch in std::iter::from_fn(|| lock(&turns).next()).flatten() {
+            if !branch.is_sound(&pages, &mut taken, &mut |_| progress.check())? {
                 return Ok(None);
             }
         }
         Ok(Some(taken))
+    };
+    let shares = on_every_core(|| {
+        let share = work();
+        // After a fault the other threads need not go on.
+        lock(&turns).by_ref().for_each(drop);
+        share
     });
     shares.into_iter().collect()
 }

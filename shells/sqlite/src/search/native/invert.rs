@@ -116,11 +116,16 @@ impl<'a> Worker<'a> {
     ) -> Result<Self> {
         // Beside the store: the system's temporary folder may be memory, or less private.
         let spool = Spool::in_folder(fs::parent(path))?;
-        let (builder, bytes, finished) = Default::default();
         Ok(Self {
             db: prepared(db::open_read_only(path)?, dialect)?,
             tokenizers: plans.iter().map(|plan| oracle::tokenizer(plan.scheme)).collect(),
-            runs: Runs { spool, builder, bytes, finished, progress },
+            runs: Runs {
+                spool,
+                builder: RunBuilder::default(),
+                bytes: Vec::new(),
+                finished: Vec::new(),
+                progress,
+            },
         })
     }
 
