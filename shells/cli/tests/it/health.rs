@@ -6,7 +6,7 @@ use std::path::Path;
 use rusqlite::Connection;
 use statekeep_sample::{Accident, Layout, append, history, search};
 
-use crate::support::{User, contents, names_us, sql, value};
+use crate::support::{User, contents, names_us, sql};
 
 fn expected(accident: Accident) -> &'static [&'static str] {
     use Accident::*;
@@ -75,47 +75,6 @@ fn a_broken_freelist_is_found_whatever_the_schema_ends_with() {
     sql(&user.store(), "CREATE VIEW newest AS SELECT 1");
     Accident::Freelist.apply(&user.store(), 1).unwrap();
     assert_eq!(user.json(&["db", "check"], 3)["damaged"][0], "freelist");
-}
-
-/// Adds a page to the file. With `listed`, it is a trunk of the freelist that names that page.
-fn add_page(store: &Path, listed: Option<u32>) {
-    let mut bytes = fs::read(store).unwrap();
-    let number = |at: usize| u32::from_be_bytes(bytes[at..at + 4].try_into().unwrap());
-    let (page, trunk, free, end) = (number(28) + 1, number(32), number(36), bytes.len());
-    bytes.resize(end + 4096, 0);
-    let mut put = |at: usize, value: u32| bytes[at..at + 4].copy_from_slice(&value.to_be_bytes());
-    put(28, page);
-    if let Some(listed) = listed {
-        for (at, value) in
-            [(32, page), (36, free + 2), (end, trunk), (end + 4, 1), (end + 8, listed)]
-        {
-            put(at, value);
-        }
-    }
-    fs::write(store, bytes).unwrap();
-}
-
-#[test]
-fn a_page_with_two_owners_or_none_is_found_whatever_the_schema_ends_with() {
-    for (vacuum, is_listed) in [("NONE", true), ("NONE", false), ("INCREMENTAL", false)] {
-        let user = User::new(Layout::External);
-        let store = user.store();
-        sql(&store, &format!("PRAGMA auto_vacuum = {vacuum}; VACUUM"));
-        // SQLite's list is in no set order, so views are added until one comes first.
-        let first = "SELECT type FROM pragma_table_list WHERE schema = 'main'";
-        for number in (0..).take_while(|_| value::<String>(&store, first) != "view") {
-            sql(&store, &format!("CREATE VIEW view{number} AS SELECT 1"));
-        }
-        let before = history(&store).unwrap();
-        assert_eq!(user.json(&["db", "check"], 0)["verdict"], "ok");
-
-        let messages = "SELECT rootpage FROM sqlite_master WHERE name = 'messages'";
-        add_page(&store, is_listed.then(|| value(&store, messages)));
-        assert_eq!(user.json(&["db", "check"], 3)["damaged"][0], "file", "{vacuum} {is_listed}");
-        assert_eq!(user.run(&["db", "reindex", "--yes"]).code, 3);
-        assert_eq!(user.json(&["db", "repair", "--yes"], 0)["verdict"], "ok");
-        assert!(history(&store).unwrap() == before);
-    }
 }
 
 #[test]

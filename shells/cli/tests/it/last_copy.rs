@@ -166,9 +166,9 @@ fn remove_takes_a_set_aside_store_and_nothing_that_is_hermess_or_a_guards() {
 #[test]
 fn a_home_with_more_files_than_a_manifest_can_list_is_refused_and_nothing_is_left() {
     let user = User::new(Layout::External);
-    // Long paths reach the limit with fewer files.
+    // Long paths reach the limit with fewer files. macOS allows none so long.
     let mut deep = user.root.join("memories");
-    deep.extend(vec!["d".repeat(250); if cfg!(target_os = "linux") { 12 } else { 2 }]);
+    deep.extend(vec!["d".repeat(250); if cfg!(target_os = "macos") { 2 } else { 12 }]);
     fs::create_dir_all(&deep).unwrap();
     let each = 2 * (deep.as_os_str().len() - user.root.as_os_str().len());
     for number in 0..(64 << 20) / each {

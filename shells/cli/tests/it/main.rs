@@ -22,6 +22,7 @@ mod losses;
 mod merge;
 #[cfg(unix)]
 mod odd_files;
+mod page_owners;
 mod places;
 mod profile_damage;
 mod profile_gateway;

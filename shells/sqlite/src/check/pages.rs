@@ -12,6 +12,9 @@ use crate::db;
 use crate::error::{ErrorKind, Result};
 use crate::progress::Progress;
 
+/// How SQLite words it when a page has two owners.
+const SHARED: &str = "2nd reference to page";
+
 /// `db` is in a transaction of its own, and has stand-ins.
 pub(super) fn check(
     db: &Connection,
@@ -33,7 +36,15 @@ pub(super) fn check(
     let mut overall = complaints(db, &format!("PRAGMA {pragma}"), trust)?;
     // SQLite skips the freelist if the first table on its list is a view. This form never does.
     overall.lines.extend(complaints(db, "PRAGMA quick_check(sqlite_master)", trust)?.lines);
-    overall.lines.extend(walked.complaint());
+    match walked {
+        Walked::FreeAndInUse(page) => {
+            overall.lines.push(format!("{SHARED} {page}, which is listed as free"))
+        }
+        Walked::Unowned(page) => {
+            overall.lines.push(format!("page {page} has rows, and belongs to nothing"))
+        }
+        Walked::Sound | Walked::Doubtful => {}
+    }
     if overall.lines.is_empty() && opaque.is_empty() {
         return Ok(());
     }
@@ -63,9 +74,12 @@ pub(super) fn check(
             }
         }
     }
-    // Every tree is sound alone, so pages are shared between trees or belong to none.
-    if let Some(first) = overall.lines.first().filter(|_| findings.objects.len() == known) {
-        findings.damaged(Damage::Tables, "file", first);
+    // Where each tree is sound alone, pages may still be shared or belong to none. No milder finding
+    // may hide a shared one, since its cure would write over the other owner.
+    let shared = overall.lines.iter().find(|line| !findings.bad_pages && line.contains(SHARED));
+    let unexplained = overall.lines.first().filter(|_| findings.objects.len() == known);
+    if let Some(line) = shared.or(unexplained) {
+        findings.damaged(Damage::Tables, "file", line);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The quick way to "sound": our own readers, on every core.
 //!
 //! They clear parts of the store. Whatever they doubt, for any reason, is left to SQLite's checks.
-//! Their only findings are those that SQLite may overlook: see [`Walked::complaint`].
+//! Their only findings are those that SQLite may overlook: see [`Walked`].
 //! A read that fails is no doubt, and ends the check.
 
 use std::collections::HashMap;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Mutex;
 
+use statekeep_format::page::Page;
 use statekeep_format::tree::{self, Branch};
 use statekeep_format::{Header, PageSet, Pages, ReadAhead, freelist};
 
@@ -15,7 +16,8 @@ use crate::sys::parallel::{lock, on_every_core};
 /// Neighbouring branches often share a read, so a thread takes several at a time.
 const BRANCHES_IN_TURN: usize = 16;
 
-/// What a walk shows.
+/// What a walk shows. SQLite does not account for the pages if the first table on its list is a view
+/// or a virtual table, so the last two are findings of our own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Walked {
     /// Every tree is sound, every page has exactly one owner, and the WAL hides no commit.
@@ -25,20 +27,8 @@ pub(super) enum Walked {
     Doubtful,
     /// The trees and the freelist are sound, but this page is in a tree and also free.
     FreeAndInUse(u32),
-    /// They are sound, but this page is in none of them.
+    /// They are sound, but this page is in none of them, and has rows.
     Unowned(u32),
-}
-
-impl Walked {
-    /// What SQLite may overlook: it does not account for the pages if the first table on its list
-    /// is a view or a virtual table.
-    pub(super) fn complaint(self) -> Option<String> {
-        match self {
-            Self::FreeAndInUse(page) => Some(format!("page {page} is in use, and listed as free")),
-            Self::Unowned(page) => Some(format!("page {page} belongs to nothing")),
-            Self::Sound | Self::Doubtful => None,
-        }
-    }
 }
 
 /// The caller's read transaction holds checkpoints back, so the WAL can start anew only once.
@@ -49,10 +39,7 @@ pub(super) fn walk(path: &Path, progress: &Progress) -> Result<Walked> {
 }
 
 fn walk_image(image: &Image, progress: &Progress) -> Result<Walked> {
-    let Some(header) = Header::parse(&image.opening()?).filter(|_| image.stranded().commits == 0)
-    else {
-        return Ok(Walked::Doubtful);
-    };
+    let Some(header) = Header::parse(&image.opening()?) else { return Ok(Walked::Doubtful) };
     let Some(mut taken) = walk_trees(image, &header, progress)? else {
         return Ok(Walked::Doubtful);
     };
@@ -66,12 +53,18 @@ fn walk_image(image: &Image, progress: &Progress) -> Result<Walked> {
     {
         return Ok(Walked::FreeAndInUse(page));
     }
-    Ok(match taken.absent().next() {
-        Some(page) => Walked::Unowned(page),
-        // What pointer maps say is left to SQLite.
-        None if header.largest_root > 0 => Walked::Doubtful,
-        None => Walked::Sound,
-    })
+    let mut buffer = vec![0; header.geometry.usable()];
+    for number in taken.absent() {
+        let page = Page::parse(number, pages.read(number, &mut buffer)?, header.geometry);
+        if page.is_some_and(|page| page.sound_cells().next().is_some()) {
+            return Ok(Walked::Unowned(number));
+        }
+    }
+    // Left to SQLite: lost pages that hold nothing, what pointer maps say, and a damaged WAL.
+    let is_plain = taken.absent().next().is_none()
+        && header.largest_root == 0
+        && image.stranded().commits == 0;
+    Ok(if is_plain { Walked::Sound } else { Walked::Doubtful })
 }
 
 /// The pages that are in use, if every tree is sound and no two share one.
