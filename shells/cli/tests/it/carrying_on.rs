@@ -83,7 +83,11 @@ fn an_index_that_stops_at_a_nul_is_sound_and_is_written_so_again() {
     sql(&user.dir.join("other.db"), "UPDATE messages SET timestamp = timestamp + 0.5");
     sql(&user.store(), AS_OLD_SQLITE);
     sql(&user.store(), "INSERT INTO messages_fts(messages_fts, rank) VALUES ('usermerge', 2)");
-    assert_eq!(user.json(&["guard", "--", "true"], 0)["profiles"][0]["outcome"], "untouched");
+    assert_eq!(
+        user.json(&["guard", "--", env!("CARGO_BIN_EXE_statekeep"), "--version"], 0)["profiles"][0]
+            ["outcome"],
+        "untouched"
+    );
     user.json(&["db", "salvage", ".hermes/state.db", "--output", "new.db"], 0);
     user.json(&["sessions", "merge", "other.db"], 0);
     user.json(&["db", "check", "--deep"], 0);
