@@ -13,6 +13,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE
 
 ROOT = Path(os.environ["HERMES_HOME"])
 STORE = ROOT / "state.db"
@@ -45,12 +46,10 @@ def is_write_locked() -> bool:
     )
 
 
-def run(*command: str | Path, **env: str) -> Run:
+def run(*command: str | Path) -> Run:
     with tempfile.TemporaryFile("w+") as output:
         started = free = time.perf_counter()
-        child = subprocess.Popen(
-            command, stdout=output, env=os.environ | PASSWORDS | env
-        )
+        child = subprocess.Popen(command, stdout=output, env=os.environ | PASSWORDS)
         locked = 0.0
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             if is_write_locked():
@@ -69,11 +68,13 @@ def ours(command: str) -> Run:
     return run(os.environ["STATEKEEP"], "--quiet", *command.split())
 
 
+def peer_command(name: str) -> list[str]:
+    library = f"LD_PRELOAD={os.environ['SQLITE_LIBRARY']}"
+    return ["env", library, sys.executable, "-B", "scripts/peers.py", name, str(STORE)]
+
+
 def peer(name: str) -> Run:
-    library = os.environ["SQLITE_LIBRARY"]
-    done = run(
-        sys.executable, "-B", "scripts/peers.py", name, STORE, LD_PRELOAD=library
-    )
+    done = run(*peer_command(name))
     return replace(done, seconds=float(done.output))
 
 
@@ -158,9 +159,13 @@ def against_sqlite() -> None:
     compare("SQLite", cases)
 
 
-def against_hermes() -> None:
+def hermes_store() -> Path:
     # Hermes adds its own indexes and triggers when it first opens a store.
-    store = changed(generated("inline", MEGABYTES), "hermes-open")
+    return changed(generated("inline", MEGABYTES), "hermes-open")
+
+
+def against_hermes() -> None:
+    store = hermes_store()
     print(f"A store of {size(store):.0f} MB")
     cases = [
         ("db check", "hermes-probe", store),
@@ -171,11 +176,41 @@ def against_hermes() -> None:
     compare("Hermes", cases)
 
 
+def beside_hermes() -> None:
+    store = hermes_store()
+    head("Command", "Seconds", "Messages", "The slowest, s")
+    for command in ("db check --deep", "backup", "db reindex --yes"):
+        seconds, waits = [], []
+        for _ in ROUNDS:
+            fresh(store)
+            with subprocess.Popen(
+                peer_command("hermes-append"), stdin=PIPE, stdout=PIPE, text=True
+            ) as hermes:
+                assert hermes.stdout and hermes.stdout.readline()
+                seconds.append(ours(command).seconds)
+                # The last line is the time of the whole.
+                waits += hermes.communicate()[0].split()[:-1]
+            assert hermes.returncode == 0
+        slowest = max(map(float, waits))
+        row(f"`{command}`", figure(seconds), len(waits), figure([slowest]))
+
+
+def long_messages() -> None:
+    commands = ("db reindex --yes", "db check --deep")
+    head("The message", "Layout", *commands)
+    for change, layout in (
+        ("long-words", "external"),
+        ("long-words", "inline"),
+        ("long-letter", "external"),
+    ):
+        fresh(generated(layout, 10))
+        peer(change)
+        peaks = [figure(ours(it).megabytes for _ in ROUNDS) for it in commands]
+        row(change, layout, *(f"{it} MB" for it in peaks))
+
+
 def hourly() -> None:
-    fresh(generated("external", MEGABYTES))
     mine, theirs = Path.home() / "ours", Path.home() / "theirs"
-    ours(f"repo init {mine}")
-    run("restic", "--repo", theirs, "init")
 
     def back_up() -> list[float]:
         before = size(mine), size(theirs)
@@ -188,13 +223,18 @@ def hourly() -> None:
             *(done.megabytes, sent.megabytes),
         ]
 
-    # As a gateway would have it: open, with its newest commits in the WAL.
-    with closing(sqlite3.connect(STORE)) as db:
-        db.execute("SELECT count(*) FROM sessions").fetchall()
-        first, hours = [back_up()], []
-        for _ in range(3 * len(ROUNDS)):
-            peer("chat")
-            hours.append(back_up())
+    first, hours = [], []
+    for _ in ROUNDS:
+        fresh(generated("external", MEGABYTES))
+        ours(f"repo init {mine}")
+        run("restic", "--repo", theirs, "init")
+        # As a gateway would have it: open, with its newest commits in the WAL.
+        with closing(sqlite3.connect(STORE)) as db:
+            db.execute("SELECT count(*) FROM sessions").fetchall()
+            first.append(back_up())
+            for _ in range(3):
+                peer("chat")
+                hours.append(back_up())
     head("", "statekeep", "`.backup` and restic")
     for name, runs in (("The first backup", first), ("An hour later", hours)):
         figures = [figure(column) for column in zip(*runs, strict=True)]
@@ -257,8 +297,10 @@ def draw(sizes: list[float], seconds: dict[str, list[float]]) -> None:
 SECTIONS = {
     "sqlite": against_sqlite,
     "hermes": against_hermes,
+    "beside": beside_hermes,
     "hourly": hourly,
     "sizes": by_size,
+    "long": long_messages,
 }
 
 if __name__ == "__main__":

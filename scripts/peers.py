@@ -5,6 +5,7 @@
 
 import importlib
 import random
+import select
 import sqlite3
 import sys
 import time
@@ -13,6 +14,9 @@ from contextlib import closing
 from pathlib import Path
 
 INDEXES = ("messages_fts", "messages_fts_trigram")
+LONG = 200_000_000
+START = "INSERT INTO sessions(id, source, started_at) VALUES (?, 'cli', ?)"
+SAY = "INSERT INTO messages(session_id, role, content, timestamp) VALUES (?, ?, ?, ?)"
 
 
 def sql(store: Path, script: str) -> None:
@@ -68,20 +72,44 @@ def hermes_repair(store: Path) -> None:
     assert hermes.repair_state_db_schema(store)["repaired"]
 
 
+def hermes_append(store: Path) -> None:
+    """Up to ten messages a second, until the input ends. Prints the seconds that each took."""
+    sent = 0
+    with closing(hermes.SessionDB(store)) as db:
+        db.create_session("beside", "cli")
+        while not select.select([sys.stdin], [], [], 0.1)[0]:
+            started = time.perf_counter()
+            db.append_message("beside", "user", f"meanwhile42 {sent}")
+            print(time.perf_counter() - started, flush=True)
+            sent += 1
+    with closing(sqlite3.connect(store)) as plain:
+        for index in INDEXES:
+            found = f"SELECT count(*) FROM {index}('meanwhile42')"
+            assert plain.execute(found).fetchone() == (sent,)
+
+
+def some_words(db: sqlite3.Connection, seed: int) -> list[str]:
+    sample = "SELECT group_concat(content, ' ') FROM messages WHERE id % 100 = ?"
+    return list(db.execute(sample, [seed % 100]).fetchone()[0].split())
+
+
+def long_message(store: Path, letter: str | None = None) -> None:
+    """A message of 200 MB: that letter repeated, or else words that the store has."""
+    with closing(sqlite3.connect(store, isolation_level=None)) as db:
+        words = random.Random(0).choices(some_words(db, 0), k=LONG // 4)
+        text = letter * LONG if letter else " ".join(words)[:LONG]
+        db.execute(START, ["long", time.time()])
+        db.execute(SAY, ["long", "user", text, time.time()])
+
+
 def hour_of_chat(store: Path) -> None:
     """Two sessions and 40 messages, each in its own transaction, of words that the store has."""
     with closing(sqlite3.connect(store, isolation_level=None)) as db:
         (last,) = db.execute("SELECT max(id) FROM messages").fetchone()
         rng, now = random.Random(last), time.time()
-        (text,) = db.execute(
-            "SELECT group_concat(content, ' ') FROM messages WHERE id % 100 = ?",
-            [last % 100],
-        ).fetchone()
-        words = text.split()
+        words = some_words(db, last)
         for session in (f"first_{last}", f"second_{last}"):
-            start = "INSERT INTO sessions(id, source, started_at) VALUES (?, 'cli', ?)"
-            db.execute(start, [session, now])
-            say = "INSERT INTO messages(session_id, role, content, timestamp) VALUES (?, ?, ?, ?)"
+            db.execute(START, [session, now])
             for role, count in [
                 ("user", 30),
                 ("assistant", 100),
@@ -89,7 +117,7 @@ def hour_of_chat(store: Path) -> None:
                 ("assistant", 300),
             ] * 5:
                 db.execute(
-                    say, [session, role, " ".join(rng.choices(words, k=count)), now]
+                    SAY, [session, role, " ".join(rng.choices(words, k=count)), now]
                 )
 
 
@@ -102,7 +130,10 @@ WORK: dict[str, Callable[[Path], object]] = {
     "scramble": lambda store: sql(store, SCRAMBLE),
     "prune": lambda store: sql(store, PRUNE),
     "chat": hour_of_chat,
+    "long-words": long_message,
+    "long-letter": lambda store: long_message(store, "a"),
     "hermes-open": hermes_open,
+    "hermes-append": hermes_append,
     "integrity-check": integrity_check,
     "deep-check": deep_check,
     "rebuild": lambda store: sql(store, on_indexes("rebuild")),
