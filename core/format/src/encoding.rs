@@ -22,7 +22,9 @@ impl Encoding {
 
     /// The one that a header names.
     pub fn of_header(header: &[u8]) -> Option<Self> {
-        Self::ALL.into_iter().find(|encoding| be32(header, 56) == Some(*encoding as u32))
+        Self::ALL
+            .into_iter()
+            .find(|encoding| be32(header, 56).map(|it| it & 3) == Some(*encoding as u32))
     }
 
     /// The likeliest for these texts. In UTF-16 every length is even, and ASCII has a zero beside it.

@@ -173,7 +173,7 @@ impl Header {
     /// Reads a header that SQLite would accept.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes: &[u8; LENGTH] = bytes.first_chunk()?;
-        let versions = bytes[18..20].iter().all(|version| matches!(version, 1 | 2));
+        let versions = bytes[18..20].iter().all(|version| *version <= 2);
         if !bytes.starts_with(MAGIC) || !versions || bytes[21..24] != PAYLOAD_FRACTIONS {
             return None;
         }
@@ -189,15 +189,15 @@ impl Header {
     /// Reads bytes 32 to 100, if they have outlived the start of the header.
     pub fn remains(bytes: &[u8], geometry: Geometry) -> Option<Self> {
         let expansion_is_blank = bytes.get(72..92)?.iter().all(|byte| *byte == 0);
-        let has_schema_format = be32(bytes, 44)? != 0;
-        let header =
-            Self::tail(bytes, geometry).filter(|_| expansion_is_blank && has_schema_format)?;
+        let is_as_written = matches!(be32(bytes, 44)?, 1..=4) && be32(bytes, 56)? <= 3;
+        let header = Self::tail(bytes, geometry).filter(|_| expansion_is_blank && is_as_written)?;
         Some(Self { wal: bytes[18..20] != [1, 1], ..header })
     }
 
     fn tail(bytes: &[u8], geometry: Geometry) -> Option<Self> {
-        let (schema_format, encoding) = (be32(bytes, 44)?, be32(bytes, 56)?);
-        (schema_format <= 4 && encoding <= 3).then_some(Self {
+        // SQLite looks at only the lowest bits of these two numbers.
+        let (schema_format, encoding) = (*bytes.get(47)?, bytes.get(59)? & 3);
+        (schema_format <= 4).then_some(Self {
             first_trunk: be32(bytes, 32)?,
             free_count: be32(bytes, 36)?,
             schema_cookie: be32(bytes, 40)?,

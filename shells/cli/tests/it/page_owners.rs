@@ -45,6 +45,21 @@ fn list_as_free(store: &Path, page: u32) {
     fs::write(store, bytes).unwrap();
 }
 
+fn overwrite(store: &Path, at: usize, with: &[u8]) {
+    let mut bytes = fs::read(store).unwrap();
+    bytes[at..][..with.len()].copy_from_slice(with);
+    fs::write(store, bytes).unwrap();
+}
+
+fn root_at(store: &Path, name: &str) -> usize {
+    let root = format!("SELECT rootpage FROM sqlite_master WHERE name = '{name}'");
+    (value::<u32>(store, &root) as usize - 1) * PAGE
+}
+
+fn blank_root(store: &Path, name: &str) {
+    overwrite(store, root_at(store, name), &[0; PAGE]);
+}
+
 /// Leaves a WAL whose one commit has a bad frame, as a power cut may.
 fn tear_a_commit(store: &Path) {
     let db = Connection::open(store).unwrap();
@@ -60,8 +75,14 @@ fn tear_a_commit(store: &Path) {
 
 #[test]
 fn a_free_page_that_is_in_use_stops_every_write_whatever_else_is_wrong() {
-    let others: [fn(&Path); 4] = [
+    let others: [fn(&Path); 9] = [
         |_| {},
+        |store| blank_root(store, "by_n"),
+        |store| blank_root(store, "messages_fts_docsize"),
+        // Bytes of the header that SQLite overlooks.
+        |store| overwrite(store, 18, &[0]),
+        |store| overwrite(store, 45, &[1]),
+        |store| overwrite(store, 57, &[1]),
         tear_a_commit,
         |store| sql(store, "UPDATE messages_fts_data SET block = x'ffff' WHERE id = 10"),
         |store| {
@@ -97,4 +118,17 @@ fn a_page_that_belongs_to_nothing_is_damage_if_it_has_rows() {
             assert_eq!(user.run(&["db", "check"]).code, code, "{auto_vacuum}");
         }
     }
+}
+
+#[test]
+fn an_index_that_cannot_be_read_does_not_hide_that_its_table_lost_rows() {
+    let (user, _) = user("NONE");
+    let store = user.store();
+    sql(&store, "CREATE INDEX up ON kept(n); CREATE INDEX down ON kept(n DESC)");
+    let at = root_at(&store, "kept");
+    let earlier = fs::read(&store).unwrap()[at..][..PAGE].to_vec();
+    sql(&store, "INSERT INTO kept VALUES (2)");
+    overwrite(&store, at, &earlier);
+    blank_root(&store, "down");
+    assert_eq!(user.json(&["db", "check"], 3)["cause"], "tables");
 }

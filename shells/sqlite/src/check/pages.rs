@@ -36,16 +36,12 @@ pub(super) fn check(
     let mut overall = complaints(db, &format!("PRAGMA {pragma}"), trust)?;
     // SQLite skips the freelist if the first table on its list is a view. This form never does.
     overall.lines.extend(complaints(db, "PRAGMA quick_check(sqlite_master)", trust)?.lines);
-    match walked {
-        Walked::FreeAndInUse(page) => {
-            overall.lines.push(format!("{SHARED} {page}, which is listed as free"))
-        }
-        Walked::Unowned(page) => {
-            overall.lines.push(format!("page {page} has rows, and belongs to nothing"))
-        }
-        Walked::Sound | Walked::Doubtful => {}
-    }
-    if overall.lines.is_empty() && opaque.is_empty() {
+    let own = match walked {
+        Walked::FreeAndInUse(page) => Some(format!("{SHARED} {page}, which is listed as free")),
+        Walked::Unowned(page) => Some(format!("page {page} has rows, and belongs to nothing")),
+        Walked::Sound | Walked::Doubtful => None,
+    };
+    if overall.lines.is_empty() && own.is_none() && opaque.is_empty() {
         return Ok(());
     }
 
@@ -78,7 +74,7 @@ pub(super) fn check(
     // may hide a shared one, since its cure would write over the other owner.
     let shared = overall.lines.iter().find(|line| !findings.bad_pages && line.contains(SHARED));
     let unexplained = overall.lines.first().filter(|_| findings.objects.len() == known);
-    if let Some(line) = shared.or(unexplained) {
+    if let Some(line) = own.as_ref().or(shared).or(unexplained) {
         findings.damaged(Damage::Tables, "file", line);
     }
     Ok(())
@@ -171,8 +167,8 @@ fn named_in<'a>(line: &str, schema: &'a [SchemaObject]) -> Option<&'a SchemaObje
         .find(|object| named.split(' ').next() == Some(&object.name) || named == object.name)
 }
 
-/// Whether every full index of a table has more entries than it has rows. Then it is the table
-/// that went back in time, and rebuilding the indexes would only hide the loss.
+/// Whether every full index that can be read has more entries than its table has rows. Then it is the
+/// table that went back in time, and rebuilding the indexes would only hide the loss.
 fn has_lost_rows(db: &Connection, table: &str) -> Result<bool> {
     let count = |how: &str| {
         let sql = format!("SELECT sum(1) FROM {} {how}", quote(table));
@@ -183,8 +179,7 @@ fn has_lost_rows(db: &Connection, table: &str) -> Result<bool> {
         .query_map([], |row| Ok((row.get::<_, String>("name")?, row.get::<_, bool>("partial")?)))?;
     let full: Vec<_> = indexes.flatten().filter(|(_, partial)| !partial).collect();
     let Some(rows) = count("NOT INDEXED") else { return Ok(true) };
-    let has_more = |(name, _): &(String, bool)| {
-        count(&format!("INDEXED BY {}", quote(name))).is_some_and(|entries| entries > rows)
-    };
-    Ok(!full.is_empty() && full.iter().all(has_more))
+    let counted = |(name, _): &(String, bool)| count(&format!("INDEXED BY {}", quote(name)));
+    let sizes = Vec::from_iter(full.iter().filter_map(counted));
+    Ok(!sizes.is_empty() && sizes.iter().all(|entries| *entries > rows))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use statekeep_format::page::Page;
-use statekeep_format::tree::{self, Branch};
+use statekeep_format::tree::{self, Branch, Chains};
 use statekeep_format::{Header, PageSet, Pages, ReadAhead, freelist};
 
 use crate::db::{Image, ImagePages};
@@ -25,9 +25,9 @@ pub(super) enum Walked {
     /// SQLite must judge.
     #[default]
     Doubtful,
-    /// The trees and the freelist are sound, but this page is in a tree and also free.
+    /// This page is in a sound tree, and also on a sound freelist.
     FreeAndInUse(u32),
-    /// They are sound, but this page is in none of them, and has rows.
+    /// The trees and the freelist are sound, but this page is in none of them, and has rows.
     Unowned(u32),
 }
 
@@ -40,14 +40,15 @@ pub(super) fn walk(path: &Path, progress: &Progress) -> Result<Walked> {
 
 fn walk_image(image: &Image, progress: &Progress) -> Result<Walked> {
     let Some(header) = Header::parse(&image.opening()?) else { return Ok(Walked::Doubtful) };
-    let Some(mut taken) = walk_trees(image, &header, progress)? else {
-        return Ok(Walked::Doubtful);
-    };
     let pages = ReadAhead::new(pages_of(image, &header));
     let mut free = PageSet::new(pages.count());
     if !freelist::follow(&pages, &header, &mut free)? {
         return Ok(Walked::Doubtful);
     }
+    let Some(mut taken) = walk_trees(image, &header, progress)? else {
+        let page = free_in_a_sound_tree(image, &header, &free, progress)?;
+        return Ok(page.map_or(Walked::Doubtful, Walked::FreeAndInUse));
+    };
     if let Some(page) =
         (1..=pages.count()).find(|page| free.contains(*page) && !taken.insert(*page))
     {
@@ -65,6 +66,28 @@ fn walk_image(image: &Image, progress: &Progress) -> Result<Walked> {
         && header.largest_root == 0
         && image.stranded().commits == 0;
     Ok(if is_plain { Walked::Sound } else { Walked::Doubtful })
+}
+
+/// Walks each tree by itself, since a broken index must not hide that the next write would land on rows.
+fn free_in_a_sound_tree(
+    image: &Image,
+    header: &Header,
+    free: &PageSet,
+    progress: &Progress,
+) -> Result<Option<u32>> {
+    let pages = pages_of(image, header);
+    let catalog = Catalog::walk(&pages, &mut PageSet::new(pages.count()))?;
+    let free = Vec::from_iter((1..=pages.count()).filter(|page| free.contains(*page)));
+    let pages = ReadAhead::new(pages);
+    for object in catalog.objects.iter().filter(|it| it.root_page != 0 && !free.is_empty()) {
+        let (root, mut taken) =
+            ((object.root_page, object.tree_kind()), PageSet::new(pages.count()));
+        let tree = tree::walk(&pages, root, Chains::Follow, &mut taken, &mut |_| progress.check())?;
+        if let Some(page) = free.iter().find(|page| tree.is_sound() && taken.contains(**page)) {
+            return Ok(Some(*page));
+        }
+    }
+    Ok(None)
 }
 
 /// The pages that are in use, if every tree is sound and no two share one.
