@@ -64,6 +64,17 @@ fn a_damaged_store_never_makes_a_good_snapshot_nor_pushes_one_out() {
 }
 
 #[test]
+fn a_restore_that_brings_back_a_broken_index_says_so() {
+    let user = User::new(Layout::External);
+    Accident::FtsData.apply(&user.store(), 1).unwrap();
+    let (id, _) = backup(&user, "default");
+    fs::remove_file(user.store()).unwrap();
+    let ran = user.run(&["snapshot", "restore", &id, "--yes"]);
+    assert!(ran.stdout.contains("db repair") && !ran.stdout.contains("Verified"), "{ran:?}");
+    assert_eq!(user.json(&["db", "check"], 3)["cause"], "search-index");
+}
+
+#[test]
 fn a_restore_shows_its_loss_asks_and_can_be_undone() {
     let user = User::new(Layout::External);
     fs::write(user.root.join("auth.json"), "{}").unwrap();

@@ -56,7 +56,8 @@ pub struct Restored {
     pub set_aside: String,
     /// The old store in that snapshot, if it was damaged. It cannot be restored, only salvaged.
     pub damaged_store: Option<PathBuf>,
-    /// Whether the restored store passed a check. The restore has happened either way.
+    /// Whether a check found the restored rows sound; an index may still need a repair. The restore
+    /// has happened either way.
     pub verified: bool,
     /// That check, if it could run.
     pub store: Option<Health>,

@@ -206,6 +206,14 @@ fn describe_store(
         amount(&restored.diff.regained)
     ));
     match (restored.verified, &restored.store) {
+        (true, Some(store)) if store.is_trouble() => report.toned(
+            Tone::Warning,
+            format!(
+                "Its rows are sound, but the store is {}. Run `{}`.",
+                store.verdict,
+                on_profile(Action::Repair, profile)
+            ),
+        ),
         (true, _) => report.toned(Tone::Good, "Verified: the store passes its check."),
         (false, store) => {
             let status = if store.as_ref().is_some_and(|store| store.is_trouble()) {
