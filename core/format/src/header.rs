@@ -170,7 +170,7 @@ impl Header {
         }
     }
 
-    /// Reads a header that SQLite would accept.
+    /// Reads a header with which SQLite would read, write and attach the file.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let bytes: &[u8; LENGTH] = bytes.first_chunk()?;
         let versions = bytes[18..20].iter().all(|version| *version <= 2);
@@ -197,7 +197,8 @@ impl Header {
     fn tail(bytes: &[u8], geometry: Geometry) -> Option<Self> {
         // SQLite looks at only the lowest bits of these two numbers.
         let (schema_format, encoding) = (*bytes.get(47)?, bytes.get(59)? & 3);
-        (schema_format <= 4).then_some(Self {
+        // An encoding that is set and names none opens, but cannot be attached.
+        (schema_format <= 4 && (encoding != 0 || be32(bytes, 56)? == 0)).then_some(Self {
             first_trunk: be32(bytes, 32)?,
             free_count: be32(bytes, 36)?,
             schema_cookie: be32(bytes, 40)?,

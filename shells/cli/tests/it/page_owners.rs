@@ -132,3 +132,17 @@ fn an_index_that_cannot_be_read_does_not_hide_that_its_table_lost_rows() {
     blank_root(&store, "down");
     assert_eq!(user.json(&["db", "check"], 3)["cause"], "tables");
 }
+
+#[test]
+fn a_header_that_only_lets_sqlite_read_is_damage_and_is_mended() {
+    // A write version from the future, and an encoding that names none.
+    for (at, byte) in [(18, 3), (59, 4)] {
+        let (user, _) = user("NONE");
+        let (store, before) = (user.store(), history(&user.store()).unwrap());
+        overwrite(&store, at, &[byte]);
+        assert_eq!(user.json(&["db", "check"], 3)["cause"], "header", "{at}");
+        assert_eq!(user.json(&["db", "repair", "--yes"], 0)["verdict"], "ok");
+        assert!(history(&store).unwrap() == before);
+        user.json(&["db", "reindex", "--yes"], 0);
+    }
+}

@@ -39,6 +39,14 @@ pub(super) fn check(
     let own = match walked {
         Walked::FreeAndInUse(page) => Some(format!("{SHARED} {page}, which is listed as free")),
         Walked::Unowned(page) => Some(format!("page {page} has rows, and belongs to nothing")),
+        Walked::OddHeader => {
+            findings.damaged(
+                Damage::Header,
+                "header",
+                "it lets SQLite read the file, but not use it fully",
+            );
+            return Ok(());
+        }
         Walked::Sound | Walked::Doubtful => None,
     };
     if overall.lines.is_empty() && own.is_none() && opaque.is_empty() {

@@ -25,6 +25,8 @@ pub(super) enum Walked {
     /// SQLite must judge.
     #[default]
     Doubtful,
+    /// SQLite has opened the file, but with this header it would refuse to write or attach it.
+    OddHeader,
     /// This page is in a sound tree, and also on a sound freelist.
     FreeAndInUse(u32),
     /// The trees and the freelist are sound, but this page is in none of them, and has rows.
@@ -39,7 +41,7 @@ pub(super) fn walk(path: &Path, progress: &Progress) -> Result<Walked> {
 }
 
 fn walk_image(image: &Image, progress: &Progress) -> Result<Walked> {
-    let Some(header) = Header::parse(&image.opening()?) else { return Ok(Walked::Doubtful) };
+    let Some(header) = Header::parse(&image.opening()?) else { return Ok(Walked::OddHeader) };
     let pages = ReadAhead::new(pages_of(image, &header));
     let mut free = PageSet::new(pages.count());
     if !freelist::follow(&pages, &header, &mut free)? {

@@ -301,7 +301,7 @@ impl Shell<'_> {
             return Ok(false);
         };
         let staged = db::open_immutable(staged)?;
-        if page_size(&staged)? != size || locking_would_write(&self.store)? {
+        if page_size(&staged)? != size || !can_lock_untouched(&self.store)? {
             return Ok(false);
         }
         let store = db::open_read_write(&self.store)?;
@@ -318,11 +318,11 @@ impl Shell<'_> {
 }
 
 /// SQLite corrects a header's page count as it takes the write lock. In rollback mode that starts
-/// a journal, and giving the lock back would then change the file.
-fn locking_would_write(store: &Path) -> Result<bool> {
+/// a journal, and giving the lock back would then change the file. An odd header may forbid the lock.
+fn can_lock_untouched(store: &Path) -> Result<bool> {
     let image = db::Image::open(store)?;
     let Some(header) = Header::parse(&image.opening()?) else { return Ok(false) };
-    Ok(!header.wal && (header.page_count.is_none() || image.is_cut()?))
+    Ok(header.wal || (header.page_count.is_some() && !image.is_cut()?))
 }
 
 /// Reads page 1, overlooking a broken schema or a file that is too short.
