@@ -274,7 +274,9 @@ def by_size() -> None:
         name: [median(it.seconds for it in at) for at in all]
         for name, all in runs.items()
     }
-    head("Command", *(f"{it:.1f} GB" for it in sizes), "Last time ÷ first", "Most memory")
+    head(
+        "Command", *(f"{it:.1f} GB" for it in sizes), "Last time ÷ first", "Most memory"
+    )
     for name, times_taken in seconds.items():
         memory = f"{max(it.megabytes for at in runs[name] for it in at):.0f} MB"
         growth = f"{times_taken[-1] / times_taken[0]:.1f}"
