@@ -138,7 +138,11 @@ impl Service {
             return Ok(None);
         }
         let (overrides, moved) = (fs::suffixed(&self.path, ".d"), fs::suffixed(&path, ".d"));
-        for file in fs::list(&overrides)?.iter().filter(|file| file.is_file()) {
+        for file in &fs::list(&overrides)? {
+            // A failed look must not pass for "no file", since the old folder is removed below.
+            if !fs::metadata(file)?.is_some_and(|found| found.is_file()) {
+                continue;
+            }
             fs::create_dirs(fs::parent(&path), &moved)?;
             fs::write_atomic(
                 &moved.join(file.file_name().unwrap_or_default()),
